@@ -1,0 +1,82 @@
+#pragma once
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+#include <string>
+#include <system_error>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <fulmen/checkpoint/descriptor.hpp>
+#include <fulmen/checkpoint/failure.hpp>
+
+namespace fulmen::detail {
+
+/// A file that takes its name only once it is whole and on disk. Until `commit`, an earlier file of that name stays.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& path)
+      : path_{path},
+        folder_{make_folder(path)},
+        partial_{folder_ / partial_name()},
+        file_{::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), "cannot create it"} {}
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile() {
+    if (!committed_) ::unlink(partial_.c_str());
+  }
+
+  /// A failure waits for `commit`: LibTorch's zip writer writes from its destructor, where it would end the process.
+  void write(const void* data, std::uint64_t count) noexcept {
+    const auto* bytes = static_cast<const char*>(data);
+    for (std::uint64_t done = 0; done < count && write_error_ == 0;) {
+      const auto written = ::write(file_.get(), bytes + done, std::min(count - done, max_transfer_bytes));
+      if (written >= 0) done += written;
+      if (written < 0 && errno != EINTR) write_error_ = errno;
+    }
+  }
+
+  void commit() {
+    if (write_error_ != 0) throw std::system_error{write_error_, std::generic_category(), "cannot write it"};
+    // Someone who made the earlier file private wants this one private too. Some file systems have no permissions.
+    if (struct stat earlier{}; ::stat(path_.c_str(), &earlier) == 0) ::fchmod(file_.get(), earlier.st_mode & 0777);
+    if (::fsync(file_.get()) != 0 || !file_.close()) system_failure("cannot write it");
+    const Descriptor folder{::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "cannot open its folder"};
+    if (std::rename(partial_.c_str(), path_.c_str()) != 0) system_failure("cannot give it its name");
+    committed_ = true;
+    if (::fsync(folder.get()) != 0 && errno != EINVAL && errno != ENOTSUP) system_failure("cannot sync its folder");
+  }
+
+ private:
+  static std::filesystem::path make_folder(const std::filesystem::path& path) {
+    std::error_code error;
+    const auto status = std::filesystem::status(path, error);
+    if (!path.has_filename() || (exists(status) && !is_regular_file(status))) {
+      file_failure("it is not the name of a regular file");
+    }
+    std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    std::filesystem::create_directories(folder, error);
+    if (error) throw std::system_error{error, "cannot create its folder"};
+    return folder;
+  }
+
+  static std::string partial_name() {
+    std::random_device random;
+    return ".fulmen-" + std::to_string(random()) + "-" + std::to_string(random()) + ".partial";
+  }
+
+  std::filesystem::path path_;
+  std::filesystem::path folder_;
+  std::filesystem::path partial_;
+  Descriptor file_;
+  int write_error_ = 0;
+  bool committed_ = false;
+};
+
+}  // namespace fulmen::detail
