@@ -1,0 +1,13 @@
+google_benchmark = dependency('benchmark', include_type: 'system', required: wanted)
+if not google_benchmark.found()
+  subdir_done()
+endif
+
+foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().split()
+  executable(
+    fs.stem(source),
+    source,
+    dependencies: [fulmen_dep, precompiled, google_benchmark, zlib],
+    include_directories: example_support,
+  )
+endforeach

@@ -1,0 +1,63 @@
+project(
+  'fulmen',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.1',
+  default_options: ['cpp_std=c++20', 'warning_level=3', 'debug=false', 'optimization=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+fs = import('fs')
+python = find_program('python3')
+discover = [python, files('tools/discover.py')]
+
+# LibTorch has no pkg-config file, and Meson's CMake method loses libtorch_cpu.
+search = run_command(python, files('tools/find_libtorch.py'), get_option('libtorch'), check: false)
+if search.returncode() != 0
+  error(search.stderr().strip())
+endif
+torch_root = search.stdout().split('\n')[0]
+torch_lib = torch_root / 'lib'
+libtorch = declare_dependency(
+  compile_args: [
+    '-isystem' + torch_root / 'include',
+    '-isystem' + torch_root / 'include/torch/csrc/api/include',
+    search.stdout().split('\n')[1].split(),
+  ],
+  dependencies: [cpp.find_library('torch_cpu', dirs: torch_lib), cpp.find_library('c10', dirs: torch_lib)],
+  link_args: [
+    '-Wl,-rpath,' + torch_lib,
+    # Nothing calls libtorch itself, but it is what loads the CUDA kernels.
+    host_machine.system() == 'linux' ? '-Wl,--push-state,--no-as-needed,@0@/libtorch.so,--pop-state'.format(torch_lib) : [],
+  ],
+)
+summary('LibTorch', torch_root)
+
+# range-v3 has no pkg-config file either, and often lies on the include path already.
+range_v3 = declare_dependency()
+if not cpp.check_header('range/v3/version.hpp', dependencies: libtorch)
+  range_v3 = dependency('range-v3', include_type: 'system')
+endif
+
+without_libtorch = declare_dependency(
+  include_directories: 'include',
+  dependencies: [
+    dependency('fmt', include_type: 'system'),
+    dependency('nlohmann_json', include_type: 'system'),
+    dependency('threads'),
+    range_v3,
+  ],
+)
+fulmen_dep = declare_dependency(dependencies: [without_libtorch, libtorch])
+meson.override_dependency('fulmen', fulmen_dep)
+
+# Examples and benchmarks borrow the tests' precompiled header when there is one.
+precompiled = declare_dependency()
+example_support = include_directories('examples')
+foreach option, folder : {'tests': 'tests', 'examples': 'examples', 'benchmarks': 'bench'}
+  wanted = get_option(option).disable_auto_if(meson.is_subproject())
+  zlib = dependency('zlib', include_type: 'system', required: wanted)
+  if zlib.found()
+    subdir(folder)
+  endif
+endforeach

@@ -1,0 +1,63 @@
+catch2 = dependency('catch2-with-main', version: '>=3', include_type: 'system', required: wanted)
+if not catch2.found()
+  subdir_done()
+endif
+
+# Meson precompiles a header per target. An empty library makes it once, and the other targets borrow it.
+is_clang = cpp.get_id() == 'clang'
+suffix = is_clang ? '.pch' : '.gch'
+pch_owner = static_library(
+  'pch',
+  custom_target(output: 'empty.cpp', command: ['touch', '@OUTPUT@']),
+  cpp_pch: 'support/pch_root.hpp',
+  cpp_args: is_clang ? ['-fpch-instantiate-templates'] : [],
+  dependencies: [fulmen_dep, catch2],
+  pic: false,
+)
+pch = custom_target(
+  output: 'shared.hpp' + suffix,
+  command: ['cp', pch_owner.full_path() + '.p' / 'pch_root.hpp' + suffix, '@OUTPUT@'],
+  depends: pch_owner,
+)
+precompiled = declare_dependency(
+  compile_args: is_clang ? ['-include-pch', pch.full_path()] : ['-include', meson.current_build_dir() / 'shared.hpp'],
+  # ccache reads the .sum file in place of the precompiled header.
+  sources: [pch, fs.copyfile('support/pch.hpp', 'shared.hpp' + suffix + '.sum')],
+  dependencies: catch2,
+)
+
+# Tests run in the source folder. An absolute path here would keep clones from sharing ccache's objects.
+test_args = ['-DFULMEN_SOURCE_DIR="."', '-DFULMEN_PYTHON="@0@"'.format(python.full_path())]
+needs = {'test': [fulmen_dep, precompiled, catch2, zlib], 'unit': [without_libtorch, catch2, zlib]}
+
+parts = {}
+foreach kind, dependencies : needs
+  sources = run_command(discover, 'tests', f'**/*_@kind@.cpp', check: true).stdout().split()
+  if sources.length() == 0
+    continue
+  endif
+  program = executable(
+    f'all_@kind@s',
+    sources,
+    cpp_args: test_args,
+    dependencies: dependencies,
+    include_directories: example_support,
+  )
+  test(kind, program, workdir: meson.project_source_root(), timeout: 1200)
+  foreach source : sources
+    foreach part : source.contains('/') ? [source, source.split('/')[0]] : [source]
+      parts += {part: parts.get(part, []) + [program.extract_objects(source)]}
+    endforeach
+  endforeach
+endforeach
+
+# Each file and each folder can also be linked alone, from the same objects.
+foreach part, objects : parts
+  executable(
+    'only_' + part.underscorify(),
+    objects: objects,
+    dependencies: [fulmen_dep, catch2, zlib],
+    link_language: 'cpp',
+    build_by_default: false,
+  )
+endforeach

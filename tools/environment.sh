@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Makes and enters the conda environments. Sourced by `dev`, which sets $root.
+
+cache=${FULMEN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fulmen}
+[[ $cache == /* ]] || cache=$PWD/$cache
+
+die() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+digest() { sha256sum | cut -c1-12; }
+
+# The packages of the environment `run` or `dev`, one a line.
+packages_of() {
+  local files=("${root:?}/environment.yml")
+  [[ $1 == run ]] || files+=("$root/environment-dev.yml")
+  sed -sn '/^dependencies:/,$ s/^ *- *\([^[:space:]]*\).*/\1/p' "${files[@]}"
+}
+
+prefix_of() { echo "$cache/envs/$1-$(packages_of "$1" | digest)"; }
+
+is_installed() { [[ -e $(prefix_of "$1")/.complete ]]; }
+
+installer() {
+  type -P micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" | head -n 1 || true
+}
+
+# An install counts only once it is marked complete, so an interrupted one is made anew.
+install_environment() (
+  prefix=$(prefix_of "$1")
+  tool=$(installer)
+  [[ $(uname -sm) == "Linux x86_64" ]] ||
+    die "the environment is for Linux on x86-64. Elsewhere use plain Meson: see docs/contributing.md."
+  [[ -n $tool ]] || die "micromamba, mamba or conda is needed, and none is on PATH. micromamba is one file and" \
+    "needs no root: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+  mkdir -p "$cache/envs"
+  exec 9> "$prefix.lock"
+  flock 9
+  is_installed "$1" && return
+  echo "dev: installing the environment in $prefix (once; it takes a few minutes)" >&2
+  rm -rf "$prefix"
+  mapfile -t packages < <(packages_of "$1")
+  "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" >&2 ||
+    die "could not install the environment. Run the command again to retry."
+  touch "$prefix/.complete"
+)
+
+# Describes this checkout to pkg-config, through a link, because $(pkg-config ...) cannot carry a space.
+write_pkg_config() {
+  local folder
+  folder=$cache/checkouts/$(digest <<< "$root $CONDA_PREFIX")
+  mkdir -p "$folder"
+  [[ -L $folder/include ]] || ln -sfn "$root/include" "$folder/include"
+  sed "s|@include@|$folder/include|; s|@prefix@|$CONDA_PREFIX|" "$root/tools/fulmen.pc.in" > "$folder/$$.tmp"
+  mv "$folder/$$.tmp" "$folder/fulmen.pc"
+  export PKG_CONFIG_PATH=$folder:$CONDA_PREFIX/lib/pkgconfig:$CONDA_PREFIX/share/pkgconfig
+}
+
+# Enters the environment `run` or `dev`. Conda's own activation would force -O2 -DNDEBUG on every build.
+enter() {
+  [[ $cache != *[[:space:]]* ]] || die "conda cannot work in '$cache'. Set FULMEN_CACHE to a folder without spaces."
+  if [[ -z ${FULMEN_ENV:-} ]] && ! is_installed "$1"; then install_environment "$1"; fi
+  export CONDA_PREFIX=${FULMEN_ENV:-$(prefix_of "$1")}
+  export PATH=$CONDA_PREFIX/bin:$PATH FULMEN_CACHE=$cache PYTHONNOUSERSITE=1
+  export CC=$CONDA_PREFIX/bin/x86_64-conda-linux-gnu-gcc CXX=$CONDA_PREFIX/bin/x86_64-conda-linux-gnu-g++
+  [[ -x $CXX ]] || die "$CONDA_PREFIX has no compiler. Unset FULMEN_ENV, or delete that folder if dev made it."
+  unset CFLAGS CPPFLAGS CXXFLAGS LDFLAGS PYTHONHOME PYTHONPATH
+  # Clones share objects: paths are made relative, and a precompiled header is known by its source.
+  export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_DEPEND=1 CCACHE_PCH_EXTSUM=1
+  export CCACHE_SLOPPINESS=pch_defines,time_macros
+  write_pkg_config
+}

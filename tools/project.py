@@ -1,0 +1,111 @@
+"""What the tools share: the project's files, its build folders and running jobs."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+MEMORY_PER_JOB = 2 << 30
+
+
+def job_count() -> int:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    allowed = min(len(os.sched_getaffinity(0)), memory // MEMORY_PER_JOB)
+    return max(1, int(os.environ.get("FULMEN_JOBS") or allowed))
+
+
+def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    pool = ThreadPoolExecutor(job_count())
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def files(*patterns: str) -> list[Path]:
+    """The matching files, relative to the root."""
+    return sorted({path.relative_to(ROOT) for pattern in patterns for path in ROOT.glob(pattern)})
+
+
+def cpp_files(suffix: str = "[ch]pp") -> list[Path]:
+    return files(*(f"{folder}/**/*.{suffix}" for folder in ("include", "tests", "examples", "bench")))
+
+
+def python_files() -> list[Path]:
+    return files(*(f"{folder}/**/*.py" for folder in ("tools", "tests", "examples", "bench")))
+
+
+def capture(command: Sequence[str | Path], cwd: Path = ROOT, seconds: int = 1200) -> tuple[int, str]:
+    """Runs a command, and returns its exit status and all that it printed."""
+    limited = ["timeout", "--foreground", "--verbose", "--kill-after=10", str(seconds), *command]
+    done = subprocess.run(
+        limited, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
+    )
+    return done.returncode, done.stdout.decode(errors="replace")
+
+
+def compiler(name: str) -> str:
+    return os.environ["CXX"] if name == "gcc" else f"{os.environ['CONDA_PREFIX']}/bin/clang++"
+
+
+@dataclass(frozen=True)
+class Build:
+    """A Meson build folder under build/."""
+
+    name: str
+    compiler: str
+    options: tuple[str, ...]
+
+    @staticmethod
+    def for_tests(compiler: str = "clang") -> "Build":
+        options = ("-Doptimization=0", "-Dwerror=true", "-Dauto_features=enabled")
+        return Build(f"test-{compiler}", compiler, options)
+
+    @staticmethod
+    def optimized(feature: str) -> "Build":
+        werror = "true" if os.environ.get("CI") else "false"
+        options = ("-Db_ndebug=true", f"-Dwerror={werror}", "-Dauto_features=disabled", f"-D{feature}=enabled")
+        return Build(feature, "gcc", options)
+
+    @property
+    def folder(self) -> Path:
+        return ROOT / "build" / self.name
+
+    def configure(self) -> None:
+        """Runs Meson if the options or the list of sources changed, and starts afresh if a location did."""
+        stamp = self.folder / "configured.json"
+        places = [str(ROOT), compiler(self.compiler)]
+        wanted = {"places": places, "options": list(self.options), "sources": list(map(str, cpp_files("cpp")))}
+        present = json.loads(stamp.read_text()) if stamp.exists() else {}
+        if present == wanted:
+            return
+        if present.get("places") != places:
+            shutil.rmtree(self.folder, ignore_errors=True)
+        setup = ["meson", "setup", "--reconfigure", *self.options, str(self.folder)]
+        status, output = capture(["env", f"CXX=ccache {compiler(self.compiler)}", *setup])
+        if status != 0:
+            sys.exit(output)
+        stamp.write_text(json.dumps(wanted))
+
+    def make(self, targets: Sequence[str]) -> bool:
+        self.configure()
+        ninja = ["ninja", "-C", str(self.folder), "-k", "0", "-j", str(job_count()), *targets]
+        return not targets or subprocess.run(ninja, stdout=sys.stderr, check=False).returncode == 0
+
+    @property
+    def pch_target(self) -> str:
+        return "tests/shared.hpp." + ("pch" if self.compiler == "clang" else "gch")
+
+    def flags(self) -> list[str]:
+        """The flags of the LibTorch tests, precompiled header included. Their paths are relative to `folder`."""
+        entries = json.loads((self.folder / "compile_commands.json").read_text())
+        words = shlex.split(next(entry["command"] for entry in entries if entry["file"].endswith("_test.cpp")))
+        flags = words[words.index(compiler(self.compiler)) + 1 : words.index("-MD")]
+        return [flag for flag in flags if not flag.startswith("-fdiagnostics-color")]

@@ -1,0 +1,31 @@
+"""./dev bench"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import fashion_mnist
+from project import Build, files
+
+
+def main(flags: list[str]) -> int:
+    names = [source.stem for source in files("bench/*.cpp")]
+    if flags and not flags[0].startswith("-"):
+        name = Path(flags.pop(0)).stem
+        if name not in names:
+            sys.exit(f"dev: there is no benchmark '{name}'. Choose from: {', '.join(names)}.")
+        names = [name]
+    if not names:
+        sys.exit("dev: bench/ holds no benchmark.")
+    fashion_mnist.provide()
+    build = Build.optimized("benchmarks")
+    if not build.make([f"bench/{name}" for name in names]):
+        return 1
+    statuses = [subprocess.run([build.folder / "bench" / name, *flags], check=False).returncode for name in names]
+    failed = sum(status != 0 for status in statuses)
+    print(f"{len(names) - failed} passed, {failed} failed", file=sys.stderr)  # stdout may be JSON
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

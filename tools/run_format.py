@@ -1,0 +1,22 @@
+"""./dev format"""
+
+import subprocess
+import sys
+
+import docs
+from project import ROOT, cpp_files, python_files
+
+
+def main() -> None:
+    subprocess.run(["clang-format", "-i", *cpp_files()], cwd=ROOT, check=True)
+    subprocess.run(["ruff", "check", "--quiet", "--select=I", "--fix-only", *python_files()], cwd=ROOT, check=True)
+    subprocess.run(["ruff", "format", "--quiet", *python_files()], cwd=ROOT, check=True)
+    for page in docs.pages():
+        try:
+            page.write_text(docs.refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
+        except (OSError, ValueError) as error:
+            sys.exit(f"dev: {page}: {error}")
+
+
+if __name__ == "__main__":
+    main()

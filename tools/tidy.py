@@ -1,0 +1,44 @@
+"""Runs clang-tidy on every header and source."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import grouping
+from compile_fail import flags_without_libtorch
+from project import ROOT, Build, capture, cpp_files, in_parallel
+from tally import Tally
+
+FILES_PER_UNIT = 12
+
+
+def check(build: Build, group: Sequence[Path]) -> list[tuple[str, tuple[int, str]]]:
+    """Checks the files together, and in halves only if they clash."""
+    with tempfile.TemporaryDirectory() as scratch:
+        unit = Path(scratch) / "group.cpp"
+        if group[0].suffix == ".hpp":
+            unit.write_text("".join(f'#include "{ROOT / header}"\n' for header in group), encoding="utf-8")
+        else:
+            unit = grouping.combine(group, unit)
+        flags = build.flags() if any(map(grouping.needs_libtorch, group)) else flags_without_libtorch()
+        tidy = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit)]
+        status, output = capture([*tidy, "--", *flags, "-DCORRECTED"], build.folder)
+    if len(group) > 1 and "[clang-diagnostic-" in output:
+        return check(build, group[::2]) + check(build, group[1::2])
+    return [("clang-tidy " + " ".join(map(str, group)), (status, output))]
+
+
+def run(tally: Tally) -> None:
+    build = Build.for_tests()
+    if not build.make([build.pch_target]):
+        tally.record("clang-tidy", "The precompiled header did not compile.")
+        return
+    sources = cpp_files("cpp")
+    tests = [source for source in sources if source.is_relative_to("tests")]
+    groups = [cpp_files("hpp")]
+    for heavy in (True, False):
+        groups += grouping.split([test for test in tests if grouping.needs_libtorch(test) == heavy], FILES_PER_UNIT)
+    groups += [[program] for program in sources if program not in tests]
+    for results in in_parallel(lambda group: check(build, group), groups):
+        for name, result in results:
+            tally.record_command(name, result)
