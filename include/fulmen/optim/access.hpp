@@ -1,0 +1,153 @@
+#pragma once
+
+// One way to treat fulmen's optimizers, LibTorch's and a user's own.
+
+#include <concepts>
+#include <cstddef>
+#include <iterator>
+#include <string_view>
+#include <type_traits>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+#include <fulmen/core/errors.hpp>
+#include <fulmen/core/state.hpp>
+#include <fulmen/optim/detail/checks.hpp>
+#include <fulmen/optim/detail/groups.hpp>
+#include <fulmen/optim/detail/torch_state.hpp>
+#include <fulmen/optim/param_group.hpp>
+
+namespace fulmen::detail {
+
+template <class O>
+concept TorchOptimizer = std::derived_from<std::remove_cvref_t<O>, torch::optim::Optimizer>;
+
+/// Whether `step` must be given a closure that runs forward and backward.
+template <class O>
+constexpr bool always_needs_closure_v = std::derived_from<std::remove_cvref_t<O>, torch::optim::LBFGS> ||
+                                        requires { requires std::remove_cvref_t<O>::needs_closure; };
+
+/// Whether it might: LibTorch's base class can hide an LBFGS.
+template <class O>
+constexpr bool may_need_closure_v =
+    always_needs_closure_v<O> || std::same_as<std::remove_cvref_t<O>, torch::optim::Optimizer>;
+
+/// Whether this one does. Ask once per run.
+template <class O>
+bool needs_closure([[maybe_unused]] const O& optimizer) {
+  if constexpr (std::same_as<O, torch::optim::Optimizer>) {
+    return dynamic_cast<const torch::optim::LBFGS*>(&optimizer) != nullptr;
+  } else {
+    return always_needs_closure_v<O>;
+  }
+}
+
+/// LibTorch's optimizers would step a tied tensor once for each of its names.
+template <class O>
+void drop_duplicate_parameters([[maybe_unused]] O& optimizer) {
+  if constexpr (TorchOptimizer<O>) {
+    GroupMembership membership;
+    std::size_t index = 0;
+    for (auto& group : optimizer.param_groups()) {
+      group.params() = membership.claim("torch::optim", group.params(), index++);
+    }
+  }
+}
+
+inline constexpr std::string_view stateless_optimizer_kind = "an optimizer without state_dict";
+
+inline void warn_of_stateless_optimizer() {
+  warn(
+      "only the learning rates of this optimizer are saved and restored. To resume exactly, give it "
+      "`State state_dict() const` and `void load_state_dict(const State&)`.");
+}
+
+}  // namespace fulmen::detail
+
+namespace fulmen::optim {
+
+/// Updates parameters: one of fulmen's or LibTorch's optimizers, or a class whose `param_groups()` can be indexed and
+/// have `params` and `options.lr`, as `ParamGroup` does. With `needs_closure = true`, its `step` takes a closure.
+template <class O>
+concept Optimizer = requires(O& optimizer) {
+  optimizer.zero_grad();
+  optimizer.param_groups();
+} && (detail::always_needs_closure_v<O> || requires(O& optimizer) { optimizer.step(); });
+
+/// The tensors of all groups, each once.
+template <Optimizer O>
+std::vector<at::Tensor> parameters(const O& optimizer) {
+  std::vector<at::Tensor> tensors;
+  std::unordered_set<const void*> seen;
+  for (const auto& group : detail::groups_of(optimizer)) {
+    for (const at::Tensor& tensor : detail::group_params(group)) {
+      if (seen.insert(tensor.unsafeGetTensorImpl()).second) tensors.push_back(tensor);
+    }
+  }
+  return tensors;
+}
+
+/// The learning rate of each group.
+template <Optimizer O>
+std::vector<double> learning_rates(const O& optimizer) {
+  std::vector<double> rates;
+  for (const auto& group : detail::groups_of(optimizer)) rates.push_back(detail::group_lr(group));
+  return rates;
+}
+
+/// Sets the learning rate of one group.
+template <Optimizer O>
+void set_learning_rate(O& optimizer, std::size_t group, double lr) {
+  auto&& groups = optimizer.param_groups();
+  if (group >= std::size(groups)) {
+    detail::misconfigured("[set_learning_rate] group must be below {}, got {}.", std::size(groups), group);
+  }
+  detail::OptionChecks{"set_learning_rate"}.not_negative("lr", lr);
+  detail::set_group_lr(groups[group], lr);
+}
+
+/// The options and buffers of every group, in PyTorch's layout. The tensors are the live ones, not copies.
+template <Optimizer O>
+State state_dict(const O& optimizer) {
+  if constexpr (requires(O& mutable_optimizer) { mutable_optimizer.state_dict(); }) {
+    return optimizer.state_dict();
+  } else {
+    State state;
+    if (detail::visit_torch_kind(optimizer, [&](auto kind) { state = detail::torch_state_dict(kind, optimizer); })) {
+      return state;
+    }
+    detail::warn_of_stateless_optimizer();
+    detail::OptimizerStateBuilder builder;
+    for (const auto& group : detail::groups_of(optimizer)) {
+      for (std::size_t i = 0; i < detail::group_params(group).size(); ++i) builder.add_parameter({});
+      builder.close_group(State{{"lr", detail::group_lr(group)}});
+    }
+    return std::move(builder).finish(detail::stateless_optimizer_kind);
+  }
+}
+
+/// Restores what `state_dict` gave, copying its tensors. A state that does not fit is a `StateError` and changes
+/// nothing.
+template <Optimizer O>
+void load_state_dict(O& optimizer, const State& state) {
+  if constexpr (requires { optimizer.state_dict(); }) {
+    optimizer.load_state_dict(state);
+  } else {
+    if (detail::visit_torch_kind(optimizer,
+                                 [&](auto kind) { detail::torch_load_state_dict(kind, optimizer, state); })) {
+      return;
+    }
+    auto&& groups = optimizer.param_groups();
+    std::vector<double> rates;
+    for (const auto& saved : detail::matching_saved_groups(state, detail::stateless_optimizer_kind, groups)) {
+      rates.push_back(saved.options->at("lr").template as<double>());
+    }
+    for (std::size_t i = 0; i < rates.size(); ++i) detail::set_group_lr(groups[i], rates[i]);
+    detail::warn_of_stateless_optimizer();
+  }
+}
+
+}  // namespace fulmen::optim

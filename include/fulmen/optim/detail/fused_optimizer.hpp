@@ -1,0 +1,189 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/zeros_like.h>
+#include <c10/core/GradMode.h>
+
+#include <fulmen/core/state.hpp>
+#include <fulmen/optim/detail/fused_batch.hpp>
+#include <fulmen/optim/detail/groups.hpp>
+#include <fulmen/optim/detail/state_fields.hpp>
+#include <fulmen/optim/detail/state_layout.hpp>
+#include <fulmen/optim/detail/unfused.hpp>
+#include <fulmen/optim/param_group.hpp>
+
+namespace fulmen::detail {
+
+/// All that SGD, Adam and AdamW share. `Rule` supplies the options, the names of the buffers and the arithmetic, once
+/// for a batch of dense tensors (`update_fused`) and once for any single tensor (`update_one`).
+template <class Rule>
+class FusedOptimizer {
+ public:
+  /// The options of one group.
+  using Options = typename Rule::Options;
+  /// Parameters and their options.
+  using Group = optim::ParamGroup<Options>;
+
+  /// One group. A tensor that is listed twice is updated once.
+  explicit FusedOptimizer(std::vector<at::Tensor> parameters, Options options = {}) {
+    add_param_group({std::move(parameters), options});
+  }
+
+  /// Several groups: `{{body, {.lr = 1e-4}}, {head, {.lr = 1e-2}}}`.
+  FusedOptimizer(std::initializer_list<Group> groups) : FusedOptimizer(std::vector<Group>(groups)) {}
+
+  /// Groups that were put together at run time.
+  explicit FusedOptimizer(const std::vector<Group>& groups) {
+    if (groups.empty()) misconfigured("[{}] got no parameter groups. Pass the module's parameters().", Rule::name);
+    for (const Group& group : groups) add_param_group(group);
+  }
+
+  FusedOptimizer(FusedOptimizer&&) noexcept = default;  // No copies: they would share their buffers.
+  FusedOptimizer& operator=(FusedOptimizer&&) noexcept = default;
+
+  /// Adds parameters, such as those of a layer that was frozen so far.
+  void add_param_group(const Group& group) {
+    Rule::validate(group.options);
+    check_parameters(group.params);
+    GroupMembership membership;
+    for (std::size_t i = 0; i < groups_.size(); ++i) membership.claim(Rule::name, groups_[i].params, i);
+    groups_.push_back({membership.claim(Rule::name, group.params, groups_.size()), group.options});
+    slots_.resize(slots_.size() + groups_.back().params.size());
+  }
+
+  /// The groups, whose options may be changed between steps.
+  [[nodiscard]] std::span<Group> param_groups() noexcept { return groups_; }
+  [[nodiscard]] std::span<const Group> param_groups() const noexcept { return groups_; }
+
+  /// Updates every parameter that has a gradient.
+  void step() {
+    for (const Group& group : groups_) Rule::validate(group.options);
+    const c10::NoGradGuard no_grad;
+    batch_.clear();  // An exception may have left it filled.
+    auto slot = slots_.begin();
+    for (const Group& group : groups_) {
+      for (const at::Tensor& parameter : group.params) update(group.options, parameter, *slot++);
+      flush(group.options);
+    }
+  }
+
+  /// Drops the gradients, leaving them undefined.
+  void zero_grad() {
+    for (const Group& group : groups_) {
+      for (const at::Tensor& parameter : group.params) parameter.mutable_grad().reset();
+    }
+  }
+
+  /// Options and buffers in PyTorch's layout. As there, the tensors are the live ones, not copies.
+  [[nodiscard]] State state_dict() const {
+    OptimizerStateBuilder builder;
+    auto slot = slots_.begin();
+    for (const Group& group : groups_) {
+      for (std::size_t i = 0; i < group.params.size(); ++i, ++slot) {
+        FieldWriter entry;
+        if (slot->buffers[0].defined()) slot_fields(*slot, 0, entry);
+        builder.add_parameter(std::move(entry.state));
+      }
+      FieldWriter options;
+      Rule::option_fields(group.options, options);
+      builder.close_group(std::move(options.state));
+    }
+    return std::move(builder).finish(Rule::name);
+  }
+
+  /// Restores options and buffers, or throws `StateError` and changes nothing.
+  void load_state_dict(const State& state) {
+    const std::vector<SavedGroup> saved = matching_saved_groups(state, Rule::name, groups_);
+    std::vector<Options> options(groups_.size());
+    std::vector<Slot> slots;
+    for (std::size_t g = 0; g < groups_.size(); ++g) {
+      Rule::option_fields(options[g], FieldReader{Rule::name, saved[g].options});
+      for (std::size_t i = 0; i < saved[g].entries.size(); ++i) {
+        Slot& slot = slots.emplace_back();
+        if (const State* entry = saved[g].entries[i]) {
+          slot_fields(slot, Rule::buffer_count(options[g]), FieldReader{Rule::name, entry, groups_[g].params[i]});
+        }
+      }
+    }
+    for (std::size_t g = 0; g < groups_.size(); ++g) groups_[g].options = options[g];
+    slots_ = std::move(slots);
+  }
+
+ private:
+  struct Slot {
+    std::int64_t step = 0;
+    OptimizerBuffers buffers;
+  };
+
+  static void slot_fields(auto& slot, std::size_t required_buffers, auto&& field) {
+    if constexpr (Rule::counts_steps) field("step", slot.step);
+    for (std::size_t i = 0; i < Rule::buffer_names.size(); ++i) {
+      field.buffer(Rule::buffer_names[i], slot.buffers[i], i < required_buffers);
+    }
+  }
+
+  static void check_parameters(const std::vector<at::Tensor>& parameters) {
+    if (parameters.empty()) {
+      misconfigured("[{}] got an empty list of parameters. Register them with register_module or register_parameter.",
+                    Rule::name);
+    }
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      if (!parameters[i].defined() || !(parameters[i].is_leaf() || parameters[i].retains_grad())) {
+        misconfigured("[{}] parameter {} is undefined or computed from other tensors. Pass leaf tensors.", Rule::name,
+                      i);
+      }
+    }
+  }
+
+  // Buffers are made on first use, and follow a parameter that was cast, moved or laid out anew since.
+  static void conform(at::Tensor& buffer, const at::Tensor& parameter, bool fusable) {
+    if (!buffer.defined()) {
+      buffer = at::zeros_like(parameter);
+    } else if (buffer.sizes() != parameter.sizes()) {
+      misconfigured("[{}] a parameter changed shape from {} to {}. Build a new optimizer for it.", Rule::name,
+                    c10::str(buffer.sizes()), c10::str(parameter.sizes()));
+    } else if (!(fusable ? has_same_layout(parameter, buffer) : has_same_type_and_device(parameter, buffer))) {
+      buffer = at::empty_like(parameter).copy_(buffer);
+    }
+  }
+
+  void update(const Options& options, const at::Tensor& parameter, Slot& slot) {
+    const at::Tensor& gradient = parameter.grad();
+    if (!gradient.defined()) return;
+    const bool fusable = is_fusable(parameter);
+    const std::span buffers{slot.buffers.data(), Rule::buffer_count(options)};
+    const bool is_first = !buffers.empty() && !buffers.front().defined();
+    for (at::Tensor& buffer : buffers) conform(buffer, parameter, fusable);
+    const UpdateCount count{Rule::counts_steps ? ++slot.step : 0, is_first};
+    if (fusable && has_same_layout(parameter, gradient)) {
+      if (!batch_.accepts(parameter, count)) flush(options);
+      batch_.add(parameter, buffers, count);
+    } else {
+      update_unfused<Rule>(options, parameter, buffers, count);
+    }
+  }
+
+  void flush(const Options& options) {
+    if (batch_.parameters.empty()) return;
+    // The kernels bump no version, and autograd needs that to notice a graph made stale by this step.
+    for (const at::Tensor& parameter : batch_.parameters) parameter.unsafeGetTensorImpl()->bump_version();
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    Rule::update_fused(options, batch_);
+    batch_.clear();
+  }
+
+  std::vector<Group> groups_;
+  std::vector<Slot> slots_;  // One per parameter, through all groups.
+  FusedBatch batch_;
+};
+
+}  // namespace fulmen::detail

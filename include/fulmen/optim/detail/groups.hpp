@@ -1,0 +1,70 @@
+#pragma once
+
+// The parameter groups of fulmen's, LibTorch's and users' optimizers, read alike.
+
+#include <cstddef>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+#include <fulmen/core/errors.hpp>
+
+namespace fulmen::detail {
+
+/// The groups, for reading. A user's optimizer need not write a const overload of `param_groups` for that.
+template <class O>
+decltype(auto) groups_of(const O& optimizer) {
+  return const_cast<O&>(optimizer).param_groups();
+}
+
+template <class Group>
+auto& group_params(Group& group) {
+  if constexpr (requires { group.params(); }) {
+    return group.params();
+  } else {
+    return group.params;
+  }
+}
+
+template <class Group>
+double group_lr(const Group& group) {
+  if constexpr (requires { group.options().get_lr(); }) {
+    return group.options().get_lr();
+  } else {
+    return group.options.lr;
+  }
+}
+
+template <class Group>
+void set_group_lr(Group& group, double lr) {
+  if constexpr (requires { group.options().set_lr(lr); }) {
+    group.options().set_lr(lr);
+  } else {
+    group.options.lr = lr;
+  }
+}
+
+/// Remembers which group each tensor belongs to.
+class GroupMembership {
+ public:
+  /// The tensors, each once. One that an earlier group holds is an error, as it would have two sets of options.
+  std::vector<at::Tensor> claim(std::string_view owner, const std::vector<at::Tensor>& tensors, std::size_t group) {
+    std::vector<at::Tensor> distinct;
+    for (const at::Tensor& tensor : tensors) {
+      const auto [entry, is_new] = group_of_.emplace(tensor.unsafeGetTensorImpl(), group);
+      if (is_new) distinct.push_back(tensor);
+      if (entry->second != group) {
+        misconfigured("[{}] parameter groups {} and {} share a tensor. Put it in one of them only.", owner,
+                      entry->second, group);
+      }
+    }
+    return distinct;
+  }
+
+ private:
+  std::unordered_map<const void*, std::size_t> group_of_;
+};
+
+}  // namespace fulmen::detail

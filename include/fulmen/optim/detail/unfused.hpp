@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include <ATen/OpMathType.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/view_as_real.h>
+
+#include <fulmen/optim/detail/fused_batch.hpp>
+
+namespace fulmen::detail {
+
+/// Updates one parameter of any layout with ordinary operations. Like the fused kernels it computes 16-bit types in
+/// float32, where Adam's `eps` does not vanish. Like PyTorch it treats a complex number as two real ones.
+template <class Rule>
+void update_unfused(const typename Rule::Options& options, const at::Tensor& parameter,
+                    std::span<const at::Tensor> buffers, UpdateCount count) {
+  at::Tensor gradient = parameter.grad();
+  if (gradient.layout() != at::kStrided) {
+    if (Rule::update_sparse(options, parameter, gradient)) return;
+    gradient = gradient.to_dense();
+  }
+  const at::ScalarType type = at::toOpMathType(parameter.scalar_type());
+  const auto widened = [&](const at::Tensor& tensor) {
+    const at::Tensor wide = tensor.to(parameter.device(), type);
+    return wide.is_complex() ? at::view_as_real(wide) : wide;
+  };
+  const at::Tensor wide_parameter = widened(parameter);
+  OptimizerBuffers wide_buffers;
+  for (std::size_t i = 0; i < buffers.size(); ++i) wide_buffers[i] = widened(buffers[i]);
+  gradient = widened(gradient.resolve_conj());
+
+  Rule::update_one(options, wide_parameter, options.maximize ? gradient.neg() : gradient, wide_buffers, count);
+
+  if (type == parameter.scalar_type()) return;
+  const auto store = [](const at::Tensor& target, const at::Tensor& wide) {
+    (target.is_complex() ? at::view_as_real(target) : target).copy_(wide);
+  };
+  store(parameter, wide_parameter);
+  for (std::size_t i = 0; i < buffers.size(); ++i) store(buffers[i], wide_buffers[i]);
+}
+
+}  // namespace fulmen::detail

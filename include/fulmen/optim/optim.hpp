@@ -1,0 +1,13 @@
+#pragma once
+
+// Optimizers and learning-rate schedules.
+
+#include <fulmen/optim/access.hpp>
+#include <fulmen/optim/adam.hpp>
+#include <fulmen/optim/scheduled.hpp>
+#include <fulmen/optim/schedules/cosine.hpp>
+#include <fulmen/optim/schedules/decay.hpp>
+#include <fulmen/optim/schedules/lambda.hpp>
+#include <fulmen/optim/schedules/one_cycle.hpp>
+#include <fulmen/optim/schedules/plateau.hpp>
+#include <fulmen/optim/sgd.hpp>

@@ -1,0 +1,202 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <fulmen/core/count.hpp>
+#include <fulmen/core/named.hpp>
+#include <fulmen/core/state.hpp>
+#include <fulmen/optim/detail/checks.hpp>
+#include <fulmen/optim/detail/groups.hpp>
+#include <fulmen/optim/detail/momentum.hpp>
+#include <fulmen/optim/schedule.hpp>
+#include <fulmen/optim/schedules/lambda.hpp>
+
+namespace torch::optim {
+class LRScheduler;
+class ReduceLROnPlateauScheduler;
+}  // namespace torch::optim
+
+namespace fulmen::detail {
+
+template <class T>
+consteval bool is_libtorch_scheduler() {
+  if constexpr (requires(T& pointer) { requires std::is_class_v<std::remove_reference_t<decltype(*pointer)>>; }) {
+    return is_libtorch_scheduler<std::remove_cvref_t<decltype(*std::declval<T&>())>>();
+  } else {
+    using Referent = std::remove_cvref_t<std::unwrap_reference_t<T>>;
+    return std::is_convertible_v<Referent*, torch::optim::LRScheduler*> ||
+           std::is_convertible_v<Referent*, torch::optim::ReduceLROnPlateauScheduler*>;
+  }
+}
+
+/// Whether `T` is, or points to, one of LibTorch's schedulers.
+template <class T>
+constexpr bool is_libtorch_scheduler_v = is_libtorch_scheduler<std::remove_cvref_t<T>>();
+
+/// The optimizer itself, out of a `Scheduled` and from behind pointers.
+template <class Entry>
+auto& unwrap_optimizer(Entry& entry) {
+  if constexpr (requires {
+                  entry.optimizer;
+                  entry.schedule;
+                }) {
+    return unwrap_optimizer(entry.optimizer);
+  } else if constexpr (requires { *entry; }) {
+    if (!entry) misconfigured("[configure_optimizers] an optimizer is a null pointer. Construct it first.");
+    return unwrap_optimizer(*entry);
+  } else {
+    return entry;
+  }
+}
+
+}  // namespace fulmen::detail
+
+namespace fulmen::optim {
+
+/// What a schedule's steps count.
+enum class Interval : std::uint8_t { epoch, step };
+
+/// When the trainer advances a schedule.
+struct ScheduleOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  Count frequency = 1;                  ///< Advance once in this many intervals.
+  Interval interval = Interval::epoch;  ///< Advance after epochs, or after optimizer steps.
+  std::string monitor{};                ///< The logged metric that a `MetricSchedule` follows.
+  bool strict = true;                   ///< Whether a missing metric is an error.
+};
+
+/// An optimizer with its schedule, for `configure_optimizers` to return. A bare callable acts as `LambdaLR`.
+template <class O, class S>
+class Scheduled {
+  static_assert(!detail::is_libtorch_scheduler_v<S>,
+                "fulmen: LibTorch's schedulers refer to their optimizer and would dangle. Use one of fulmen::optim's, "
+                "such as StepLR{{.gamma = 0.5, .step_size = 2}}.");
+  static_assert(detail::is_libtorch_scheduler_v<S> || Schedule<S> || MetricSchedule<S> || detail::RateFactor<S>,
+                "fulmen: Scheduled takes an optimizer, then a schedule: one of fulmen::optim's, a callable from the "
+                "step to a factor, or a class with update(std::int64_t step, std::span<GroupRates> groups).");
+
+ public:
+  /// Whether `advance` takes the monitored metric.
+  static constexpr bool needs_metric = MetricSchedule<S>;
+
+  O optimizer;              ///< The optimizer, or a pointer to it.
+  S schedule;               ///< The schedule.
+  ScheduleOptions options;  ///< When to advance.
+
+  Scheduled(O its_optimizer, S its_schedule, ScheduleOptions its_options = {})
+      : optimizer(std::move(its_optimizer)), schedule(std::move(its_schedule)), options(std::move(its_options)) {}
+
+  /// Checks the options, records the initial rates and applies step 0, unless started or loaded already.
+  void start() {
+    detail::OptionChecks{"Scheduled"}.at_least("frequency", options.frequency, 1);
+    if (needs_metric && options.monitor.empty()) {
+      detail::misconfigured(R"([Scheduled] this schedule follows a metric. Name it: {{.monitor = "val_loss"}}.)");
+    }
+    if (!rates_.empty()) return;
+    read_rates();
+    update(0);
+    write_rates();
+  }
+
+  /// Moves on by one step of the schedule.
+  void advance()
+    requires(!needs_metric)
+  {
+    begin_advance();
+    write_rates();
+  }
+
+  /// Moves on by one step, given the latest value of the metric.
+  void advance(double metric)
+    requires needs_metric
+  {
+    begin_advance();
+    schedule.observe(metric, std::span{rates_});
+    write_rates();
+  }
+
+  /// The schedule's progress, under PyTorch's names. The present rates belong to the optimizer's state.
+  [[nodiscard]] State state_dict() const {
+    State state;
+    if constexpr (has_state) state = schedule.state_dict();
+    std::vector<double> initial;
+    initial.reserve(rates_.size());
+    for (const GroupRates& group : rates_) initial.push_back(group.initial_lr);
+    state["last_epoch"] = step_;
+    state["base_lrs"] = initial;
+    return state;
+  }
+
+  /// Restores that progress, or throws `StateError` and changes nothing.
+  void load_state_dict(const State& state) {
+    const auto step = state.at("last_epoch").as<std::int64_t>();
+    const auto initial = state.at("base_lrs").as<std::vector<double>>();
+    if (step < 0) throw StateError{fmt::format("[Scheduled] last_epoch must be at least 0, got {}.", step)};
+    if (initial.size() > std::size(groups())) {
+      throw StateError{fmt::format("[Scheduled] the state has {} parameter groups, the optimizer has {}.",
+                                   initial.size(), std::size(groups()))};
+    }
+    if constexpr (has_state) schedule.load_state_dict(state);
+    step_ = step;
+    rates_.clear();
+    for (const double lr : initial) rates_.push_back({.initial_lr = lr});
+  }
+
+ private:
+  static constexpr bool has_state = requires(S& stateful) { stateful.state_dict(); };
+
+  decltype(auto) groups() { return detail::unwrap_optimizer(optimizer).param_groups(); }
+
+  void begin_advance() {
+    start();
+    read_rates();
+    update(step_ + 1);
+    ++step_;
+  }
+
+  void update([[maybe_unused]] std::int64_t step) {
+    if constexpr (Schedule<S>) {
+      schedule.update(step, std::span{rates_});
+    } else if constexpr (!needs_metric) {
+      LambdaLR{std::ref(schedule)}.update(step, rates_);
+    }
+  }
+
+  void read_rates() {
+    std::size_t i = 0;
+    for (auto& group : groups()) {
+      const double lr = detail::group_lr(group);
+      if (i == rates_.size()) rates_.push_back({.initial_lr = lr});
+      if (const double* momentum = detail::group_momentum(group)) rates_[i].momentum = *momentum;
+      rates_[i++].lr = lr;
+    }
+  }
+
+  void write_rates() {
+    std::size_t i = 0;
+    for (auto& group : groups()) {
+      const GroupRates& rates = rates_[i++];
+      detail::set_group_lr(group, rates.lr);
+      if (double* momentum = detail::group_momentum(group)) *momentum = rates.momentum.value_or(*momentum);
+    }
+  }
+
+  std::vector<GroupRates> rates_;
+  std::int64_t step_ = 0;
+};
+
+}  // namespace fulmen::optim
+
+namespace fulmen {
+
+using optim::Interval;
+
+}  // namespace fulmen

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <utility>
+
+#include <fulmen/core/count.hpp>
+#include <fulmen/core/mode.hpp>
+#include <fulmen/core/named.hpp>
+#include <fulmen/core/state.hpp>
+#include <fulmen/optim/detail/checks.hpp>
+#include <fulmen/optim/schedule.hpp>
+
+namespace fulmen::optim {
+
+/// Whether a threshold is a share of the best value or a plain difference.
+enum class ThresholdMode : std::uint8_t { rel, abs };
+
+/// The options of `ReduceLROnPlateau`, with PyTorch's defaults.
+struct ReduceLROnPlateauOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  Count cooldown = 0;                                 ///< The values after a reduction that are not counted as bad.
+  double eps = 1e-8;                                  ///< Smaller reductions are skipped.
+  double factor = 0.1;                                ///< The factor of each reduction.
+  PerGroup min_lr = 0.0;                              ///< The lowest rate.
+  Mode mode = Mode::min;                              ///< Which way is better.
+  Count patience = 10;                                ///< The bad values in a row that are put up with.
+  double threshold = 1e-4;                            ///< By how much a value must beat the best.
+  ThresholdMode threshold_mode = ThresholdMode::rel;  ///< How `threshold` is meant.
+};
+
+/// Lowers the rates when a monitored metric stops improving.
+class ReduceLROnPlateau {
+ public:
+  explicit ReduceLROnPlateau(ReduceLROnPlateauOptions options = {})
+      : options_{std::move(options)}, best_{options_.mode == Mode::min ? infinity : -infinity} {
+    check.at_least("cooldown", options_.cooldown, 0);
+    check.not_negative("eps", options_.eps);
+    check.below_one("factor", options_.factor);
+    for (const double lr : options_.min_lr.values()) check.not_negative("min_lr", lr);
+    check.at_least("patience", options_.patience, 0);
+    check.not_negative("threshold", options_.threshold);
+  }
+
+  /// Changes no rate. It checks the groups at step 0, so that a mistake shows before training.
+  void update(std::int64_t /*step*/, std::span<GroupRates> groups) const {
+    detail::check_per_group(check.owner, "min_lr", options_.min_lr, groups.size());
+  }
+
+  /// Takes the next value of the metric. NaN counts as no improvement.
+  void observe(double metric, std::span<GroupRates> groups) {
+    if (improves(metric)) {
+      best_ = metric;
+      bad_values_ = 0;
+    } else {
+      ++bad_values_;
+    }
+    if (cooldown_left_ > 0) {
+      --cooldown_left_;
+      bad_values_ = 0;
+    }
+    if (bad_values_ <= options_.patience) return;
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      const double reduced = std::max(groups[i].lr * options_.factor, options_.min_lr[i]);
+      if (groups[i].lr - reduced > options_.eps) groups[i].lr = reduced;
+    }
+    cooldown_left_ = options_.cooldown;
+    bad_values_ = 0;
+  }
+
+  /// The best value and the counters, under PyTorch's names.
+  [[nodiscard]] State state_dict() const {
+    return State{{"best", best_}, {"num_bad_epochs", bad_values_}, {"cooldown_counter", cooldown_left_}};
+  }
+
+  /// Restores them, or throws `StateError` and changes nothing.
+  void load_state_dict(const State& state) {
+    const auto best = state.at("best").as<double>();
+    const auto bad_values = state.at("num_bad_epochs").as<std::int64_t>();
+    cooldown_left_ = state.at("cooldown_counter").as<std::int64_t>();
+    best_ = best;
+    bad_values_ = bad_values;
+  }
+
+ private:
+  static constexpr detail::OptionChecks check{"ReduceLROnPlateau"};
+  static constexpr double infinity = std::numeric_limits<double>::infinity();
+
+  [[nodiscard]] bool improves(double metric) const {
+    const double margin = options_.mode == Mode::min ? -options_.threshold : options_.threshold;
+    const double bar = options_.threshold_mode == ThresholdMode::rel ? best_ * (1 + margin) : best_ + margin;
+    return options_.mode == Mode::min ? metric < bar : metric > bar;
+  }
+
+  ReduceLROnPlateauOptions options_;
+  double best_;
+  std::int64_t bad_values_ = 0;
+  std::int64_t cooldown_left_ = 0;
+};
+
+}  // namespace fulmen::optim

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+#include <ATen/ops/_fused_sgd.h>
+
+#include <fulmen/core/named.hpp>
+#include <fulmen/optim/detail/checks.hpp>
+#include <fulmen/optim/detail/fused_optimizer.hpp>
+
+namespace fulmen::optim {
+
+/// The options of `SGD`, with PyTorch's defaults.
+struct SGDOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  double dampening = 0;     ///< The share of each gradient that is kept out of the momentum.
+  double lr = 1e-3;         ///< The learning rate.
+  bool maximize = false;    ///< Climb the gradient.
+  double momentum = 0;      ///< The share of the last direction that is kept.
+  bool nesterov = false;    ///< Look ahead along the momentum. Needs momentum and no dampening.
+  double weight_decay = 0;  ///< The L2 penalty.
+};
+
+}  // namespace fulmen::optim
+
+namespace fulmen::detail {
+
+struct SgdRule {
+  using Options = optim::SGDOptions;
+  static constexpr std::string_view name = "SGD";
+  static constexpr std::array buffer_names{"momentum_buffer"};
+  static constexpr bool counts_steps = false;
+
+  static std::size_t buffer_count(const Options& options) { return options.momentum != 0 ? 1 : 0; }
+
+  static void validate(const Options& options) {
+    const OptionChecks check{name};
+    check.fraction("dampening", options.dampening);
+    check.not_negative("lr", options.lr);
+    check.not_negative("momentum", options.momentum);
+    check.not_negative("weight_decay", options.weight_decay);
+    if (options.nesterov) {
+      check.require(options.momentum > 0, "momentum", "above 0 with nesterov", options.momentum);
+      check.require(options.dampening == 0, "dampening", "0 with nesterov", options.dampening);
+    }
+  }
+
+  static void option_fields(auto& options, auto&& field) {
+    field("lr", options.lr);
+    field("momentum", options.momentum);
+    field("dampening", options.dampening);
+    field("weight_decay", options.weight_decay);
+    field("nesterov", options.nesterov);
+    field.optional("maximize", options.maximize);
+  }
+
+  static void update_fused(const Options& options, FusedBatch& batch) {
+    at::_fused_sgd_(batch.parameters, batch.gradients, batch.buffers[0], options.weight_decay, options.momentum,
+                    options.lr, options.dampening, options.nesterov, options.maximize, batch.count.is_first);
+  }
+
+  static void update_one(const Options& options, const at::Tensor& parameter, at::Tensor gradient,
+                         const OptimizerBuffers& buffers, UpdateCount count) {
+    if (options.weight_decay != 0) gradient = gradient.add(parameter, options.weight_decay);
+    if (options.momentum != 0) {
+      const at::Tensor& velocity = buffers[0];
+      velocity.mul_(options.momentum).add_(gradient, count.is_first ? 1 : 1 - options.dampening);
+      gradient = options.nesterov ? gradient.add(velocity, options.momentum) : velocity;
+    }
+    parameter.add_(gradient, -options.lr);
+  }
+
+  // Without momentum and decay only the rows with a gradient change, so a large embedding need not be walked.
+  static bool update_sparse(const Options& options, const at::Tensor& parameter, const at::Tensor& gradient) {
+    if (options.momentum != 0 || options.weight_decay != 0 || !parameter.is_contiguous()) return false;
+    parameter.add_(gradient, options.maximize ? options.lr : -options.lr);
+    return true;
+  }
+};
+
+}  // namespace fulmen::detail
+
+namespace fulmen::optim {
+
+/// Stochastic gradient descent on LibTorch's fused kernel: `SGD{parameters(), {.lr = 0.1, .momentum = 0.9}}`.
+class SGD : public detail::FusedOptimizer<detail::SgdRule> {
+ public:
+  using FusedOptimizer::FusedOptimizer;
+};
+
+}  // namespace fulmen::optim
