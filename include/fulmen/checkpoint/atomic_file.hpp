@@ -39,6 +39,7 @@ class AtomicFile {
       const auto written = ::write(file_.get(), bytes + done, std::min(count - done, max_transfer_bytes));
       if (written >= 0) done += written;
       if (written < 0 && errno != EINTR) write_error_ = errno;
+      if (written > 0) start_writeback(written);
     }
   }
 
@@ -54,6 +55,16 @@ class AtomicFile {
   }
 
  private:
+  /// Keeps the disk busy while the next tensor is summed and copied, so that little is left for `fsync`.
+  void start_writeback(std::uint64_t written) noexcept {
+    unsent_ += written;
+    if (unsent_ < max_transfer_bytes) return;
+    unsent_ = 0;
+#ifdef __linux__
+    ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+  }
+
   static std::filesystem::path make_folder(const std::filesystem::path& path) {
     std::error_code error;
     const auto status = std::filesystem::status(path, error);
@@ -75,6 +86,7 @@ class AtomicFile {
   std::filesystem::path folder_;
   std::filesystem::path partial_;
   Descriptor file_;
+  std::uint64_t unsent_ = 0;
   int write_error_ = 0;
   bool committed_ = false;
 };

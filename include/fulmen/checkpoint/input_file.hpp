@@ -24,6 +24,9 @@ class InputFile {
     if (::fstat(file_.get(), &status) != 0) system_failure("cannot open it");
     if (!S_ISREG(status.st_mode)) file_failure("it is not a regular file");
     size_ = status.st_size;
+#ifdef __linux__
+    ::posix_fadvise(file_.get(), 0, 0, POSIX_FADV_SEQUENTIAL);  // the disk reads further ahead while we sum
+#endif
   }
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
