@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <c10/util/StringUtil.h>
 #include <c10/util/strides.h>
 
 #include <fulmen/checkpoint/bytes.hpp>
@@ -177,11 +178,10 @@ class Pickler {
   /// Tensors over exactly the same memory, such as tied weights, are stored once.
   std::size_t storage_index(const at::Tensor& tensor) {
     if (tensor.numel() > 0 && tensor.is_non_overlapping_and_dense()) {
-      const auto [known, is_new] = indices_.emplace(tensor.const_data_ptr(), storages_.size());
-      const at::Tensor& first = is_new ? tensor : storages_[known->second];
-      if (!is_new && first.numel() == tensor.numel() && first.options().type_equal(tensor.options())) {
-        return known->second;
-      }
+      const std::string memory =
+          c10::str(tensor.const_data_ptr(), " ", tensor.numel(), tensor.dtype(), tensor.device());
+      const auto [known, is_new] = indices_.emplace(memory, storages_.size());
+      if (!is_new) return known->second;
     }
     storages_.push_back(tensor);
     return storages_.size() - 1;
@@ -190,7 +190,7 @@ class Pickler {
   std::string bytes_;
   std::uint64_t operations_ = 0;
   std::vector<at::Tensor> storages_;
-  std::unordered_map<const void*, std::size_t> indices_;
+  std::unordered_map<std::string, std::size_t> indices_;
 };
 
 }  // namespace fulmen::detail
