@@ -53,7 +53,7 @@ inline std::uint32_t crc_remainder_by_tables(std::string_view bytes, std::uint32
   std::memcpy(block, bytes.data(), sizeof(block));
   block[0] ^= _mm_cvtsi32_si128(static_cast<int>(remainder));
   bytes.remove_prefix(sizeof(block));
-  while (bytes.size() >= sizeof(block)) {
+  while (bytes.size() >= 64) {
     for (__m128i& lane : block) {
       const __m128i next = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes.data()));
       lane = _mm_clmulepi64_si128(lane, shift, 0x00) ^ _mm_clmulepi64_si128(lane, shift, 0x11) ^ next;

@@ -39,7 +39,7 @@ inline std::vector<std::int64_t> safetensors_counts(const nlohmann::json& list) 
   const auto is_count = [](const nlohmann::json& value) {
     return value.is_number_unsigned() && value.get<std::int64_t>() >= 0;
   };
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_count)) damaged("a shape or offset is no count");
+  if (!list.is_array() || !std::ranges::all_of(list, is_count)) damaged("a shape or offset is no count");
   return list.get<std::vector<std::int64_t>>();
 }
 

@@ -26,7 +26,7 @@ namespace fulmen::detail {
 /// Turns a file of `torch.save` into a `State`, reading only the tensors asked for. Unknown objects become nothing.
 class TorchReader {
  public:
-  explicit TorchReader(const InputFile& file) : zip_{recognized(file)}, bytes_{read_pickle(zip_)}, pickle_{bytes_} {}
+  explicit TorchReader(const InputFile& file) : zip_{open_zip(file)}, bytes_{read_pickle(zip_)}, pickle_{bytes_} {}
   TorchReader(const TorchReader&) = delete;
   TorchReader& operator=(const TorchReader&) = delete;
   ~TorchReader() = default;
@@ -45,8 +45,8 @@ class TorchReader {
  private:
   using Kind = PickleNode::Kind;
 
-  static const InputFile& recognized(const InputFile& file) {
-    if (ZipReader::recognizes(file)) return file;
+  static ZipReader open_zip(const InputFile& file) {
+    if (ZipReader::recognizes(file)) return ZipReader{file};
     file_failure("it is not a zip archive, which torch.save has written since PyTorch 1.6");
   }
 
