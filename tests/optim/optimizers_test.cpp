@@ -59,7 +59,7 @@ struct Awkward {
 };
 
 template <class Ours, class Theirs, class TheirOptions>
-void check_twin(typename Ours::Options options, TheirOptions their_options) {
+void check_twin(typename Ours::Options options, const TheirOptions& their_options) {
   const Awkward ours;
   const Awkward theirs;
   Tensors tied = ours.body();

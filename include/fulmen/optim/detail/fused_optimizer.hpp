@@ -29,7 +29,7 @@ template <class Rule>
 class FusedOptimizer {
  public:
   /// The options of one group.
-  using Options = typename Rule::Options;
+  using Options = Rule::Options;
   /// Parameters and their options.
   using Group = optim::ParamGroup<Options>;
 
@@ -90,7 +90,7 @@ class FusedOptimizer {
     for (const Group& group : groups_) {
       for (std::size_t i = 0; i < group.params.size(); ++i, ++slot) {
         FieldWriter entry;
-        if (slot->buffers[0].defined()) slot_fields(*slot, 0, entry);
+        if (slot->buffers[0].defined()) slot_fields(*slot, entry);
         builder.add_parameter(std::move(entry.state));
       }
       FieldWriter options;
@@ -110,7 +110,7 @@ class FusedOptimizer {
       for (std::size_t i = 0; i < saved[g].entries.size(); ++i) {
         Slot& slot = slots.emplace_back();
         if (const State* entry = saved[g].entries[i]) {
-          slot_fields(slot, Rule::buffer_count(options[g]), FieldReader{Rule::name, entry, groups_[g].params[i]});
+          slot_fields(slot, FieldReader{Rule::name, entry, groups_[g].params[i]});
         }
       }
     }
@@ -124,7 +124,9 @@ class FusedOptimizer {
     OptimizerBuffers buffers;
   };
 
-  static void slot_fields(auto& slot, std::size_t required_buffers, auto&& field) {
+  static void slot_fields(auto& slot, auto&& field) {
+    const std::size_t required_buffers =
+        Rule::buffer_count({});  // An option may have been turned on since the last step.
     if constexpr (Rule::counts_steps) field("step", slot.step);
     for (std::size_t i = 0; i < Rule::buffer_names.size(); ++i) {
       field.buffer(Rule::buffer_names[i], slot.buffers[i], i < required_buffers);

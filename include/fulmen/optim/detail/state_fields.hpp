@@ -2,6 +2,7 @@
 
 // Options and per-parameter state list their fields once, as calls `field(name, member)`. These two visit them.
 
+#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
@@ -19,13 +20,16 @@
 
 namespace fulmen::detail {
 
+template <class T>
+constexpr bool is_number_pair_v = std::same_as<T, std::array<double, 2>> || std::same_as<T, std::tuple<double, double>>;
+
 /// Collects fields into a dictionary. Undefined tensors are left out, as in PyTorch.
 struct FieldWriter {
   State state;
 
   template <class T>
   void operator()(std::string_view name, const T& value) {
-    if constexpr (requires { std::tuple_size<T>::value; }) {
+    if constexpr (is_number_pair_v<T>) {
       state[name] = State::List{State(std::get<0>(value)), State(std::get<1>(value))};
     } else {
       state[name] = State(value);
@@ -50,7 +54,7 @@ struct FieldReader {
   template <class T>
   void operator()(std::string_view name, T& value) const {
     const State& saved = at(name);
-    if constexpr (requires { std::tuple_size<T>::value; }) {
+    if constexpr (is_number_pair_v<T>) {
       const auto pair = saved.as<std::vector<double>>();
       if (pair.size() != 2) fail(name, "is not a pair of numbers");
       value = T{pair[0], pair[1]};

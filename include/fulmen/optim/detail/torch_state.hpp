@@ -21,7 +21,7 @@ namespace fulmen::detail {
 template <class O, class Visitor>
 bool visit_torch_kind(const O& optimizer, const Visitor& visitor) {
   const auto attempt = [&]<class Kind>(Kind kind) {
-    using Concrete = typename Kind::Optimizer;
+    using Concrete = Kind::Optimizer;
     if constexpr (std::derived_from<O, Concrete> || std::derived_from<Concrete, O>) {
       if (dynamic_cast<const Concrete*>(&optimizer) == nullptr) return false;
       visitor(kind);
@@ -42,14 +42,16 @@ inline std::int64_t element_count(const torch::optim::OptimizerParamGroup& group
 
 template <class Kind>
 State torch_state_dict(Kind /*kind*/, const torch::optim::Optimizer& optimizer) {
+  using Options = Kind::Options;
+  using Slot = Kind::Slot;
   OptimizerStateBuilder builder;
   for (const auto& group : optimizer.param_groups()) {
-    const auto& options = static_cast<const typename Kind::Options&>(group.options());
+    const auto& options = static_cast<const Options&>(group.options());
     const std::int64_t elements = element_count(group);
     for (const at::Tensor& parameter : group.params()) {
       FieldWriter entry;
       if (const auto slot = optimizer.state().find(parameter.unsafeGetTensorImpl()); slot != optimizer.state().end()) {
-        Kind::slot_fields(static_cast<const typename Kind::Slot&>(*slot->second), options, elements, entry);
+        Kind::slot_fields(static_cast<const Slot&>(*slot->second), options, elements, entry);
       }
       builder.add_parameter(std::move(entry.state));
     }
@@ -62,7 +64,7 @@ State torch_state_dict(Kind /*kind*/, const torch::optim::Optimizer& optimizer) 
 
 template <class Kind>
 void torch_load_state_dict(Kind /*kind*/, torch::optim::Optimizer& optimizer, const State& state) {
-  using Options = typename Kind::Options;
+  using Options = Kind::Options;
   auto& groups = optimizer.param_groups();
   const std::vector<SavedGroup> saved = matching_saved_groups(state, Kind::name, groups);
   std::vector<Options> options;
