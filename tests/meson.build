@@ -19,8 +19,9 @@ pch = custom_target(
   command: ['cp', pch_owner.full_path() + '.p' / 'pch_root.hpp' + suffix, '@OUTPUT@'],
   depends: pch_owner,
 )
+gcc_args = ['-fpch-deps', '-include', meson.current_build_dir() / 'shared.hpp']
 precompiled = declare_dependency(
-  compile_args: is_clang ? ['-include-pch', pch.full_path()] : ['-include', meson.current_build_dir() / 'shared.hpp'],
+  compile_args: is_clang ? ['-include-pch', pch.full_path()] : gcc_args,
   # ccache reads the .sum file in place of the precompiled header.
   sources: [pch, fs.copyfile('support/pch.hpp', 'shared.hpp' + suffix + '.sum')],
   dependencies: catch2,

@@ -1,5 +1,6 @@
 """Runs clang-tidy on every header and source."""
 
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +11,11 @@ from project import ROOT, Build, capture, cpp_files, in_parallel
 from tally import Tally
 
 FILES_PER_UNIT = 12
+SOURCE_ERROR = re.compile(r"\.cpp:\d+:\d+: error: .*\[clang-diagnostic-")
 
 
 def check(build: Build, group: Sequence[Path]) -> list[tuple[str, tuple[int, str]]]:
-    """Checks the files together, and in halves only if they clash."""
+    """Checks the files together, and in halves only if sources do not compile side by side."""
     with tempfile.TemporaryDirectory() as scratch:
         unit = Path(scratch) / "group.cpp"
         if group[0].suffix == ".hpp":
@@ -23,9 +25,10 @@ def check(build: Build, group: Sequence[Path]) -> list[tuple[str, tuple[int, str
         flags = build.flags() if any(map(grouping.needs_libtorch, group)) else flags_without_libtorch()
         tidy = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit)]
         status, output = capture([*tidy, "--", *flags, "-DCORRECTED"], build.folder)
-    if len(group) > 1 and "[clang-diagnostic-" in output:
+    if len(group) > 1 and SOURCE_ERROR.search(output):
         return check(build, group[::2]) + check(build, group[1::2])
-    return [("clang-tidy " + " ".join(map(str, group)), (status, output))]
+    name = str(group[0]) if len(group) == 1 else f"{len(group)} files"
+    return [(f"clang-tidy on {name}", (status, output))]
 
 
 def run(tally: Tally) -> None:
