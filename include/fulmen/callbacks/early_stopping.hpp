@@ -1,0 +1,137 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <fulmen/core/context.hpp>
+#include <fulmen/core/mode.hpp>
+#include <fulmen/hooks/callbacks.hpp>
+
+namespace fulmen {
+
+// [early-stopping-options]
+/// What `EarlyStopping` watches, and when it gives up.
+struct EarlyStoppingOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  bool check_finite = true;  ///< Stops at once on NaN or infinity.
+  /// Checks after each training epoch, or after each validation. By default the former, unless a validation interval
+  /// is set.
+  std::optional<bool> check_on_train_epoch_end{};
+  std::optional<double> divergence_threshold{};  ///< Stops at once on a value worse than this.
+  double min_delta = 0;                          ///< A value improves on the best only by more than this.
+  Mode mode = Mode::min;                         ///< Which way is better.
+  std::string monitor{};                         ///< The logged metric.
+  Count patience = 3;                            ///< Stops after this many checks without improvement.
+  std::optional<double> stopping_threshold{};    ///< Stops at once on a value better than this.
+  bool strict = true;                            ///< Whether a missing metric is an error, or a warning.
+};
+// [/early-stopping-options]
+
+/// Asks to stop when a metric no longer improves.
+class EarlyStopping {
+ public:
+  static constexpr CallbackOrder order = CallbackOrder::monitor;  ///< It sees what the module logs at an epoch's end.
+
+  explicit EarlyStopping(EarlyStoppingOptions options) : options_{std::move(options)} {
+    if (options_.monitor.empty()) {
+      detail::misconfigured(R"([EarlyStopping] monitor is empty. Name a logged metric: {{.monitor = "val_loss"}}.)");
+    }
+    detail::require_at_least("EarlyStopping", "patience", options_.patience, 0);
+    if (!(options_.min_delta >= 0) || std::isinf(options_.min_delta)) {
+      detail::misconfigured("[EarlyStopping] min_delta must be finite and at least 0, got {}.", options_.min_delta);
+    }
+    for (const auto& [name, threshold] : {std::pair{"divergence_threshold", options_.divergence_threshold},
+                                          std::pair{"stopping_threshold", options_.stopping_threshold}}) {
+      if (threshold && std::isnan(*threshold))
+        detail::misconfigured("[EarlyStopping] {} must be a number, got nan.", name);
+    }
+  }
+
+  /// The best value so far.
+  [[nodiscard]] std::optional<double> best_score() const { return best_; }
+  /// The checks since then.
+  [[nodiscard]] std::int64_t wait_count() const { return waited_; }
+
+  /// A fit starts afresh.
+  void setup(const RunContext& run) {
+    if (run.entry_point() == Stage::fit) *this = EarlyStopping{options_};
+  }
+  /// A resumed run stops where the first one would have.
+  void on_train_start(RunContext& run) const {
+    if (gives_up()) run.request_stop(StopReason::early_stopping);
+  }
+  /// One of the two places to check.
+  void on_validation_end(RunContext& run) {
+    if (!checks_after_epochs(run)) check(run);
+  }
+  /// The other.
+  void on_train_epoch_end(RunContext& run) {
+    if (checks_after_epochs(run)) check(run);
+  }
+
+  /// Tells several of these apart in a checkpoint.
+  [[nodiscard]] std::string state_key() const {
+    return fmt::format("EarlyStopping({}, {})", options_.monitor, options_.mode == Mode::min ? "min" : "max");
+  }
+  /// The best value and the wait.
+  [[nodiscard]] State state_dict() const { return {{"best_score", best_}, {"wait_count", waited_}, {"last", last_}}; }
+  /// Restores them.
+  void load_state_dict(const State& state) {
+    best_ = state.at("best_score").as<std::optional<double>>();
+    waited_ = state.at("wait_count").as<std::int64_t>();
+    last_ = state.at("last").as<std::optional<double>>();
+  }
+
+ private:
+  [[nodiscard]] bool checks_after_epochs(const RunContext& run) const {
+    return options_.check_on_train_epoch_end.value_or(run.options().val_check_interval.is_all() &&
+                                                      run.options().check_val_every_n_epoch == 1);
+  }
+
+  [[nodiscard]] bool better(double value, double than) const {
+    return options_.mode == Mode::min ? value < than : value > than;
+  }
+
+  [[nodiscard]] bool decides_at_once(double value) const {
+    return (options_.check_finite && !std::isfinite(value)) ||
+           (options_.stopping_threshold && better(value, *options_.stopping_threshold)) ||
+           (options_.divergence_threshold && better(*options_.divergence_threshold, value));
+  }
+
+  [[nodiscard]] bool gives_up() const {
+    return last_ && (decides_at_once(*last_) || (waited_ > 0 && waited_ >= options_.patience));
+  }
+
+  void check(RunContext& run) {
+    if (run.entry_point() != Stage::fit || run.sanity_checking() || run.epoch_cut_short()) return;
+    if (run.options().fast_dev_run > 0) return;
+    const auto value = detail::monitored(run, "EarlyStopping", options_.monitor, options_.strict);
+    if (!value) return;
+
+    const bool gave_up = gives_up();
+    const double sign = options_.mode == Mode::min ? 1 : -1;
+    const double worst = sign * std::numeric_limits<double>::infinity();
+    last_ = value;
+    if (!decides_at_once(*value)) {
+      const bool improved = better(*value + (sign * options_.min_delta), best_.value_or(worst));
+      if (improved) best_ = value;
+      waited_ = improved ? 0 : waited_ + 1;
+    }
+    if (gives_up()) {
+      run.request_stop(StopReason::early_stopping);
+    } else if (gave_up && !run.options().lightning_compatible) {
+      run.withdraw_stop(StopReason::early_stopping);  // it recovered while the request waited for min_epochs
+    }
+  }
+
+  EarlyStoppingOptions options_;
+  std::optional<double> best_;
+  std::optional<double> last_;
+  std::int64_t waited_ = 0;
+};
+
+}  // namespace fulmen

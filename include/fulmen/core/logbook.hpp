@@ -1,0 +1,148 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include <fmt/ranges.h>
+
+#include <fulmen/core/errors.hpp>
+#include <fulmen/core/logged_values.hpp>
+#include <fulmen/hooks/tags.hpp>
+
+namespace fulmen::detail {
+
+/// Applies the logging rules, and keeps what a run has logged.
+class Logbook {
+ public:
+  /// Between hooks it is a host's own loop that logs.
+  static constexpr LogSite between_hooks{"the host's loop", LogRule::step};
+
+  const LogSite* site = &between_hooks;
+  bool evaluating = false;
+  std::int64_t loader = -1;                    ///< Which of several evaluation loaders is running.
+  std::optional<std::int64_t> batch_size = 1;  ///< Of the present batch, if it holds a tensor.
+  LoggedValues training;
+  LoggedValues evaluation;
+
+  LoggedValues& current() { return evaluating ? evaluation : training; }
+
+  void log(std::string_view name, const ScalarValue& value, const LogOptions& options) {
+    const Series::Kind kind{
+        .loader = options.add_dataloader_idx ? loader : -1,
+        .on_step = options.on_step.value_or(site->rule == LogRule::step),
+        .on_epoch = options.on_epoch.value_or(site->rule != LogRule::step),
+        .reduction = options.reduce_fx,
+    };
+    check(name, value, options, kind);
+    const Number number = value.tensor() != nullptr ? Number::of(*value.tensor()) : Number{value.item()};
+    Series& series = current().find_or_add(name, kind);
+    series.logger = options.logger;
+    series.sync_dist = options.sync_dist;
+    if (options.prog_bar && !std::exchange(series.prog_bar, true)) {
+      chosen_.insert({series.key("_step"), series.key("_epoch")});
+    }
+    if (kind.on_epoch) series.total.add(number, weight(name, options));
+    if (kind.on_step) {
+      series.latest = number;
+      series.unreported = true;
+      series.unpublished = !evaluating;
+    }
+  }
+
+  /// The newest value of each name. Step values are read from their device only here.
+  Metrics& metrics() {
+    publish_steps(training);
+    return published_;
+  }
+
+  /// The names that were logged with `prog_bar`.
+  [[nodiscard]] const std::set<std::string>& chosen() const { return chosen_; }
+
+  /// Adds the step values that the loggers have not seen to `report`, taking them from `all_ranks`.
+  void report_steps(const LoggedValues& all_ranks, Metrics& report) {
+    for (const Series& series : all_ranks) {
+      if (series.unreported && series.logger) report[series.key("_step")] = series.latest.value();
+    }
+    for (Series& series : current()) series.unreported = false;
+  }
+
+  /// Turns totals into epoch values, which join the metrics, `results` and, if they are for loggers, `report`.
+  void close_epoch(LoggedValues all_ranks, Metrics& results, Metrics& report) {
+    publish_steps(training);
+    if (!evaluating) publish_steps(all_ranks);
+    for (const Series& series : all_ranks) {
+      if (series.total.weight == 0) continue;
+      const double value = series.total.result();
+      published_[series.key()] = published_[series.key("_epoch")] = results[series.key("_epoch")] = value;
+      if (series.logger) report[series.key("_epoch")] = value;
+    }
+    for (Series& series : current()) series.total = {series.kind.reduction};
+  }
+
+  [[nodiscard]] State state() {
+    State::Dict values;
+    for (const auto& [name, value] : metrics()) values.emplace_back(name, value);
+    return {{"metrics", std::move(values)}, {"training", training.state()}};
+  }
+
+  void load(const State& state) {
+    training = LoggedValues::from(state.at("training"));
+    for (Series& series : training) series.prog_bar = false;  // so that it is chosen anew
+    published_ = {};
+    for (const auto& [name, value] : state.at("metrics").dict()) published_[name] = value.as<double>();
+  }
+
+ private:
+  void publish_steps(LoggedValues& values) {
+    for (Series& series : values) {
+      if (!std::exchange(series.unpublished, false)) continue;
+      published_[series.key()] = published_[series.key("_step")] = series.latest.value();
+    }
+  }
+
+  void check(std::string_view name, const ScalarValue& value, const LogOptions& options, Series::Kind kind) const {
+    if (site->rule == LogRule::forbidden) {
+      misconfigured(
+          "[log] '{}' cannot be logged in {}. Log it in a training, validation or test step, or in one "
+          "of their batch or epoch hooks.",
+          name, site->hook);
+    }
+    if (site->rule == LogRule::epoch && kind.on_step) {
+      misconfigured("[log] '{}' cannot have on_step = true in {}, which is no step. Leave it out.", name, site->hook);
+    }
+    if (!kind.on_step && !kind.on_epoch) {
+      misconfigured("[log] '{}' has neither on_step nor on_epoch in {}, so it would be lost. Set one.", name,
+                    site->hook);
+    }
+    if (name.empty()) misconfigured("[log] the name is empty in {}. Give the value a name.", site->hook);
+    if (!value.valid()) {
+      misconfigured("[log] '{}' must be a single value, got {}. Reduce it first, with mean() for instance.", name,
+                    value.tensor()->defined() ? fmt::format("shape [{}]", fmt::join(value.tensor()->sizes(), ", "))
+                                              : "an undefined tensor");
+    }
+    if (options.batch_size && *options.batch_size < 0) {
+      misconfigured("[log] batch_size of '{}' must be at least 0, got {}.", name, *options.batch_size);
+    }
+  }
+
+  double weight(std::string_view name, const LogOptions& options) {
+    if (options.batch_size) return static_cast<double>(*options.batch_size);
+    if (site->rule == LogRule::epoch || site == &between_hooks) return 1;
+    if (!batch_size && options.reduce_fx == Reduction::mean && !std::exchange(warned_of_size_, true)) {
+      warn(
+          fmt::format("the batch holds no tensor that fulmen can see, so all batches weigh the same in '{}'. Pass "
+                      "batch_size to log, or give the batch's type a batch_members function.",
+                      name));
+    }
+    return static_cast<double>(batch_size.value_or(1));
+  }
+
+  Metrics published_;
+  std::set<std::string> chosen_;
+  bool warned_of_size_ = false;
+};
+
+}  // namespace fulmen::detail

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <fulmen/core/logging.hpp>
+#include <fulmen/core/metrics.hpp>
+#include <fulmen/core/state.hpp>
+
+namespace fulmen::detail {
+
+/// One name's values in one loop.
+struct Series {
+  /// What tells two series of one name apart.
+  struct Kind {
+    std::int64_t loader = -1;  ///< -1 unless the name takes a loader's suffix.
+    bool on_step = false;
+    bool on_epoch = false;
+    Reduction reduction = Reduction::mean;
+    bool operator==(const Kind&) const = default;
+  };
+
+  std::string name;
+  Kind kind;
+  bool logger = true;
+  bool prog_bar = false;
+  bool sync_dist = false;
+  Number latest{};
+  bool unpublished = false;  ///< `latest` is not yet among the run's metrics.
+  bool unreported = false;   ///< `latest` has not yet gone to the loggers.
+  Total total{};
+
+  [[nodiscard]] std::string key(std::string_view suffix_if_both = "") const {
+    std::string text = name;
+    if (kind.on_step && kind.on_epoch) text += suffix_if_both;
+    return kind.loader < 0 ? text : fmt::format("{}/dataloader_idx_{}", text, kind.loader);
+  }
+
+  [[nodiscard]] State state() const {
+    return {{"name", name},
+            {"loader", kind.loader},
+            {"on_step", kind.on_step},
+            {"on_epoch", kind.on_epoch},
+            {"reduction", static_cast<int>(kind.reduction)},
+            {"logger", logger},
+            {"prog_bar", prog_bar},
+            {"sync_dist", sync_dist},
+            {"latest", latest.value()},
+            {"unreported", unreported},
+            {"sum", total.sum.value()},
+            {"weight", total.weight}};
+  }
+
+  static Series from(const State& state) {
+    const auto reduction = static_cast<Reduction>(state.at("reduction").as<int>());
+    return {.name = state.at("name").as<std::string>(),
+            .kind = {state.at("loader").as<std::int64_t>(), state.at("on_step").as<bool>(),
+                     state.at("on_epoch").as<bool>(), reduction},
+            .logger = state.at("logger").as<bool>(),
+            .prog_bar = state.at("prog_bar").as<bool>(),
+            .sync_dist = state.at("sync_dist").as<bool>(),
+            .latest = state.at("latest").as<double>(),
+            .unreported = state.at("unreported").as<bool>(),
+            .total = {reduction, state.at("sum").as<double>(), state.at("weight").as<double>()}};
+  }
+};
+
+/// What one loop has logged. It grows with the number of names, never with the number of steps.
+class LoggedValues {
+ public:
+  Series& find_or_add(std::string_view name, const Series::Kind& kind) {
+    // Steps log the same names in the same order, so the search starts behind the last hit.
+    for (std::size_t tried = 0; tried < series_.size(); ++tried) {
+      if (++last_ >= series_.size()) last_ = 0;
+      if (series_[last_].kind == kind && series_[last_].name == name) return series_[last_];
+    }
+    last_ = series_.size();
+    return series_.emplace_back(Series{.name = std::string{name}, .kind = kind, .total = {kind.reduction}});
+  }
+
+  [[nodiscard]] auto begin() { return series_.begin(); }
+  [[nodiscard]] auto end() { return series_.end(); }
+  [[nodiscard]] auto begin() const { return series_.begin(); }
+  [[nodiscard]] auto end() const { return series_.end(); }
+
+  [[nodiscard]] State state() const {
+    State::List list;
+    for (const Series& series : series_) list.push_back(series.state());
+    return list;
+  }
+
+  static LoggedValues from(const State& state) {
+    LoggedValues values;
+    for (const State& saved : state.list()) values.series_.push_back(Series::from(saved));
+    return values;
+  }
+
+  /// Combines the states of all ranks by name: totals always, and step values as a mean where `sync_dist` asks.
+  static LoggedValues merge(const std::vector<State>& ranks, int own_rank) {
+    LoggedValues merged = from(ranks.at(static_cast<std::size_t>(own_rank)));
+    for (Series& series : merged) series.total = {series.kind.reduction};
+    std::vector<Total> steps;
+    for (const State& rank : ranks) {
+      for (const Series& theirs : from(rank)) {
+        Series& series = merged.find_or_add(theirs.name, theirs.kind);
+        series.logger = theirs.logger;
+        series.total.merge(theirs.total);
+        steps.resize(merged.series_.size());
+        steps[merged.last_].reduction = theirs.kind.reduction;
+        if (theirs.sync_dist && theirs.kind.on_step) steps[merged.last_].add(theirs.latest);
+      }
+    }
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (steps[i].weight == 0) continue;
+      merged.series_[i].latest = steps[i].result();
+      merged.series_[i].unpublished = true;
+    }
+    return merged;
+  }
+
+ private:
+  std::vector<Series> series_;
+  std::size_t last_ = 0;
+};
+
+}  // namespace fulmen::detail

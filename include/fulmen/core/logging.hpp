@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+#include <fulmen/core/count.hpp>
+#include <fulmen/core/named.hpp>
+#include <fulmen/core/number.hpp>
+
+namespace fulmen {
+
+// [log-options]
+/// What becomes of a logged value.
+struct LogOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  bool add_dataloader_idx = true;         ///< With several loaders, keeps their values apart by a suffix.
+  std::optional<Count> batch_size{};      ///< The weight in the epoch's mean. By default, the batch's rows.
+  bool logger = true;                     ///< Hands it to the loggers.
+  std::optional<bool> on_epoch{};         ///< Reduces it over the epoch and all ranks. The default in evaluation.
+  std::optional<bool> on_step{};          ///< Reports it as it is. The default in a training step.
+  bool prog_bar = false;                  ///< Chooses it for the progress bar.
+  Reduction reduce_fx = Reduction::mean;  ///< How the epoch's values combine.
+  bool sync_dist = false;                 ///< Also reduces step values over ranks, whenever they are reported.
+};
+// [/log-options]
+
+/// A number, or a tensor of one element.
+class ScalarValue {
+ public:
+  template <class Arithmetic>
+    requires std::is_arithmetic_v<Arithmetic>
+  ScalarValue(Arithmetic number) : number_{static_cast<double>(number)} {}
+  ScalarValue(at::Tensor tensor) : tensor_{std::move(tensor)}, is_tensor_{true} {}
+
+  /// The tensor, or null for a number.
+  [[nodiscard]] const at::Tensor* tensor() const { return is_tensor_ ? &tensor_ : nullptr; }
+  /// Whether it really is a single value.
+  [[nodiscard]] bool valid() const { return !is_tensor_ || (tensor_.defined() && tensor_.numel() == 1); }
+  /// The value, which may mean waiting for a device.
+  [[nodiscard]] double item() const { return is_tensor_ ? tensor_.item<double>() : number_; }
+
+ private:
+  double number_ = 0;
+  at::Tensor tensor_;
+  bool is_tensor_ = false;
+};
+
+namespace detail {
+
+struct LogCall {
+  std::string name;
+  ScalarValue value;
+  LogOptions options;
+};
+
+/// Keeps the `log` calls of a module that must not write to the run itself, such as a replica on another thread.
+using LogBuffer = std::vector<LogCall>;
+
+}  // namespace detail
+}  // namespace fulmen

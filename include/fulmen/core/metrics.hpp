@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <fulmen/core/text.hpp>
+
+namespace fulmen {
+
+/// Numbers by name, in alphabetical order.
+class Metrics {
+ public:
+  Metrics() = default;
+  Metrics(std::initializer_list<std::pair<const std::string, double>> values) : values_{values} {}
+
+  /// The value of that name. If there is none, `std::out_of_range` lists the names that there are.
+  [[nodiscard]] double at(std::string_view name) const {
+    if (const auto value = find(name)) return *value;
+    throw std::out_of_range{detail::printable(fmt::format("no metric is named '{}'. Logged: {}.", name, names()))};
+  }
+  /// The value of that name, if there is one.
+  [[nodiscard]] std::optional<double> find(std::string_view name) const {
+    const auto found = values_.find(name);
+    return found == values_.end() ? std::nullopt : std::optional{found->second};
+  }
+  /// Whether there is a value of that name.
+  [[nodiscard]] bool contains(std::string_view name) const { return values_.contains(name); }
+  /// The value of that name, added as 0 if absent.
+  double& operator[](const std::string& name) { return values_[name]; }
+
+  /// The names as one text, for messages.
+  [[nodiscard]] std::string names() const {
+    std::string text;
+    for (const auto& [name, value] : values_) text += (text.empty() ? "" : ", ") + name;
+    return empty() ? "nothing" : text;
+  }
+
+  /// Iteration gives pairs of name and value.
+  [[nodiscard]] auto begin() const { return values_.begin(); }
+  /// The end of the pairs.
+  [[nodiscard]] auto end() const { return values_.end(); }
+  /// The number of values.
+  [[nodiscard]] std::size_t size() const { return values_.size(); }
+  /// Whether there is no value.
+  [[nodiscard]] bool empty() const { return values_.empty(); }
+
+  friend bool operator==(const Metrics&, const Metrics&) = default;
+
+ private:
+  std::map<std::string, double, std::less<>> values_;
+};
+
+}  // namespace fulmen

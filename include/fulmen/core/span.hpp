@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string_view>
+
+namespace fulmen {
+
+/// Whose time a span is.
+enum class Section : std::uint8_t { loop, module, callback, accelerator };
+
+/// A stretch of a run, as the `on_span` hook gets it when it has ended. Its texts last as long as the program.
+struct Span {
+  Section section;                              ///< `loop` covers waiting for data, backward and the update.
+  std::string_view owner;                       ///< The class whose hook ran; empty for `loop`.
+  std::string_view name;                        ///< The hook, or the part of the loop.
+  std::chrono::steady_clock::time_point start;  ///< When it began.
+  std::chrono::steady_clock::time_point end;    ///< When it ended.
+};
+
+namespace detail {
+
+/// A type's name as the compiler spells it, less the anonymous namespace. It is for display only.
+template <class T>
+constexpr std::string_view type_name() {
+  std::string_view name = __PRETTY_FUNCTION__;
+  name.remove_prefix(name.find("T = ") + 4);
+  name = name.substr(0, name.find(';') < name.size() ? name.find(';') : name.rfind(']'));
+  for (const std::string_view prefix : {"(anonymous namespace)::", "{anonymous}::", "fulmen::"}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  }
+  return name;
+}
+
+}  // namespace detail
+}  // namespace fulmen

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+
+#include <fulmen/core/count.hpp>
+#include <fulmen/core/named.hpp>
+
+namespace fulmen {
+
+/// Names one pass over a loader's data. The same pass always gives the same batches.
+struct Pass {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  Count epoch = 0;                      ///< Chooses the shuffled order.
+  Count first_batch = 0;                ///< Leaves out the batches before this one.
+  bool pad = false;                     ///< Repeats the first rows until every rank has equally many.
+  Count rank = 0;                       ///< This rank takes rows `rank`, `rank + world_size`, ...
+  std::optional<std::uint64_t> seed{};  ///< Replaces the loader's own seed.
+  Count world_size = 1;                 ///< The number of ranks that share the rows.
+};
+
+/// A source that can produce any pass on demand, which lets the trainer reshuffle it, shard it and resume it exactly.
+template <class T>
+concept SeekableSource = requires(const T& source, const Pass& pass) {
+  source.batches(pass).begin();
+  { source.seed() } -> std::convertible_to<std::uint64_t>;
+};
+
+}  // namespace fulmen

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <optional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include <fulmen/core/errors.hpp>
+#include <fulmen/core/traits.hpp>
+#include <fulmen/data/pass.hpp>
+
+namespace fulmen {
+namespace detail {
+namespace lookup {  // finds begin and end as range-for does
+
+using std::begin;
+using std::end;
+
+template <class T>
+concept Iterable = requires(T& range) { begin(range) != end(range); };
+
+auto first(Iterable auto& range) { return begin(range); }
+auto last(Iterable auto& range) { return end(range); }
+
+}  // namespace lookup
+
+template <class T>
+concept DirectSource = lookup::Iterable<T> || SeekableSource<T>;
+
+template <class T>
+concept SourcePointer =
+    !DirectSource<T> && requires(T& pointer) { requires DirectSource<std::remove_reference_t<decltype(*pointer)>>; };
+
+template <class T>
+concept SourceReference = Specializes<T, std::reference_wrapper> && DirectSource<typename T::type>;
+
+}  // namespace detail
+
+/// Anything that range-`for` accepts, a `SeekableSource`, or a pointer or `std::ref` to one of these.
+template <class T>
+concept BatchSource =
+    detail::DirectSource<std::remove_reference_t<T>> || detail::SourcePointer<std::remove_reference_t<T>> ||
+    detail::SourceReference<std::remove_cvref_t<T>>;
+
+namespace detail {
+
+template <BatchSource Source>
+auto& dereference(Source& source) {
+  if constexpr (SourcePointer<Source>) {
+    if (!source) misconfigured("[Trainer] the pointer to the data is null. Pass a loader that exists.");
+    return *source;
+  } else if constexpr (Specializes<Source, std::reference_wrapper>) {
+    return source.get();
+  } else {
+    return source;
+  }
+}
+
+/// The number of batches, if the source knows it.
+template <class Source>
+std::optional<std::int64_t> length_of(Source& source) {
+  if constexpr (requires { std::size(source); }) {
+    return static_cast<std::int64_t>(std::size(source));
+  } else if constexpr (requires { source.size(); }) {
+    return static_cast<std::int64_t>(source.size());
+  } else {
+    return std::nullopt;
+  }
+}
+
+/// The range that holds a pass. Only a seekable source can take `pass` into account.
+template <class Source>
+decltype(auto) open_pass(Source& source, [[maybe_unused]] const Pass& pass) {
+  if constexpr (SeekableSource<Source>) {
+    return source.batches(pass);
+  } else {
+    return (source);
+  }
+}
+
+// A vector of tensors is a source of batches, but a vector of loaders is several sources.
+template <class T>
+concept LoaderList = lookup::Iterable<T> && requires {
+  requires SeekableSource<typename T::value_type> || SourcePointer<typename T::value_type> ||
+               SourceReference<typename T::value_type>;
+};
+
+/// A tuple of sources, or a container of loaders.
+template <class T>
+concept SeveralSources = LoaderList<std::remove_reference_t<T>> || (TupleLike<T> && !BatchSource<T>);
+
+template <class Sources>
+constexpr auto require_sources() {
+  if constexpr (SeveralSources<Sources> && !LoaderList<Sources>) {
+    static_assert([]<std::size_t... I>(std::index_sequence<I...>) {
+      return (require_sources<std::tuple_element_t<I, Sources>>() && ...);
+    }(std::make_index_sequence<std::tuple_size_v<Sources>>{}));
+  } else {
+    static_assert(BatchSource<Sources>,
+                  "fulmen: this is no source of batches. Pass something that range-for accepts, such as a "
+                  "TensorLoader or a std::vector of batches, a pointer to it, or a data module.");
+  }
+  return true;
+}
+
+/// Calls `function(source, index)` for one source, or for each of several.
+template <class Sources, class Function>
+void for_each_source(Sources& sources, Function function) {
+  const auto visit = [&](auto& source, std::size_t index) {
+    function(dereference(source), static_cast<std::int64_t>(index));
+  };
+  if constexpr (LoaderList<Sources>) {
+    std::size_t index = 0;
+    for (auto& source : sources) visit(source, index++);
+  } else if constexpr (SeveralSources<Sources>) {
+    for_each_element(sources, visit);
+  } else {
+    visit(sources, 0);
+  }
+}
+
+/// Has the type of the first of the sources. For `decltype` only.
+template <class Sources>
+auto& first_source(Sources& sources) {
+  if constexpr (LoaderList<Sources>) {
+    return dereference(*lookup::first(sources));
+  } else if constexpr (SeveralSources<Sources>) {
+    return dereference(std::get<0>(sources));
+  } else {
+    return dereference(sources);
+  }
+}
+
+}  // namespace detail
+}  // namespace fulmen

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include <ATen/ops/from_blob.h>
+#include <range/v3/iterator/basic_iterator.hpp>
+#include <range/v3/iterator/default_sentinel.hpp>
+#include <range/v3/view/subrange.hpp>
+
+#include <fulmen/core/batch.hpp>
+#include <fulmen/data/pass.hpp>
+#include <fulmen/data/sampler.hpp>
+
+namespace fulmen {
+
+/// How a `TensorLoader` makes batches.
+struct TensorLoaderOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  Count batch_size = 1;                 ///< Rows per batch, on each rank.
+  bool drop_last = false;               ///< Leaves out a short last batch.
+  std::optional<std::uint64_t> seed{};  ///< Of the shuffle. By default it is drawn from LibTorch's generator.
+  bool shuffle = false;                 ///< Takes the rows in a new order each epoch.
+};
+
+namespace detail {
+
+/// Walks the chunks of a row order and gathers each from the data.
+template <class Batch>
+class GatherCursor {
+ public:
+  using single_pass = std::true_type;
+
+  GatherCursor() = default;
+  GatherCursor(Batch data, Rows rows, std::int64_t batch_size, std::int64_t first_batch)
+      : data_{std::make_shared<const Batch>(std::move(data))},
+        rows_{std::make_shared<Rows>(std::move(rows))},
+        batch_size_{batch_size},
+        batch_{first_batch} {}
+
+  [[nodiscard]] Batch read() const {
+    const std::int64_t first = batch_ * batch_size_;
+    const std::int64_t count = std::min(batch_size_, std::ssize(*rows_) - first);
+    const at::Tensor index = at::from_blob(rows_->data() + first, {count}, at::kLong);
+    // Always a copy, even of consecutive rows, so that a step may change its batch in place.
+    return map_tensors(*data_, [&](const at::Tensor& tensor) {
+      return tensor.index_select(0, tensor.is_cpu() ? index : index.to(tensor.device()));
+    });
+  }
+  void next() { ++batch_; }
+  [[nodiscard]] bool equal(ranges::default_sentinel_t end) const { return distance_to(end) == 0; }
+  [[nodiscard]] std::ptrdiff_t distance_to(ranges::default_sentinel_t /*end*/) const {
+    return std::max<std::int64_t>(0, count_batches(std::ssize(*rows_), batch_size_, false) - batch_);
+  }
+
+ private:
+  std::shared_ptr<const Batch> data_;
+  std::shared_ptr<Rows> rows_;
+  std::int64_t batch_size_ = 1;
+  std::int64_t batch_ = 0;
+};
+
+}  // namespace detail
+
+/// Batches of tensors that are already in memory, with one gather per tensor and batch. `Batch` is a tensor or any
+/// nesting of tensors with equally many rows. It is a range, so it composes with range-v3's views.
+template <class Batch>
+class TensorLoader {
+ public:
+  /// Shares the tensors of `data`, without copying them.
+  explicit TensorLoader(Batch data, TensorLoaderOptions options = {})
+      : data_{std::move(data)}, options_{options}, rows_{batch_size(data_).value_or(-1)} {
+    if (options.batch_size < 1) {
+      detail::misconfigured("[TensorLoader] batch_size must be at least 1, got {}.", options.batch_size);
+    }
+    if (rows_ < 0) detail::misconfigured("[TensorLoader] the data holds no tensor with rows. Pass at least one.");
+    for_each_tensor(std::as_const(data_), [&](const at::Tensor& tensor) {
+      if (tensor.dim() > 0 && tensor.size(0) == rows_) return;
+      detail::misconfigured("[TensorLoader] all tensors must have equally many rows, got {} and {}.", rows_,
+                            tensor.dim() > 0 ? fmt::to_string(tensor.size(0)) : "a scalar");
+    });
+    if (!options_.seed) options_.seed = options.shuffle ? detail::draw_seed() : 0;
+  }
+
+  /// The batches of one pass, as a sized range that may outlive the loader.
+  [[nodiscard]] auto batches(const Pass& pass) const {
+    detail::validate_pass("TensorLoader", pass);
+    const auto order = detail::mix_seed(pass.seed.value_or(seed()), static_cast<std::uint64_t>(pass.epoch));
+    detail::Rows rows = detail::shard_rows(detail::sample_rows(rows_, options_.shuffle, order), pass);
+    if (options_.drop_last) rows.resize(rows.size() - (rows.size() % static_cast<std::size_t>(options_.batch_size)));
+    detail::GatherCursor<Batch> cursor{data_, std::move(rows), options_.batch_size, pass.first_batch};
+    return ranges::make_subrange(ranges::basic_iterator<decltype(cursor)>{std::move(cursor)}, end());
+  }
+
+  /// Starts the next epoch, for use as a plain range.
+  [[nodiscard]] auto begin() const { return batches({.epoch = next_epoch_++}).begin(); }
+  /// The end of any epoch.
+  [[nodiscard]] ranges::default_sentinel_t end() const { return {}; }
+
+  /// The number of batches in an epoch.
+  [[nodiscard]] std::size_t size() const {
+    return static_cast<std::size_t>(detail::count_batches(rows_, options_.batch_size, options_.drop_last));
+  }
+  /// The seed of the shuffle.
+  [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
+  /// The options in use.
+  [[nodiscard]] const TensorLoaderOptions& options() const { return options_; }
+
+ private:
+  Batch data_;
+  TensorLoaderOptions options_;
+  std::int64_t rows_;
+  mutable std::int64_t next_epoch_ = 0;
+};
+
+}  // namespace fulmen

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include <fulmen/loops/saving.hpp>
+
+// Gives a checkpoint's state back to a run.
+
+namespace fulmen::detail {
+
+/// A callback's or policy's `load_state_dict` takes the state alone, or after the run and the module.
+template <class Run, class Observer>
+void load_observer(Run& run, Section section, Observer& observer, const State& state) {
+  using Load = hooks::load_state_dict;
+  as_hook<Load, Observer>(run, section, [&] {
+    if constexpr (Invocable<Load, Observer, Run, typename Run::ModuleType, const State>) {
+      observer.load_state_dict(run, run.module(), state);
+    } else {
+      call_hook<Load>(observer, state);
+    }
+  });
+}
+
+/// The weights, and the states of the module, the data module and the callbacks.
+template <class Run>
+void restore_model(Run& run, State& checkpoint) {
+  using Load = hooks::load_state_dict;
+  notify_module_and_policies<hooks::on_load_checkpoint>(run, checkpoint);
+  fulmen::load_state_dict(run.module(), to_weights(checkpoint.at("state_dict")));
+  if constexpr (module_has_v<Load, Run>) {
+    if (const State* saved = checkpoint.find("module")) call_on<Load>(run, run.module(), *saved);
+  }
+  if constexpr (data_has_v<Load, Run>) {
+    if (const State* saved = checkpoint.find("data_module")) call_on<Load>(run, Inside::parts(run).data, *saved);
+  }
+  notify_callbacks<hooks::on_load_checkpoint, CallbackOrder::ordinary, CallbackOrder::checkpoint>(run, checkpoint);
+
+  const State* loop = checkpoint.find("loop");
+  if (loop == nullptr) return;  // Lightning's file: its callbacks' states are not ours
+  const Progress progress = Progress::from(loop->list().at(0).at("progress"));
+  state_of(run).progress.epoch = progress.epoch;
+  state_of(run).progress.global_step = progress.global_step;
+  for_each_keyed_callback<Load>(run, [&](auto& callback, const std::string& key) {
+    if (const State* saved = checkpoint.at("callbacks").find(key))
+      load_observer(run, Section::callback, callback, *saved);
+  });
+}
+
+inline void restore_gradients(const std::vector<at::Tensor>& parameters, const State::List& saved) {
+  if (!saved.empty() && saved.size() != parameters.size()) throw StateError{"its gradients do not fit the optimizer"};
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const at::Tensor& parameter = parameters[i];
+    parameter.mutable_grad().reset();
+    if (saved.empty() || saved[i].is_none()) continue;
+    const auto gradient = saved[i].as<at::Tensor>();
+    if (gradient.sizes() != parameter.sizes()) throw StateError{"its gradients do not fit the optimizer"};
+    parameter.mutable_grad() = parameter.detach().clone().copy_(gradient);  // in the parameter's layout
+  }
+}
+
+/// The optimizers, schedules, policies and this rank's place in the loop.
+template <class Run>
+void restore_training(Run& run, const State& checkpoint) {
+  RunState& state = state_of(run);
+  const State::List& optimizers = checkpoint.at("optimizer_states").list();
+  const State::List& schedules = checkpoint.at("lr_schedulers").list();
+  std::size_t scheduled = 0;
+  run.optimizers().for_each_entry(
+      [&]<class Entry>(Entry&, std::int64_t) { scheduled += Specializes<Entry, optim::Scheduled> ? 1 : 0; });
+  if (optimizers.size() != Run::Optimizers::size || schedules.size() != scheduled) {
+    throw StateError{fmt::format("it has {} optimizer(s) and {} schedule(s), but configure_optimizers gives {} and {}",
+                                 optimizers.size(), schedules.size(), Run::Optimizers::size, scheduled)};
+  }
+
+  const State::List& ranks = checkpoint.at("loop").list();
+  const bool same_world = std::ssize(ranks) == run.world_size();
+  const bool had_this_rank = run.global_rank() < std::ssize(ranks);
+  const State& own = ranks.at(had_this_rank ? static_cast<std::size_t>(run.global_rank()) : 0);
+  load_loop_state(state, own);
+  if (state.optimizers.size() != optimizers.size()) throw StateError{"its loop state does not fit its optimizers"};
+  if (!same_world) adapt_to_world_size(state, std::ssize(ranks));
+
+  auto schedule = schedules.begin();
+  run.optimizers().for_each_entry([&]<class Entry>(Entry& entry, std::int64_t optimizer_idx) {
+    const auto index = static_cast<std::size_t>(optimizer_idx);
+    auto& optimizer = unwrap_optimizer(entry);
+    optim::load_state_dict(optimizer, optimizers[index]);
+    if constexpr (Specializes<Entry, optim::Scheduled>) entry.load_state_dict(*schedule++);
+    restore_gradients(optim::parameters(optimizer),
+                      same_world ? own.at("gradients").list().at(index).list() : State::List{});
+  });
+  for_each_keyed_policy<hooks::load_state_dict>(run, [&](auto& policy, const char* key) {
+    if (const State* saved = checkpoint.find(key)) load_observer(run, Section::accelerator, policy, *saved);
+  });
+  if (had_this_rank) set_random_state(run.device(), own.at("random"));
+  if (module_has_v<hooks::training_epoch_end, Run> && state.progress.batches > 0 &&
+      state.progress.next < Next::epoch_monitors) {
+    warn("step outputs are not saved, so this epoch's training_epoch_end gets only those from after the resume.");
+  }
+}
+
+/// Runs `load(checkpoint)`. If that fails the weights are put back, and a state that does not fit is an `IoError`.
+template <class Load>
+void with_checkpoint(torch::nn::Module& module, const std::filesystem::path& path, bool resuming, Load load) {
+  State checkpoint = read_checkpoint(path);
+  if (resuming && !checkpoint.contains("loop")) {
+    throw IoError{path,
+                  "holds no state of a fulmen run to resume. To start from its weights, call "
+                  "load_state_dict(model, read_weights(path)) and fit without ckpt_path"};
+  }
+  Weights before = fulmen::state_dict(module);
+  for (auto& weight : before) weight.value() = weight.value().to(at::kCPU, weight.value().scalar_type(), false, true);
+  try {
+    try {
+      load(checkpoint);
+    } catch (const StateError& error) {
+      throw IoError{path, fmt::format("does not fit this run: {}", error.what())};
+    } catch (const std::out_of_range&) {
+      throw IoError{path, "does not fit this run: a list in it is too short"};
+    }
+  } catch (...) {
+    fulmen::load_state_dict(module, before, {.strict = false});
+    throw;
+  }
+}
+
+}  // namespace fulmen::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include <fulmen/loops/update.hpp>
+
+namespace fulmen::detail {
+
+inline bool schedule_is_due(RunContext& run, const optim::ScheduleOptions& options, std::int64_t optimizer_idx) {
+  if (options.interval == Interval::epoch) return (run.current_epoch() + 1) % options.frequency == 0;
+  OptimizerProgress& progress = progress_of(run, optimizer_idx);
+  // Lightning counts the epoch's batches, so accumulation and epoch lengths change how often it advances.
+  const std::int64_t count = run.options().lightning_compatible ? state_of(run).progress.batches : progress.updates;
+  return std::exchange(progress.schedule_due, false) && count % options.frequency == 0;
+}
+
+/// Advances the due schedules of one interval: those that follow a metric, or the others.
+template <bool with_metric, class Run>
+void advance_schedules(Run& run, Interval interval) {
+  run.optimizers().for_each_entry([&]<class Entry>([[maybe_unused]] Entry& entry, [[maybe_unused]] std::int64_t index) {
+    if constexpr (requires { requires Entry::needs_metric == with_metric; }) {
+      if (entry.options.interval != interval || !schedule_is_due(run, entry.options, index)) return;
+      if constexpr (!with_metric) {
+        entry.advance();
+      } else if (const auto value = monitored(run, "Scheduled", entry.options.monitor, entry.options.strict)) {
+        // Step values may differ between ranks, whose rates must not.
+        entry.advance(run.world_size() == 1 ? *value : run.accelerator().broadcast(*value));
+      }
+    }
+  });
+}
+
+}  // namespace fulmen::detail

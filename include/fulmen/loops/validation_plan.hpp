@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include <fulmen/core/options.hpp>
+#include <fulmen/core/progress.hpp>
+
+namespace fulmen::detail {
+
+/// When validation is due.
+class ValidationPlan {
+ public:
+  ValidationPlan() = default;
+
+  ValidationPlan(const TrainerOptions& options, std::optional<std::int64_t> epoch_batches)
+      : enabled_{true}, every_n_epochs_{options.check_val_every_n_epoch} {
+    const Limit interval = options.val_check_interval;
+    if (interval.is_all()) return;
+    if (!interval.count() && !epoch_batches) {
+      misconfigured(
+          "[Trainer] val_check_interval = {} is a fraction, but the training data does not know its length. "
+          "Give a count.",
+          interval);
+    }
+    every_n_batches_ =
+        interval.count()
+            ? *interval.count()
+            : std::max<std::int64_t>(1, fraction_of(*epoch_batches, interval.fraction(), options.lightning_compatible));
+    if (every_n_epochs_ && epoch_batches && *every_n_batches_ > *epoch_batches) {
+      misconfigured(
+          "[Trainer] val_check_interval = {} exceeds the {} batches of an epoch. Lower it, or set "
+          "check_val_every_n_epoch = std::nullopt to count across epochs.",
+          interval, *epoch_batches);
+    }
+  }
+
+  [[nodiscard]] bool in_epoch(std::int64_t epoch) const {
+    return enabled_ && (!every_n_epochs_ || (epoch + 1) % *every_n_epochs_ == 0);
+  }
+  [[nodiscard]] bool at_epoch_end() const { return !every_n_batches_; }
+  [[nodiscard]] bool due(const Progress& progress) const {
+    if (at_epoch_end()) return progress.exhausted && in_epoch(progress.epoch);
+    return (every_n_epochs_ ? progress.batches : progress.total_batches) % *every_n_batches_ == 0 &&
+           in_epoch(progress.epoch);
+  }
+
+ private:
+  bool enabled_ = false;
+  std::optional<std::int64_t> every_n_epochs_;
+  std::optional<std::int64_t> every_n_batches_;
+};
+
+}  // namespace fulmen::detail

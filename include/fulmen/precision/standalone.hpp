@@ -1,0 +1,89 @@
+#pragma once
+
+#include <tuple>
+#include <utility>
+
+#include <fulmen/accelerators/connected.hpp>
+#include <fulmen/strategies/single_device.hpp>
+
+namespace fulmen {
+
+/// Lets a hand-written loop use a precision policy on a plain module, with no trainer. No hook runs, and nothing is
+/// clipped. Constructing it casts the module, if the policy does that.
+template <class P>
+class StandalonePrecision : public RunContext {
+  static_assert(Precision<P>, "fulmen: StandalonePrecision takes a precision policy, such as Bf16Mixed.");
+
+  struct WhereItIs {
+    [[nodiscard]] c10::Device device(int /*local_rank*/) const { return where; }
+    c10::Device where;
+  };
+
+ public:
+  StandalonePrecision(P precision, torch::nn::Module& module)
+      : RunContext{{}, {}, {.device = device_of(module)}, Stage::fit},
+        bound_{{device()}, {}, std::move(precision)},
+        parts_{.module = module, .accelerator = {*this, bound_}} {
+    parts_.accelerator.convert_module();
+    parts_.accelerator.connect(module, parts_.data);
+  }
+
+  /// The policy.
+  [[nodiscard]] P& precision() { return bound_.precision(); }
+  /// The module.
+  [[nodiscard]] torch::nn::Module& module() { return parts_.module; }
+
+  /// The batch in the types that the policy wants.
+  template <class Batch>
+  [[nodiscard]] Batch convert_input(Batch batch) {
+    parts_.accelerator.convert_input(batch);
+    return batch;
+  }
+
+  /// A guard to hold while the forward pass runs.
+  [[nodiscard]] auto forward_context() { return parts_.accelerator.template step_context<Stage::fit>(); }
+
+  /// Differentiates the loss, and returns it detached.
+  at::Tensor backward(const at::Tensor& loss, const BackwardOptions& options = {}) {
+    return parts_.accelerator.backward(loss, options);
+  }
+
+  /// Updates the weights from the gradients that are there. False if the policy dropped the update.
+  bool optimizer_step(auto& optimizer) {
+    return optimizer_step(optimizer, [] { return at::Tensor{}; });
+  }
+
+  /// The same, where `closure` runs forward and backward and returns the loss.
+  template <class Optimizer>
+  bool optimizer_step(Optimizer& optimizer, auto closure) {
+    static_assert(detail::capabilities_of<P>().closures || !detail::always_needs_closure_v<Optimizer>,
+                  "fulmen: LBFGS cannot be used with a loss scaler. Use Bf16Mixed or Fp32, or another optimizer.");
+    auto unscaled = [&] {
+      at::Tensor loss = closure();
+      parts_.accelerator.unscale_gradients(optimizer);
+      return loss;
+    };
+    return parts_.accelerator.optimizer_step(optimizer, unscaled);
+  }
+
+ private:
+  friend struct detail::Inside;
+
+  struct Parts {
+    torch::nn::Module& module;
+    detail::Nothing data{};
+    std::tuple<> callbacks{};
+    detail::ConnectedAccelerator<StandalonePrecision, WhereItIs, SingleDevice, P, torch::nn::Module, detail::Nothing>
+        accelerator;
+  };
+
+  static c10::Device device_of(const torch::nn::Module& module) {
+    const auto parameters = module.parameters();
+    return parameters.empty() ? c10::Device{c10::kCPU} : parameters.front().device();
+  }
+
+  BoundAccelerator<WhereItIs, SingleDevice, P> bound_;
+  Parts parts_;
+};
+
+}  // namespace fulmen
