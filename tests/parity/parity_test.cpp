@@ -1,0 +1,117 @@
+#include "support/pch.hpp"
+// The precompiled header comes first.
+
+#include "compare.hpp"
+#include "replay.hpp"
+#include "support/temp_dir.hpp"
+#include "support/warnings.hpp"
+
+namespace {
+
+using namespace parity;
+using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::StartsWith;
+
+constexpr const char* reference_file = FULMEN_SOURCE_DIR "/tests/parity/lightning-cases.json";
+
+Case reference_case(const std::string& name) {
+  const auto cases = read_cases(reference_file);
+  const auto found = std::ranges::find(cases, name, &Case::name);
+  REQUIRE(found != cases.end());
+  return *found;
+}
+
+}  // namespace
+
+TEST_CASE("one process gets Lightning's numbers", "[parity]") {
+  const support::Warnings quiet;
+  const auto cases = chosen_cases();
+  CHECK_FALSE(cases.empty());
+  for (const Case& recorded : cases) {
+    if (recorded.world_size() != 1) continue;
+    INFO("case " << recorded.name << ": " << recorded.options.dump());
+    std::vector<std::string> found;
+    CHECK_NOTHROW(found = differences(recorded, replay(recorded)));
+    for (const std::string& difference : found) FAIL_CHECK(difference);
+  }
+}
+
+TEST_CASE("several processes get Lightning's numbers", "[parity]") {
+  std::vector<std::string> names;
+  for (const Case& recorded : chosen_cases()) {
+    if (recorded.world_size() != 1) names.push_back(recorded.name);
+  }
+  SKIP(fmt::format("{} cases need several processes and were not replayed: {}", names.size(), fmt::join(names, ", ")));
+}
+
+TEST_CASE("the comparison notices a change in every expected key", "[parity]") {
+  const Case recorded = reference_case("fp16_mixed_scaler");
+  const Json outcome = replay(recorded);
+  REQUIRE(differences(recorded, outcome).empty());
+  const auto notices = [&](const std::string& key, const std::string& rest, const auto& change) {
+    CAPTURE(key, rest);
+    Case changed = recorded;
+    change(changed.expected.at(Json::json_pointer{"/" + key + rest}));
+    const auto found = differences(changed, outcome);
+    REQUIRE(found.size() == 1);
+    CHECK_THAT(found.front(), StartsWith(key));
+  };
+  const auto add = [](double amount) { return [=](Json& value) { value = value.get<double>() + amount; }; };
+  notices("global_step", "", add(1));
+  notices("current_epoch", "", add(1));
+  notices("validations", "/2/1", add(1));
+  notices("loss_scales", "/20", add(1e-6));
+  notices("lrs", "/20", add(2e-9));
+  notices("final_lr", "", add(2e-9));
+  notices("val_losses", "/1", add(2.1 * recorded.tolerance));
+  notices("callback_metrics", "/train_loss_step", add(2.1 * recorded.tolerance));
+  notices("parameters", "/57", add(2.1 * recorded.tolerance));
+  notices("output_dtype", "", [](Json& value) { value = "bfloat16"; });
+  notices("lrs", "", [](Json& value) { value.erase(0); });
+  notices("callback_metrics", "", [](Json& value) { value.erase("val_loss"); });
+
+  Json diverged = outcome;
+  diverged["parameters"][0] = std::nan("");
+  CHECK(differences(recorded, diverged).size() == 1);
+}
+
+TEST_CASE("the runner refuses what it does not understand", "[parity]") {
+  const auto [options, culprit] = GENERATE(table<std::string, std::string>({
+      {R"({"overfit_batches": 1})", "overfit_batches"},
+      {R"({"max_epochs": 2.5})", "2.5"},
+      {R"({"precision": "fp8"})", "fp8"},
+      {R"({"scheduler_interval": "batch"})", "batch"},
+      {R"({"optimizer": {"type": "Lion"}})", "Lion"},
+      {R"({"optimizer": {"type": "SGD", "betas": [0.5, 0.5]}})", "betas"},
+      {R"({"optimizer": {"type": "RMSprop", "maximize": true}})", "maximize"},
+      {R"({"scheduler": {"type": "CyclicLR"}})", "CyclicLR"},
+      {R"({"scheduler": {"type": "StepLR", "step_size": 1, "T_max": 2}})", "T_max"},
+      {R"({"scheduler": {"type": "ReduceLROnPlateau", "gamma": 0.5}})", "gamma"},
+      {R"({"early_stopping": {"patience": "long"}})", "patience"},
+      {R"({"grad_scaler": {"scale": 2}})", "scale"},
+  }));
+  Case recorded = reference_case("sgd");
+  recorded.options.update(Json::parse(options));
+  CHECK_THROWS_WITH(replay(recorded), ContainsSubstring(culprit));
+}
+
+TEST_CASE("the runner refuses an unknown expectation, and none at all", "[parity]") {
+  Case recorded = reference_case("sgd");
+  const Json outcome = recorded.expected;
+  recorded.expected["accuracy"] = 1;
+  CHECK_THROWS_WITH(differences(recorded, outcome), ContainsSubstring("accuracy"));
+  recorded.expected.clear();
+  CHECK_THROWS_AS(differences(recorded, outcome), BadCase);
+}
+
+TEST_CASE("a file of cases may come from Windows", "[parity]") {
+  const support::TempDir folder;
+  CHECK_THROWS_WITH(read_cases(folder / "cases.json"), ContainsSubstring("cases.json cannot be read"));
+  {
+    std::ifstream original{reference_file};
+    std::ofstream copy{folder / "cases.json", std::ios::binary};
+    copy << "\xEF\xBB\xBF";
+    for (std::string line; std::getline(original, line);) copy << line << "\r\n";
+  }
+  CHECK(read_cases(folder / "cases.json").back().expected == read_cases(reference_file).back().expected);
+}
