@@ -124,7 +124,7 @@ inline fulmen::Fp16Mixed read_scaler(const Json& description) {
   arguments.read("growth_factor", scaler.growth_factor);
   arguments.read("growth_interval", scaler.growth_interval);
   arguments.read("init_scale", scaler.init_scale);
-  arguments.allow_only("enabled", true);
+  if (arguments.take<bool>("enabled") == false) scaler = {.growth_interval = fulmen::unlimited, .init_scale = 1};
   arguments.finish();
   return fulmen::Fp16Mixed{scaler};
 }
@@ -154,6 +154,7 @@ struct Scenario {
     options.read("scheduler_interval", scheduling.interval,
                  {{"epoch", fulmen::Interval::epoch}, {"step", fulmen::Interval::step}});
     trainer = read_trainer_options(options);
+    if (val_size == 0) trainer.limit_val_batches = 0;  // Lightning skips empty data, which fulmen refuses
     accumulation = read_accumulation(options);
     early_stopping = read_early_stopping(options);
     precision = read_precision(options);

@@ -127,6 +127,7 @@ class Recorder {
  private:
   std::map<std::int64_t, double> lrs_;
   Json seen_{{"callback_metrics", Json::object()},
+             {"loss_scales", Json::array()},
              {"lrs", Json::array()},
              {"val_losses", Json::array()},
              {"validations", Json::array()}};

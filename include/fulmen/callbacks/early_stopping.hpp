@@ -88,8 +88,10 @@ class EarlyStopping {
 
  private:
   [[nodiscard]] bool checks_after_epochs(const RunContext& run) const {
-    return options_.check_on_train_epoch_end.value_or(run.options().val_check_interval.is_all() &&
-                                                      run.options().check_val_every_n_epoch == 1);
+    const Limit interval = run.options().val_check_interval;
+    // In Python 1 == 1.0, so Lightning takes "after every batch" for "after the whole epoch".
+    const bool per_epoch = interval.is_all() || (run.options().lightning_compatible && interval.count() == 1);
+    return options_.check_on_train_epoch_end.value_or(per_epoch && run.options().check_val_every_n_epoch == 1);
   }
 
   [[nodiscard]] bool better(double value, double than) const {

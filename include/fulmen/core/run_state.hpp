@@ -53,6 +53,7 @@ struct RunState {
   bool warned_of_seeking = false;
   bool in_update = false;     ///< Between a step's forward pass and its update, where no checkpoint is consistent.
   bool closes_window = true;  ///< The present batch ends with an update.
+  bool had_loss = true;       ///< The latest training step returned a loss.
 
   Progress progress{};
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();

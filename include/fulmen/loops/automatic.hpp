@@ -53,6 +53,7 @@ auto optimize(Run& run, Optimizer& optimizer, std::int64_t optimizer_idx, Batch&
   const auto forward_and_backward = [&, before = window]() -> at::Tensor {
     output.emplace(run_training_step(run, batch, optimizer_idx));
     at::Tensor* loss = loss_of(*output);
+    state.had_loss = loss != nullptr;
     const double weight = loss != nullptr ? weight_of(*output) : 0;
     if (weight > 0) check_loss(*loss);
     window = state.progress.window_batches == 0 ? GradientWindow{} : before;

@@ -41,7 +41,11 @@ class Fp16Mixed {
   }
 
   /// Brings the gradients back to their true size, and looks for an overflow.
-  void unscale_gradients(const RunContext& /*run*/, auto& optimizer) {
+  void unscale_gradients(RunContext& run, auto& optimizer) {
+    // Lightning loses a window whose last batch has no loss. Among several ranks it refuses such a batch.
+    if (run.options().lightning_compatible && !detail::state_of(run).had_loss && run.world_size() == 1) {
+      optimizer.zero_grad();
+    }
     const auto gradients = detail::gradient_values(optim::parameters(optimizer));
     if (!gradients.empty()) found_ = scaler_.unscale(gradients) ? Found::finite : Found::overflow;
   }
