@@ -6,7 +6,12 @@
 #include <fulmen/accelerators/cpu.hpp>
 #include <fulmen/accelerators/cuda.hpp>
 #include <fulmen/accelerators/visit.hpp>
+#include <fulmen/callbacks/checkpoint_on_signal.hpp>
 #include <fulmen/callbacks/early_stopping.hpp>
+#include <fulmen/callbacks/model_checkpoint.hpp>
+#include <fulmen/callbacks/profiler.hpp>
+#include <fulmen/callbacks/progress_bar.hpp>
+#include <fulmen/checkpoint/load.hpp>
 #include <fulmen/data/generate.hpp>
 #include <fulmen/data/tensor_loader.hpp>
 #include <fulmen/module.hpp>

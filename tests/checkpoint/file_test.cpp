@@ -1,3 +1,5 @@
+#include "support/pch.hpp"
+
 #include <chrono>
 #include <csignal>
 #include <limits>
@@ -8,7 +10,6 @@
 #include <fulmen/checkpoint/weights_file.hpp>
 
 #include "checkpoint/helpers.hpp"
-#include "support/pch.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 

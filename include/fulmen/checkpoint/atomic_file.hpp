@@ -91,4 +91,9 @@ class AtomicFile {
   bool committed_ = false;
 };
 
+/// Throws the `IoError` that saving there would begin with. It creates the folders, and leaves no file.
+inline void require_writable(const std::filesystem::path& path) try { const AtomicFile abandoned{path}; } catch (...) {
+  rethrow_as_io_error(path);
+}
+
 }  // namespace fulmen::detail

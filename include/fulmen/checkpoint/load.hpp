@@ -41,7 +41,10 @@ template <std::derived_from<torch::nn::Module> Model, class... Args>
   if constexpr (is_overridden_v<hooks::on_load_checkpoint, Model>) {
     detail::call_hook<hooks::on_load_checkpoint>(model, checkpoint);
   }
-  fulmen::load_state_dict(model, detail::to_weights(checkpoint.at("state_dict")));
+  detail::restore_weights(model, checkpoint);
+  if constexpr (is_overridden_v<hooks::load_state_dict, Model>) {
+    if (const State* saved = checkpoint.find("module")) detail::call_hook<hooks::load_state_dict>(model, *saved);
+  }
   return model;
 } catch (const StateError& error) {
   throw IoError{path, error.what()};

@@ -41,13 +41,19 @@ struct IncompatibleKeys {
 
 namespace detail {
 
-/// The model's own tensors, in Python's order.
 inline void collect_weights(const torch::nn::Module& module, const std::string& prefix, Weights& weights) {
   for (const Weights& own : {module.named_parameters(false), module.named_buffers(false)}) {
     for (const auto& entry : own) weights.insert(prefix + entry.key(), entry.value());
   }
   for (const auto& child : module.named_children())
     collect_weights(*child.value(), prefix + child.key() + ".", weights);
+}
+
+/// The model's own tensors, in Python's order.
+inline Weights own_weights(const torch::nn::Module& module) {
+  Weights weights;
+  collect_weights(module, "", weights);
+  return weights;
 }
 
 inline State to_state(const Weights& weights) {
@@ -95,40 +101,55 @@ inline IncompatibleKeys compare_weights(const Weights& targets, const Weights& w
   return keys;
 }
 
-[[noreturn]] inline void refuse_weights(const IncompatibleKeys& keys, const Weights& targets, const Weights& weights) {
+inline std::string list_faults(const IncompatibleKeys& keys, const Weights& targets, const Weights& weights) {
   std::string faults;
-  for (const auto& name : keys.missing_keys) faults += "'" + name + "' is missing; ";
-  for (const auto& name : keys.unexpected_keys) faults += "'" + name + "' is unexpected; ";
+  const auto add = [&](const std::string& name, const std::string& fault) {
+    faults += (faults.empty() ? "'" : "; '") + printable(name) + "' " + fault;
+  };
+  for (const auto& name : keys.missing_keys) add(name, "is missing");
+  for (const auto& name : keys.unexpected_keys) add(name, "is unexpected");
   for (const auto& name : keys.mismatched_keys) {
-    faults += c10::str("'", name, "' has shape ", weights[name].sizes(), ", the model's ", targets[name].sizes(), "; ");
+    add(name, c10::str("has shape ", weights[name].sizes(), ", the model's ", targets[name].sizes()));
   }
-  misconfigured("[load_state_dict] the weights do not fit the model: {}change either, or pass {{.strict = false}}.",
-                faults);
+  return faults;
+}
+
+inline void copy_weights(const Weights& targets, const Weights& weights) {
+  const c10::NoGradGuard no_grad;
+  for (const auto& target : targets) {
+    const at::Tensor* source = weights.find(target.key());
+    if (source == nullptr || !source->defined() || source->sizes() != target.value().sizes()) continue;
+    target.value().copy_(*source);
+  }
+}
+
+/// Loads a checkpoint's weights, all of which must fit.
+inline void restore_weights(torch::nn::Module& model, const State& checkpoint) {
+  const Weights targets = own_weights(model);
+  const Weights weights = to_weights(checkpoint.at("state_dict"));
+  const IncompatibleKeys keys = compare_weights(targets, weights);
+  if (!keys.empty()) throw StateError{"its weights are another model's: " + list_faults(keys, targets, weights)};
+  copy_weights(targets, weights);
 }
 
 }  // namespace detail
 
 /// The model's parameters and buffers under PyTorch's names. They share the model's memory: clone them for a snapshot.
 [[nodiscard]] inline Weights state_dict(const torch::nn::Module& model) {
-  Weights weights;
-  detail::collect_weights(model, "", weights);
+  Weights weights = detail::own_weights(model);
   for (auto& entry : weights) entry.value() = entry.value().detach();
   return weights;
 }
 
 /// Copies `weights` into the model, which keeps its dtypes and devices. If it throws, the model is as it was.
 inline IncompatibleKeys load_state_dict(torch::nn::Module& model, const Weights& weights, LoadOptions options = {}) {
-  Weights targets;
-  detail::collect_weights(model, "", targets);
+  const Weights targets = detail::own_weights(model);
   IncompatibleKeys keys = detail::compare_weights(targets, weights);
-  if (options.strict && !keys.empty()) detail::refuse_weights(keys, targets, weights);
-
-  const c10::NoGradGuard no_grad;
-  for (const auto& target : targets) {
-    const at::Tensor* source = weights.find(target.key());
-    if (source != nullptr && source->defined() && source->sizes() == target.value().sizes())
-      target.value().copy_(*source);
+  if (options.strict && !keys.empty()) {
+    detail::misconfigured("[load_state_dict] the weights do not fit: {}. Mend them, or pass {{.strict = false}}.",
+                          detail::list_faults(keys, targets, weights));
   }
+  detail::copy_weights(targets, weights);
   return keys;
 }
 

@@ -30,7 +30,7 @@ template <class Run>
 void restore_model(Run& run, State& checkpoint) {
   using Load = hooks::load_state_dict;
   notify_module_and_policies<hooks::on_load_checkpoint>(run, checkpoint);
-  fulmen::load_state_dict(run.module(), to_weights(checkpoint.at("state_dict")));
+  restore_weights(run.module(), checkpoint);
   if constexpr (module_has_v<Load, Run>) {
     if (const State* saved = checkpoint.find("module")) call_on<Load>(run, run.module(), *saved);
   }
@@ -58,7 +58,9 @@ inline void restore_gradients(const std::vector<at::Tensor>& parameters, const S
     if (saved.empty() || saved[i].is_none()) continue;
     const auto gradient = saved[i].as<at::Tensor>();
     if (gradient.sizes() != parameter.sizes()) throw StateError{"its gradients do not fit the optimizer"};
-    parameter.mutable_grad() = parameter.detach().clone().copy_(gradient);  // in the parameter's layout
+    // A dense gradient takes the parameter's strides.
+    parameter.mutable_grad() = gradient.is_sparse() ? gradient.to(parameter.device(), parameter.scalar_type())
+                                                    : parameter.detach().clone().copy_(gradient);
   }
 }
 

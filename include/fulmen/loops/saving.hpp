@@ -63,7 +63,9 @@ State rank_state(Run& run) {
     if (state.optimizers.at(static_cast<std::size_t>(index)).window.weight > 0) {
       for (const at::Tensor& parameter : optim::parameters(optimizer)) {
         const at::Tensor& gradient = parameter.grad();
-        own.emplace_back(gradient.defined() && gradient.is_sparse() ? gradient.to_dense() : gradient);
+        const bool must_be_dense =
+            run.world_size() > 1 && gradient.defined() && gradient.is_sparse();  // to cross ranks
+        own.emplace_back(must_be_dense ? gradient.to_dense() : gradient);
       }
     }
     gradients.emplace_back(std::move(own));

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <csignal>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <fulmen/checkpoint/atomic_file.hpp>
+#include <fulmen/checkpoint/signal_watch.hpp>
+#include <fulmen/core/context.hpp>
+#include <fulmen/hooks/callbacks.hpp>
+
+namespace fulmen {
+
+// [checkpoint-on-signal-options]
+/// What `CheckpointOnSignal` listens for, and where it saves.
+struct CheckpointOnSignalOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  std::filesystem::path path = "checkpoints/interrupted.ckpt";  ///< Replaced if it exists.
+  std::vector<int> signals{SIGINT, SIGTERM};                    ///< Slurm users may want `SIGUSR1`.
+};
+// [/checkpoint-on-signal-options]
+
+/// On a signal, lets the present batch or validation finish, saves, and ends the fit with `StopReason::signal`. A
+/// signal to any one rank stops all. Its handlers are installed only during a fit.
+class CheckpointOnSignal {
+ public:
+  static constexpr CallbackOrder order =
+      CallbackOrder::checkpoint;  ///< It saves once everyone else has had their turn.
+
+  CheckpointOnSignal() = default;
+  explicit CheckpointOnSignal(CheckpointOnSignalOptions options) : options_{std::move(options)} {
+    if (options_.signals.empty())
+      detail::misconfigured("[CheckpointOnSignal] signals is empty. Name one: {{SIGTERM}}.");
+    for (const int signal : options_.signals) {
+      if (detail::SignalWatch::can_watch(signal)) continue;
+      detail::misconfigured("[CheckpointOnSignal] signals must be ones that can be caught, such as SIGTERM, got {}.",
+                            signal);
+    }
+  }
+
+  /// The signal that this process got during the last fit, even if it came too late to stop anything.
+  [[nodiscard]] std::optional<int> received() const { return received_; }
+
+  /// Installs the handlers. A path that cannot be written is an error now, and not when time is short.
+  void on_fit_start(const RunContext& run) {
+    received_.reset();
+    if (saves(run) && run.is_global_zero()) detail::require_writable(options_.path);
+    for (const int signal : options_.signals) watches_.push_back(std::make_shared<detail::SignalWatch>(signal));
+  }
+  /// Looks for a signal.
+  void on_train_start(RunContext& run) { poll(run); }
+  /// Likewise.
+  void on_train_batch_end(RunContext& run) { poll(run); }
+  /// Likewise.
+  void on_validation_end(RunContext& run) { poll(run); }
+  /// Likewise.
+  void on_train_epoch_end(RunContext& run) { poll(run); }
+  /// Saves, if any rank got a signal.
+  void on_train_end(auto& run) const {
+    if (saves(run) && detail::state_of(run).agreed_stops.contains(StopReason::signal))
+      run.save_checkpoint(options_.path);
+  }
+  /// Puts the earlier handlers back.
+  void teardown(RunContext& run) {
+    poll(run);
+    watches_.clear();
+  }
+
+ private:
+  static bool saves(const RunContext& run) { return run.options().fast_dev_run == 0; }
+
+  void poll(RunContext& run) {
+    for (const auto& watch : watches_) {
+      if (!watch->arrived()) continue;
+      received_ = watch->signal();
+      run.request_stop(StopReason::signal);
+    }
+  }
+
+  CheckpointOnSignalOptions options_;
+  std::vector<std::shared_ptr<detail::SignalWatch>> watches_;  // shared, so that a trainer can be copied
+  std::optional<int> received_;
+};
+
+}  // namespace fulmen

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include <fulmen/checkpoint/file_name.hpp>
+#include <fulmen/core/mode.hpp>
+#include <fulmen/core/options.hpp>
+
+namespace fulmen {
+
+// [model-checkpoint-options]
+/// When `ModelCheckpoint` saves, and what it keeps. Set at most one of the three intervals.
+struct ModelCheckpointOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  bool auto_insert_metric_name = true;            ///< Whether `{epoch}` gives `epoch=3`, or `3`.
+  std::filesystem::path dirpath = "checkpoints";  ///< The folder, created if absent.
+  std::optional<Count> every_n_epochs{};          ///< Saves in every n-th epoch. 1 if no interval is set.
+  std::optional<Count> every_n_train_steps{};     ///< Saves after every n-th update.
+  std::string filename = "{epoch}-{step}";        ///< Fields are these two and any metric: `{val_loss:.2f}`.
+  Mode mode = Mode::min;                          ///< Which way the monitor is better.
+  std::string monitor{};                          ///< The metric that ranks files. Without one, newer is better.
+  bool save_last = false;                         ///< Also writes `last.ckpt`, at each interval and at the end.
+  Count save_top_k = 1;                           ///< The files to keep: 0 for none, -1 for all.
+  std::optional<std::chrono::duration<double>> train_time_interval{};  ///< Saves after this much time.
+};
+// [/model-checkpoint-options]
+
+namespace detail {
+
+inline void validate(const ModelCheckpointOptions& options) {
+  require_at_least("ModelCheckpoint", "every_n_epochs", options.every_n_epochs, 1);
+  require_at_least("ModelCheckpoint", "every_n_train_steps", options.every_n_train_steps, 1);
+  require_at_least("ModelCheckpoint", "save_top_k", options.save_top_k, -1);
+  const auto& time = options.train_time_interval;
+  if (time && !(time->count() > 0)) {
+    misconfigured("[ModelCheckpoint] train_time_interval must be positive, got {} s.", time->count());
+  }
+  if (options.every_n_epochs.has_value() + options.every_n_train_steps.has_value() + time.has_value() > 1) {
+    misconfigured(
+        "[ModelCheckpoint] every_n_epochs, every_n_train_steps and train_time_interval exclude each other. "
+        "Add a second ModelCheckpoint.");
+  }
+  if (options.save_top_k > 1 && options.monitor.empty()) {
+    misconfigured(
+        "[ModelCheckpoint] save_top_k = {} needs a monitor. Name a logged metric, or \"step\" with Mode::max.",
+        options.save_top_k);
+  }
+  if (options.dirpath.empty()) misconfigured("[ModelCheckpoint] dirpath is empty. Name a folder, \".\" for this one.");
+  format_file_name(options.filename, {}, options.auto_insert_metric_name);
+}
+
+}  // namespace detail
+}  // namespace fulmen
