@@ -183,7 +183,7 @@ class Trainer {
     if constexpr (detail::IsDataModule<Data>) {
       return detail::Nothing{};
     } else {
-      return (data);
+      return data;
     }
   }
 

@@ -18,8 +18,10 @@ namespace fulmen::detail {
 template <class Run, class A, class S, class P, class Model, class Optimizers>
 class ConnectedAccelerator : public Connection<Run, A, S, P, Model, Optimizers> {
   using Base = Connection<Run, A, S, P, Model, Optimizers>;
-  using Base::run;
+
   using Tensors = std::vector<at::Tensor>;
+
+  [[nodiscard]] Run& run() const { return Base::run(); }
 
   static constexpr auto do_nothing = [](const auto&...) {};
   static constexpr auto unchanged = [](auto& value) { return std::move(value); };

@@ -116,12 +116,10 @@ struct RunState {
   [[nodiscard]] std::optional<std::int64_t> stepping_batches() const {
     if (!train_batches || !options.max_epochs || *options.max_epochs == unlimited) return options.max_steps;
     std::int64_t steps = 0;
-    std::int64_t until = *options.max_epochs;
-    for (auto entry = accumulation.entries().rbegin(); entry != accumulation.entries().rend(); ++entry) {
-      const auto [from, window] = *entry;
-      if (from >= until) continue;
-      steps += (until - from) * (((*train_batches - 1) / window) + 1);
-      until = from;
+    std::int64_t earlier_rate = 0;
+    for (const auto& [from, window] : accumulation.entries()) {
+      const std::int64_t rate = ((*train_batches - 1) / window) + 1;  // updates per epoch, from that epoch on
+      steps += std::max<std::int64_t>(0, *options.max_epochs - from) * (rate - std::exchange(earlier_rate, rate));
     }
     return std::min<std::int64_t>(steps, options.max_steps.value_or(unlimited));
   }

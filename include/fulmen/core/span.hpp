@@ -16,6 +16,7 @@ struct Span {
   std::string_view name;                        ///< The hook, or the part of the loop.
   std::chrono::steady_clock::time_point start;  ///< When it began.
   std::chrono::steady_clock::time_point end;    ///< When it ended.
+  std::chrono::steady_clock::duration nested;   ///< The part of it that other spans took.
 };
 
 namespace detail {

@@ -77,7 +77,7 @@ decltype(auto) open_pass(Source& source, [[maybe_unused]] const Pass& pass) {
   if constexpr (SeekableSource<Source>) {
     return source.batches(pass);
   } else {
-    return (source);
+    return source;
   }
 }
 

@@ -34,6 +34,8 @@ template <class Hook, class Run>
 inline constexpr bool anyone_has_v =
     module_has_v<Hook, Run> || data_has_v<Hook, Run> || callbacks_have_v<Hook, Run> || policies_have_v<Hook, Run>;
 
+inline thread_local Span* open_span = nullptr;
+
 /// Runs `function`, and tells the callbacks that have `on_span` how long it took.
 template <class Owner = void, class Run, class Function>
 decltype(auto) timed([[maybe_unused]] Run& run, [[maybe_unused]] Section section,
@@ -43,17 +45,20 @@ decltype(auto) timed([[maybe_unused]] Run& run, [[maybe_unused]] Section section
       Run& run;
       Span span;
       int exceptions = std::uncaught_exceptions();
+      Span* outer = std::exchange(open_span, &span);
 
       ~Timer() noexcept(false) {
+        open_span = outer;
         if (std::uncaught_exceptions() > exceptions) return;
         span.end = std::chrono::steady_clock::now();
+        if (outer != nullptr) outer->nested += span.end - span.start;
         for_each_callback<hooks::on_span>(Inside::parts(run).callbacks, [&](auto& callback) {
           call_observer<hooks::on_span>(callback, run, run.module(), std::as_const(span));
         });
       }
     };
     constexpr std::string_view owner = std::is_void_v<Owner> ? "" : type_name<Owner>();
-    Timer timer{run, {section, owner, name, std::chrono::steady_clock::now(), {}}};
+    Timer timer{run, {section, owner, name, std::chrono::steady_clock::now(), {}, {}}};
     return function();
   } else {
     return function();

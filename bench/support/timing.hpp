@@ -1,0 +1,22 @@
+#pragma once
+
+#include <algorithm>
+#include <ctime>
+#include <vector>
+
+namespace bench {
+
+/// The CPU time that the process spends in `function`, which other load on the machine disturbs little.
+inline double cpu_seconds(auto&& function) {
+  const std::clock_t start = std::clock();
+  function();
+  return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+}
+
+inline double median(std::vector<double> values) {
+  const auto middle = values.begin() + (std::ssize(values) / 2);
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+}  // namespace bench

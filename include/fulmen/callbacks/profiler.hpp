@@ -1,0 +1,144 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <fulmen/checkpoint/atomic_file.hpp>
+#include <fulmen/checkpoint/failure.hpp>
+#include <fulmen/core/context.hpp>
+#include <fulmen/core/span.hpp>
+
+namespace fulmen {
+
+// [profiler-options]
+/// What a `Profiler` does when a run ends.
+struct ProfilerOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  Count max_trace_events = 1'000'000;                 ///< Later spans count in the table, but are not in the trace.
+  std::FILE* stream = stdout;                         ///< Gets the table, unless it is null.
+  std::optional<std::filesystem::path> trace_path{};  ///< Gets a trace for chrome://tracing or Perfetto.
+};
+// [/profiler-options]
+
+/// Measures time and calls per hook, and the loop's data wait, backward and update. Without it no clock is read.
+class Profiler {
+ public:
+  /// One hook of one class, or one part of the loop.
+  struct Row {
+    Section section = Section::loop;  ///< Whose it is.
+    std::string_view owner;           ///< The class; empty for the loop.
+    std::string_view name;            ///< The hook, or "data", "backward" or "update".
+    std::int64_t calls = 0;           ///< How often it ran.
+    double seconds = 0;               ///< Its time on the clock.
+    double self_seconds = 0;          ///< That, less the time of other rows that ran inside it.
+  };
+
+  Profiler() = default;
+  explicit Profiler(ProfilerOptions options) : options_{std::move(options)} {
+    detail::require_at_least("Profiler", "max_trace_events", options_.max_trace_events, 1);
+  }
+
+  /// The rows of the present or last run: by section, and within one the costliest first.
+  [[nodiscard]] std::vector<Row> rows() const {
+    std::vector<Row> sorted;
+    sorted.reserve(rows_.size());
+    for (const auto& entry : rows_) sorted.push_back(entry.second);
+    std::ranges::sort(sorted, {}, [](const Row& row) { return std::pair{row.section, -row.self_seconds}; });
+    return sorted;
+  }
+
+  /// The rows as text.
+  [[nodiscard]] std::string table() const {
+    std::size_t width = 16;
+    for (const auto& entry : rows_) width = std::max(width, label(entry.second.owner, entry.second.name).size() + 2);
+    std::string text;
+    std::optional<Section> section;
+    for (const Row& row : rows()) {
+      if (std::exchange(section, row.section) != row.section) {
+        text += fmt::format("{:<{}} {:>9} {:>11} {:>11} {:>11}\n", title(row.section), width, "calls", "total ms",
+                            "self ms", "mean us");
+      }
+      text += fmt::format("  {:<{}} {:>9} {:>11.3f} {:>11.3f} {:>11.2f}\n", label(row.owner, row.name), width - 2,
+                          row.calls, row.seconds * 1e3, row.self_seconds * 1e3,
+                          row.seconds * 1e6 / static_cast<double>(row.calls));
+    }
+    return text;
+  }
+
+  /// Takes one measurement. The first after a teardown begins a new profile.
+  void on_span(const RunContext& /*run*/, const auto& /*module*/, const Span& span) {
+    static std::mutex mutex;  // a strategy may run steps on several threads
+    const std::scoped_lock lock{mutex};
+    if (span.name == "teardown") return;
+    if (std::exchange(finished_, false)) *this = Profiler{options_};
+    Row& row = rows_.try_emplace({span.name, span.owner, span.section}, Row{span.section, span.owner, span.name})
+                   .first->second;
+    ++row.calls;
+    row.seconds += Seconds{span.end - span.start}.count();
+    row.self_seconds += Seconds{span.end - span.start - span.nested}.count();
+    if (options_.trace_path && std::ssize(events_) < options_.max_trace_events) {
+      events_.emplace_back(span, std::this_thread::get_id());
+    }
+  }
+
+  /// Prints the table and writes the trace, on rank 0.
+  void teardown(const RunContext& run) {
+    finished_ = true;
+    if (!run.is_global_zero()) return;
+    if (options_.stream != nullptr) std::fputs(table().c_str(), options_.stream);
+    if (options_.trace_path) write_trace(*options_.trace_path);
+  }
+
+ private:
+  using Seconds = std::chrono::duration<double>;
+  using Microseconds = std::chrono::duration<double, std::micro>;
+
+  static std::string_view title(Section section) {
+    return std::array{"Loop", "Module", "Callbacks", "Accelerator"}.at(static_cast<std::size_t>(section));
+  }
+
+  static std::string label(std::string_view owner, std::string_view name) {
+    return owner.empty() ? std::string{name} : fmt::format("{}.{}", owner, name);
+  }
+
+  void write_trace(const std::filesystem::path& path) const try {
+    std::map<std::thread::id, std::size_t> threads;
+    std::string json = R"({"traceEvents":[)";
+    for (const auto& [span, thread] : events_) {
+      // A class's name has no control characters, so fmt's quoting is JSON's.
+      fmt::format_to(std::back_inserter(json),
+                     R"({}{{"name":{:?},"cat":"{}","ph":"X","pid":0,"tid":{},"ts":{:.3f},"dur":{:.3f}}})",
+                     json.back() == '[' ? "\n" : ",\n", label(span.owner, span.name), title(span.section),
+                     threads.try_emplace(thread, threads.size()).first->second,
+                     Microseconds{span.start.time_since_epoch()}.count(), Microseconds{span.end - span.start}.count());
+    }
+    json += "\n]}\n";
+    detail::AtomicFile file{path};
+    file.write(json.data(), json.size());
+    file.commit();
+  } catch (...) {
+    detail::rethrow_as_io_error(path);
+  }
+
+  ProfilerOptions options_;
+  std::map<std::tuple<std::string_view, std::string_view, Section>, Row> rows_;
+  std::vector<std::pair<Span, std::thread::id>> events_;
+  bool finished_ = false;
+};
+
+}  // namespace fulmen
