@@ -336,6 +336,34 @@ TEST_CASE("A loaded optimizer has the saved rates and makes bit-identical update
   }
 }
 
+// Its numbers are compared with PyTorch's in tests/parity.
+TEST_CASE("LBFGS resumes exactly, also from LibTorch's state, and refuses what cannot work", "[optim]") {
+  for (const LineSearch search : {LineSearch::none, LineSearch::strong_wolfe}) {
+    check_resumes([&](const Tensors& weights, double lr) {
+      return std::make_unique<LBFGS>(
+          weights, LBFGSOptions{.history_size = 4, .line_search_fn = search, .lr = lr, .max_iter = 4});
+    });
+  }
+
+  const Tensor weight = leaf(wave({5}, 1).to(torch::kDouble));
+  to::LBFGS theirs{Tensors{weight}, to::LBFGSOptions{0.2}.max_iter(3)};
+  train(theirs, 0, 2);
+  const Tensor copy = leaf(weight.clone());
+  LBFGS ours{{copy, copy}};
+  ours.load_state_dict(state_dict(theirs));
+  fulmen::State broken = ours.state_dict();
+  broken["state"]["0"]["ro"] = fulmen::State::List{};
+  CHECK_THROWS_MATCHES(ours.load_state_dict(broken), fulmen::StateError, says("incomplete"));
+  train(theirs, 2, 4);
+  CHECK(distance(weight, copy) > 0.01);
+  train(ours, 2, 4);
+  CHECK(distance(weight, copy) < 1e-9);
+
+  CHECK_THROWS_WITH(LBFGS{Tensors{}}, ContainsSubstring("empty list"));
+  CHECK_THROWS_WITH(LBFGS{Tensors{weight * 2}}, ContainsSubstring("computed from others"));
+  CHECK_THROWS_WITH(LBFGS({weight}, {.max_iter = 0}), ContainsSubstring("max_iter must be at least 1, got 0"));
+}
+
 TEST_CASE("State has PyTorch's layout and moves between twins", "[optim]") {
   const Tensors weights = small_model();
   to::AdamW twin{weights, to::AdamWOptions{0.05}.betas({0.8, 0.9})};

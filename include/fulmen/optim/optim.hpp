@@ -4,6 +4,7 @@
 
 #include <fulmen/optim/access.hpp>
 #include <fulmen/optim/adam.hpp>
+#include <fulmen/optim/lbfgs.hpp>
 #include <fulmen/optim/scheduled.hpp>
 #include <fulmen/optim/schedules/cosine.hpp>
 #include <fulmen/optim/schedules/decay.hpp>
