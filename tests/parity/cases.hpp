@@ -19,6 +19,9 @@
 
 namespace parity {
 
+inline constexpr const char* reference_file = FULMEN_SOURCE_DIR "/tests/parity/lightning-cases.json";
+inline constexpr const char* mixed_file = FULMEN_SOURCE_DIR "/tests/parity/mixed-cases.json";
+
 /// One recorded run.
 struct Case {
   std::string name;
@@ -53,7 +56,9 @@ inline std::vector<Case> read_cases(const std::filesystem::path& path) {
 inline std::vector<Case> chosen_cases() {
   const char* chosen = std::getenv("FULMEN_LIGHTNING_CASES");
   if (chosen != nullptr && *chosen != '\0') return read_cases(chosen);
-  return read_cases(FULMEN_SOURCE_DIR "/tests/parity/lightning-cases.json");
+  std::vector<Case> cases = read_cases(reference_file);
+  for (Case& mixed : read_cases(mixed_file)) cases.push_back(std::move(mixed));
+  return cases;
 }
 
 /// The recorder tests these options for truth, so 0, `{}` and `[]` all mean that they are not set.

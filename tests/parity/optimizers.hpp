@@ -19,27 +19,31 @@ using AnyOptimizer = std::unique_ptr<torch::optim::Optimizer>;
 using Parameters = std::vector<torch::Tensor>;
 
 /// One of fulmen's optimizers behind LibTorch's base class, whose options carry only what schedules change.
-template <class Fused>
+template <class Own>
 class Boxed : public torch::optim::Optimizer {
  public:
-  Boxed(const Parameters& parameters, const Fused::Options& options)
-      : Optimizer{parameters, std::make_unique<torch::optim::SGDOptions>(options.lr)}, fused_{parameters, options} {
-    rates().momentum(momentum());
+  Boxed(const Parameters& parameters, const Own::Options& options)
+      : Optimizer{parameters, std::make_unique<torch::optim::SGDOptions>(options.lr)}, own_{parameters, options} {
+    if (momentum() != nullptr) rates().momentum(*momentum());
   }
 
   torch::Tensor step(LossClosure closure) override {
-    torch::Tensor loss = closure();
-    fused_.param_groups()[0].options.lr = rates().lr();
-    momentum() = rates().momentum();
-    fused_.step();
-    return loss;
+    own_.param_groups()[0].options.lr = rates().lr();
+    if constexpr (fulmen::detail::always_needs_closure_v<Own>) {
+      return own_.step(closure);
+    } else {
+      *momentum() = rates().momentum();
+      torch::Tensor loss = closure();
+      own_.step();
+      return loss;
+    }
   }
 
  private:
   torch::optim::SGDOptions& rates() { return static_cast<torch::optim::SGDOptions&>(param_groups()[0].options()); }
-  double& momentum() { return *fulmen::detail::group_momentum(fused_.param_groups()[0]); }
+  double* momentum() { return fulmen::detail::group_momentum(own_.param_groups()[0]); }
 
-  Fused fused_;
+  Own own_;
 };
 
 inline AnyOptimizer make_sgd(Fields& arguments, const Parameters& parameters) {
@@ -65,15 +69,16 @@ AnyOptimizer make_adam(Fields& arguments, const Parameters& parameters, typename
 }
 
 inline AnyOptimizer make_lbfgs(Fields& arguments, const Parameters& parameters) {
-  torch::optim::LBFGSOptions options;
-  arguments.read("history_size", options.history_size());
-  arguments.read("line_search_fn", options.line_search_fn());
-  arguments.read("lr", options.lr());
-  arguments.read("max_eval", options.max_eval());
-  arguments.read("max_iter", options.max_iter());
-  arguments.read("tolerance_change", options.tolerance_change());
-  arguments.read("tolerance_grad", options.tolerance_grad());
-  return std::make_unique<torch::optim::LBFGS>(parameters, options);
+  fulmen::optim::LBFGSOptions options;
+  arguments.read("history_size", options.history_size);
+  arguments.read("line_search_fn", options.line_search_fn, {{"strong_wolfe", fulmen::optim::LineSearch::strong_wolfe}});
+  arguments.read("lr", options.lr);
+  arguments.read("max_eval", options.max_eval);
+  arguments.read("max_iter", options.max_iter);
+  arguments.read("maximize", options.maximize);
+  arguments.read("tolerance_change", options.tolerance_change);
+  arguments.read("tolerance_grad", options.tolerance_grad);
+  return std::make_unique<Boxed<fulmen::optim::LBFGS>>(parameters, options);
 }
 
 inline AnyOptimizer make_rmsprop(Fields& arguments, const Parameters& parameters) {

@@ -12,14 +12,29 @@ using namespace parity;
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::StartsWith;
 
-constexpr const char* reference_file = FULMEN_SOURCE_DIR "/tests/parity/lightning-cases.json";
-
 Case reference_case(const std::string& name) {
   const auto cases = read_cases(reference_file);
   const auto found = std::ranges::find(cases, name, &Case::name);
   REQUIRE(found != cases.end());
   return *found;
 }
+
+Json replay_without_quirks(const Case& recorded) {
+  Scenario scenario{recorded};
+  scenario.trainer.lightning_compatible = false;
+  return replay(scenario);
+}
+
+Case with_options(const char* options) {
+  Case changed = reference_case("sgd");
+  changed.options.update(Json::parse(options));
+  return changed;
+}
+
+struct WithBareLbfgs : Network {
+  using Network::Network;
+  auto configure_optimizers() { return optim::LBFGS{parameters(), {.history_size = 5, .lr = 0.3, .max_iter = 3}}; }
+};
 
 }  // namespace
 
@@ -31,7 +46,7 @@ TEST_CASE("one process gets Lightning's numbers", "[parity]") {
     if (recorded.world_size() != 1) continue;
     INFO("case " << recorded.name << ": " << recorded.options.dump());
     std::vector<std::string> found;
-    CHECK_NOTHROW(found = differences(recorded, replay(recorded)));
+    CHECK_NOTHROW(found = differences(recorded, replay(Scenario{recorded})));
     for (const std::string& difference : found) FAIL_CHECK(difference);
   }
 }
@@ -44,9 +59,49 @@ TEST_CASE("several processes get Lightning's numbers", "[parity]") {
   SKIP(fmt::format("{} cases need several processes and were not replayed: {}", names.size(), fmt::join(names, ", ")));
 }
 
+TEST_CASE("LBFGS gets Lightning's numbers also without the runner's box around it", "[parity]") {
+  const Case recorded = reference_case("lbfgs");
+  const Scenario scenario{recorded};
+  WithBareLbfgs model{scenario};
+  const auto fit = [&](const fulmen::TrainerOptions& options) {
+    auto trainer = fulmen::Trainer<>{options}.with(Recorder{});
+    const auto result = trainer.fit(model, loader(scenario, "train", 28), loader(scenario, "val", 10));
+    return fulmen::callback<Recorder>(trainer).outcome(model, result);
+  };
+  CHECK(differences(recorded, fit(scenario.trainer)).empty());
+  CHECK_THROWS_WITH(fit({.accumulate_grad_batches = 2}), ContainsSubstring("cannot be used with LBFGS"));
+  CHECK(fit({.accumulate_grad_batches = 2, .lightning_compatible = true, .max_epochs = 1}).at("global_step") == 1);
+}
+
+TEST_CASE("by default only the cases with a quirk depart from Lightning", "[parity]") {
+  const support::Warnings quiet;
+  std::vector<std::string> departing;
+  for (const Case& recorded : read_cases(reference_file)) {
+    if (recorded.world_size() != 1) continue;
+    if (!differences(recorded, replay_without_quirks(recorded)).empty()) departing.push_back(recorded.name);
+  }
+  CHECK(departing == std::vector<std::string>{"accumulate_ragged", "accumulation_schedule", "skip_batch"});
+}
+
+TEST_CASE("by default a scaler keeps a window whose last batch has no loss", "[parity]") {
+  Case recorded = with_options(R"({"accumulate_grad_batches": 7, "skip_batches": [6]})");
+  recorded.expected = {
+      {"parameters", replay_without_quirks(with_options(R"({"train_size": 24, "batch_size": 24})")).at("parameters")}};
+  recorded.options["grad_scaler"] = {{"init_scale", 1024}};
+  recorded.tolerance = 1e-3;
+  CHECK(differences(recorded, replay_without_quirks(recorded)).empty());
+  CHECK_FALSE(differences(recorded, replay(Scenario{recorded})).empty());
+}
+
+TEST_CASE("by default early stopping checks each validation of an interval of 1", "[parity]") {
+  const Case recorded = with_options(R"({"val_check_interval": 1, "early_stopping": {"patience": 1, "min_delta": 9}})");
+  CHECK(replay_without_quirks(recorded).at("global_step") == 2);
+  CHECK(replay(Scenario{recorded}).at("global_step") == 14);
+}
+
 TEST_CASE("the comparison notices a change in every expected key", "[parity]") {
   const Case recorded = reference_case("fp16_mixed_scaler");
-  const Json outcome = replay(recorded);
+  const Json outcome = replay(Scenario{recorded});
   REQUIRE(differences(recorded, outcome).empty());
   const auto notices = [&](const std::string& key, const std::string& rest, const auto& change) {
     CAPTURE(key, rest);
@@ -90,9 +145,7 @@ TEST_CASE("the runner refuses what it does not understand", "[parity]") {
       {R"({"early_stopping": {"patience": "long"}})", "patience"},
       {R"({"grad_scaler": {"scale": 2}})", "scale"},
   }));
-  Case recorded = reference_case("sgd");
-  recorded.options.update(Json::parse(options));
-  CHECK_THROWS_WITH(replay(recorded), ContainsSubstring(culprit));
+  CHECK_THROWS_WITH(replay(Scenario{with_options(options.c_str())}), ContainsSubstring(culprit));
 }
 
 TEST_CASE("the runner refuses an unknown expectation, and none at all", "[parity]") {

@@ -95,7 +95,7 @@ class Model : public Network {
 
 class Recorder {
  public:
-  void on_before_optimizer_step(auto& run, const Network& /*module*/, const torch::optim::Optimizer& optimizer) {
+  void on_before_optimizer_step(auto& run, const Network& /*module*/, const auto& optimizer) {
     lrs_[run.global_step()] = optim::learning_rates(optimizer).front();  // LBFGS comes here once per closure call
     if constexpr (requires { run.accelerator().precision().scale(); }) {
       seen_["loss_scales"].push_back(run.accelerator().precision().scale());
@@ -147,8 +147,7 @@ Json fit(const Scenario& scenario, Strategy strategy, Precision precision, Sched
 
 /// Runs a case as this rank of `strategy`, and returns what happened under the keys of `expected`.
 template <class Strategy = fulmen::SingleDevice>
-Json replay(const Case& recorded, Strategy strategy = Strategy()) {
-  const Scenario scenario{recorded};
+Json replay(const Scenario& scenario, Strategy strategy = Strategy()) {
   return std::visit(
       [&](const auto& precision) {
         return is_plateau(scenario.scheduler)
