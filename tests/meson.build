@@ -19,11 +19,17 @@ pch = custom_target(
   command: ['cp', pch_owner.full_path() + '.p' / 'pch_root.hpp' + suffix, '@OUTPUT@'],
   depends: pch_owner,
 )
+# ccache reads this file in place of the precompiled header, which differs from clone to clone.
+fingerprint = custom_target(
+  output: 'shared.hpp' + suffix + '.sum',
+  command: [python, files('../tools/fingerprint.py')],
+  capture: true,
+  build_always_stale: true,
+)
 gcc_args = ['-fpch-deps', '-include', meson.current_build_dir() / 'shared.hpp']
 precompiled = declare_dependency(
   compile_args: is_clang ? ['-include-pch', pch.full_path()] : gcc_args,
-  # ccache reads the .sum file in place of the precompiled header.
-  sources: [pch, fs.copyfile('support/pch.hpp', 'shared.hpp' + suffix + '.sum')],
+  sources: [pch, fingerprint],
   dependencies: catch2,
 )
 

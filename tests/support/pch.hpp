@@ -18,3 +18,5 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
+#include <fulmen/fulmen.hpp>

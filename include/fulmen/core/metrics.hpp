@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <ostream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -52,6 +53,14 @@ class Metrics {
   [[nodiscard]] bool empty() const { return values_.empty(); }
 
   friend bool operator==(const Metrics&, const Metrics&) = default;
+
+  /// Prints `name value` pairs, separated by commas.
+  friend std::ostream& operator<<(std::ostream& stream, const Metrics& metrics) {
+    const char* separator = "";
+    for (const auto& [name, value] : metrics)
+      stream << std::exchange(separator, ", ") << detail::printable(name) << ' ' << value;
+    return stream;
+  }
 
  private:
   std::map<std::string, double, std::less<>> values_;

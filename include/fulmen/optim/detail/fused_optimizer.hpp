@@ -76,6 +76,13 @@ class FusedOptimizer {
     }
   }
 
+  /// Calls `closure`, which makes the gradients, then steps. Returns the closure's loss.
+  at::Tensor step(auto&& closure) {
+    at::Tensor loss = closure();
+    step();
+    return loss;
+  }
+
   /// Drops the gradients, leaving them undefined.
   void zero_grad() {
     for (const Group& group : groups_) {

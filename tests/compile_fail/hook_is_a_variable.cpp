@@ -1,0 +1,12 @@
+// expect-error: fulmen: setup cannot be called.*not_hooks
+#include <fulmen/hooks/call.hpp>
+
+struct Mine {
+#ifdef CORRECTED
+  void setup() {}
+#else
+  int setup = 0;
+#endif
+};
+
+void use(Mine& mine) { fulmen::detail::call_hook<fulmen::hooks::setup>(mine, 0); }

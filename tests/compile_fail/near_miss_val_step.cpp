@@ -1,0 +1,12 @@
+// expect-error: fulmen: val_step is never called. Use validation_step
+#include <fulmen/hooks/call.hpp>
+
+struct Mine {
+#ifdef CORRECTED
+  void validation_step() {}
+#else
+  void val_step() {}
+#endif
+};
+
+static_assert(fulmen::detail::audit<Mine, fulmen::detail::role::modules>());
