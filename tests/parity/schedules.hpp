@@ -24,7 +24,7 @@ class AnySchedule {
   template <optim::Schedule Schedule>
   static AnySchedule of(Schedule schedule) {
     AnySchedule any;
-    any.update_ = [schedule](std::int64_t step, Groups groups) mutable { schedule.update(step, groups); };
+    any.update_ = [own = std::move(schedule)](std::int64_t step, Groups groups) mutable { own.update(step, groups); };
     return any;
   }
 
