@@ -62,10 +62,8 @@ class FitLoop {
     Cursor cursor{range};
     fast_forward<Source>(state_, cursor);
     do {  // NOLINT(*-avoid-do-while)
-      const auto remaining =
-          state_.train_batches ? std::optional{*state_.train_batches - progress().batches} : std::nullopt;
-      auto batch =
-          timed(run_, Section::loop, "data", [&] { return remaining.value_or(1) > 0 ? cursor.next() : std::nullopt; });
+      const std::int64_t remaining = state_.train_batches.value_or(unlimited) - progress().batches;
+      auto batch = timed(run_, Section::loop, "data", [&] { return remaining > 0 ? cursor.next() : std::nullopt; });
       if (batch) {
         train_batch(run_, *std::move(batch), remaining);
       } else if (progress().batches > 0) {

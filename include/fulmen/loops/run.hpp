@@ -58,7 +58,7 @@ class Run : public RunContext {
     return guarded([&] {
       const detail::GradientsOn gradients_on;
       detail::enter_hosted_epoch(*this);
-      StepResult result = detail::train_batch(*this, std::move(batch), std::nullopt);
+      StepResult result = detail::train_batch(*this, std::move(batch), unlimited);
       detail::finish_batch(*this);
       return result;
     });

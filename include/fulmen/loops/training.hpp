@@ -97,15 +97,14 @@ void report_update(Run& run) {
   }
 }
 
-/// Trains on one batch. `remaining` batches are left in the epoch, this one included, if that is known.
+/// Trains on one batch. At most `remaining` batches are left in the epoch, this one included.
 template <class Run, class Batch>
-StepResult train_batch(Run& run, Batch fetched, std::optional<std::int64_t> remaining) {
+StepResult train_batch(Run& run, Batch fetched, std::int64_t remaining) {
   RunState& state = state_of(run);
   Progress& progress = state.progress;
   const std::int64_t batch_idx = state.batch_idx = progress.batches;
   constexpr std::int64_t loader = 0;
-  const std::int64_t until_update =
-      std::clamp<std::int64_t>(state.accumulate - progress.window_batches, 1, remaining.value_or(unlimited));
+  const std::int64_t until_update = std::clamp<std::int64_t>(state.accumulate - progress.window_batches, 1, remaining);
   state.closes_window = until_update == 1;
 
   auto batch = transfer(run, std::move(fetched));
