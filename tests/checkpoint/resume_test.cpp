@@ -168,7 +168,7 @@ TEST_CASE("A run resumes exactly from every batch, validation and epoch", "[chec
 
   // The run is one in which everything has something to lose.
   REQUIRE(whole.result.stop_reason == StopReason::early_stopping);
-  REQUIRE(whole.witness.snapshots.size() >= 4 * 6);
+  REQUIRE(whole.witness.snapshots.size() >= 24);
   const State& outcome = whole.witness.outcome;
   const auto updates = outcome.at("lr_schedulers").list().at(0).at("last_epoch").as<int>();
   REQUIRE((updates > 2 && updates < whole.result.global_step));  // the scaler dropped some
