@@ -1,10 +1,12 @@
 // What hooks cost: time and instructions per step of `fit` around a step that does nothing. Each callback has
 // on_train_batch_start and on_train_batch_end. `absent` has callbacks with no hook on the step path.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <tuple>
@@ -16,6 +18,7 @@
 #include <fulmen/fulmen.hpp>
 
 #include "support/instructions.hpp"
+#include "support/timing.hpp"
 
 namespace {
 
@@ -100,8 +103,9 @@ void measure(benchmark::State& state, auto... callbacks) {
   Empty model;
   auto trainer = fulmen::Trainer<>{{.max_epochs = 1}}.with(std::move(callbacks)...);
   const auto fit = [&](Steps source) { trainer.fit(model, fulmen::Generate{source}); };
-  for ([[maybe_unused]] auto turn : state) fit({steps});
-  state.counters["per_step"] = {steps, benchmark::Counter::kIsIterationInvariantRate | benchmark::Counter::kInvert};
+  double fastest = std::numeric_limits<double>::infinity();  // at this scale, all else that runs only adds
+  for ([[maybe_unused]] auto turn : state) fastest = std::min(fastest, bench::cpu_seconds([&] { fit({steps}); }));
+  state.counters["ns_per_step"] = fastest * 1e9 / steps;
 
   // The difference between 20 steps and 10 is free of what the marks themselves take.
   const auto ten = bench::count_instructions([&] { fit({40, 10, 20}); });

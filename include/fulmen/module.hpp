@@ -95,7 +95,9 @@ class Lender {
   explicit Lender(RunContext& run, LogBuffer* buffer = nullptr) : offer_{&run, buffer} {}
   Lender(const Lender&) = delete;
   Lender& operator=(const Lender&) = delete;
-  ~Lender() {
+  ~Lender() { take_back(); }
+
+  void take_back() noexcept {
     for (; !lent_.empty(); lent_.pop_back()) *lent_.back().loan = lent_.back().earlier;
   }
 

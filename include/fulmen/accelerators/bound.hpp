@@ -76,7 +76,7 @@ class BoundAccelerator {
     if (source_rank < 0 || source_rank >= world_size()) {
       detail::misconfigured("[broadcast] source_rank must be from 0 to {}, got {}.", world_size() - 1, source_rank);
     }
-    const State sent(value);
+    const State& sent = value;
     const State received = forward<calls::broadcast>([](const State& own, int) { return own; }, sent, source_rank);
     return received.as<Received<T>>();
   }
@@ -89,7 +89,7 @@ class BoundAccelerator {
   /// The values of all ranks, in rank order: tensors, numbers, strings or `State`s.
   template <class T>
   [[nodiscard]] auto all_gather(const T& value) {
-    const State sent(value);
+    const State& sent = value;
     const State received(forward<calls::all_gather>([](const State& own) { return State::List(1, own); }, sent));
     return received.as<std::vector<Received<T>>>();
   }

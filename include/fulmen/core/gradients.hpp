@@ -104,7 +104,7 @@ inline Metrics gradient_norms(const torch::nn::Module& module, const std::vector
   const auto rounded = [&](const std::vector<at::Tensor>& values) {
     return std::round(at::linalg_vector_norm(norms_of(values, order), order).item<double>() * 1e4) / 1e4;
   };
-  const std::string prefix = fmt::format("grad_{}{}_norm", order, std::fmod(order, 1) == 0 ? ".0" : "");
+  const std::string prefix = fmt::format("grad_{}_norm", with_point(order));
   Metrics norms{{prefix + "_total", rounded(gradients)}};
   std::unordered_set<const void*> unnamed;
   for (const at::Tensor& parameter : parameters) unnamed.insert(parameter.unsafeGetTensorImpl());

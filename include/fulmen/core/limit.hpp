@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include <fulmen/core/count.hpp>
+#include <fulmen/core/text.hpp>
 
 namespace fulmen {
 
@@ -36,7 +37,7 @@ class Limit {
 
 /// Lets fmt print a `Limit`, a fraction always with its point.
 inline std::string format_as(Limit limit) {
-  return limit.count() ? fmt::to_string(*limit.count()) : fmt::format("{:#}", limit.fraction());
+  return limit.count() ? fmt::to_string(*limit.count()) : detail::with_point(limit.fraction());
 }
 
 namespace detail {

@@ -26,4 +26,10 @@ inline std::string printable(std::string_view text) {
   return result;
 }
 
+/// A number as Python prints a float: 2 is "2.0".
+inline std::string with_point(double value) {
+  std::string text = fmt::to_string(value);
+  return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
+}
+
 }  // namespace fulmen::detail

@@ -98,8 +98,10 @@ auto& provider_of(Run& run) {
 
 template <class Hook, CallbackOrder first, CallbackOrder last = first, class Run, class... Args>
 void notify_callbacks(Run& run, Args&&... args) {
-  for_each_callback<Hook, first, last>(Inside::parts(run).callbacks, [&](auto& callback) {
-    call_on_observer<Hook>(run, Section::callback, callback, args...);
+  const ScopedValue site{state_of(run).logbook.site, &Hook::site};  // once for all, so that each costs only itself
+  for_each_callback<Hook, first, last>(Inside::parts(run).callbacks, [&]<class Callback>(Callback& callback) {
+    timed<std::remove_const_t<Callback>>(run, Section::callback, Hook::label,
+                                         [&] { call_observer<Hook>(callback, run, run.module(), args...); });
   });
 }
 

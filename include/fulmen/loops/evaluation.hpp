@@ -156,7 +156,7 @@ auto evaluate(Run& run, Sources& sources, [[maybe_unused]] bool scheduled = fals
     if constexpr (keeps_outputs<stage, Run>()) call_on<typename Hooks::outputs_end>(run, run.module(), outputs);
     notify<typename Hooks::epoch_end>(run);
     epoch.collect(run);
-    send_to_loggers(run, std::move(epoch.for_loggers), last_update(run));
+    send_to_loggers(run, epoch.for_loggers, last_update(run));
     if (scheduled) state.progress.next = Next::step_plateaus;  // the last hook may write a checkpoint
     notify<typename Hooks::end>(run);
     return std::move(epoch.results);

@@ -34,9 +34,9 @@ template <class Run>
 void prepare_and_set_up(Run& run) {
   auto& parts = Inside::parts(run);
   require_exact_type(run.module());
-  parts.lender->lend(run.module());
+  parts.lender.lend(run.module());
   if constexpr (std::is_base_of_v<DataModule, std::remove_reference_t<decltype(parts.data)>>) {
-    parts.lender->lend(parts.data);
+    parts.lender.lend(parts.data);
   }
   adopt_group_separator(run);
   if constexpr (anyone_has_v<hooks::prepare_data, Run>) {
@@ -44,7 +44,7 @@ void prepare_and_set_up(Run& run) {
     run.accelerator().barrier("prepare_data");
   }
   notify<hooks::setup>(run, run.entry_point());
-  parts.lender->lend(run.module());  // again, for the submodules that setup has made
+  parts.lender.lend(run.module());  // again, for the submodules that setup has made
 }
 
 template <class Run>

@@ -20,7 +20,7 @@ LoggedValues logged_by_all_ranks(Run& run) {
 inline std::int64_t last_update(const RunContext& run) { return std::max<std::int64_t>(0, run.global_step() - 1); }
 
 template <class Run>
-void send_to_loggers([[maybe_unused]] Run& run, [[maybe_unused]] Metrics report, [[maybe_unused]] std::int64_t step) {
+void send_to_loggers([[maybe_unused]] Run& run, [[maybe_unused]] Metrics& report, [[maybe_unused]] std::int64_t step) {
   if constexpr (callbacks_have_v<hooks::on_log_metrics, Run>) {
     if (report.empty() || run.sanity_checking() || run.options().fast_dev_run > 0) return;
     if (!report.contains("epoch")) report["epoch"] = static_cast<double>(run.current_epoch());
@@ -40,7 +40,7 @@ void report_step_values([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t
     } else {
       logbook.report_steps(logged_by_all_ranks(run), report);
     }
-    send_to_loggers(run, std::move(report), step);
+    send_to_loggers(run, report, step);
   }
 }
 

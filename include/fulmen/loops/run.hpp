@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <exception>
 #include <filesystem>
-#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -139,7 +138,7 @@ class Run : public RunContext {
     typename Trainer::template Connected<Run, Model, Optimizers> accelerator;
     detail::HookDataOf<hooks::train_dataloader, Model, Data> training_data{};
     detail::TrainingOutputs<Run> outputs{};
-    std::optional<detail::Lender> lender{};  // engaged until teardown
+    detail::Lender lender;
   };
 
   /// `training` is the data of a fit, where it is known in advance and comes as an argument.
@@ -164,9 +163,9 @@ class Run : public RunContext {
                .module = module,
                .data = data,
                .callbacks = trainer.callbacks_,
-               .accelerator = {*this, trainer.accelerator()}} {
+               .accelerator = {*this, trainer.accelerator()},
+               .lender = detail::Lender{*this}} {
     trainer.occupy();
-    parts_.lender.emplace(*this);
   }
 
   /// Lets `configure_optimizers` ask for `estimated_stepping_batches`. A hook's data is fetched only if it does.
@@ -235,7 +234,7 @@ class Run : public RunContext {
   }
 
   void require_open() const {
-    if (!parts_.lender) detail::misconfigured("[Run] has finished. Begin another with trainer.start.");
+    if (finished_) detail::misconfigured("[Run] has finished. Begin another with trainer.start.");
   }
 
   template <class Results>
@@ -245,16 +244,17 @@ class Run : public RunContext {
   }
 
   std::exception_ptr tear_down() noexcept {
-    if (!parts_.lender) return nullptr;
+    if (std::exchange(finished_, true)) return nullptr;
     std::exception_ptr error = detail::notify_regardless<hooks::teardown>(*this, entry_point());
     parts_.accelerator.disconnect();
-    parts_.lender.reset();
+    parts_.lender.take_back();
     parts_.trainer.release();
     return error;
   }
 
   Parts parts_;
   bool busy_ = false;
+  bool finished_ = false;
 };
 
 }  // namespace fulmen

@@ -193,7 +193,7 @@ void end_epoch(Run& run) {
     progress.next = Next::count_epoch;
     notify_callbacks<End, CallbackOrder::monitor>(run);
     epoch.collect(run);
-    send_to_loggers(run, std::move(epoch.for_loggers), last_update(run));
+    send_to_loggers(run, epoch.for_loggers, last_update(run));
     notify_callbacks<End, CallbackOrder::checkpoint>(run);
   }
   ++progress.epoch;
