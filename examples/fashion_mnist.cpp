@@ -4,6 +4,8 @@
 #include <exception>
 #include <filesystem>
 #include <map>
+#include <optional>
+#include <stdexcept>
 #include <string>
 #include <tuple>
 #include <variant>
@@ -37,7 +39,7 @@ struct Classifier : Module {
 
   auto configure_optimizers() {
     return optim::Scheduled{optim::AdamW{parameters(), {.lr = 2e-3}},
-                            optim::CosineAnnealingLR{{.t_max = context().estimated_stepping_batches()}},
+                            optim::WarmupCosineLR{{.total_steps = context().estimated_stepping_batches()}},
                             {.interval = Interval::step}};
   }
 
@@ -61,12 +63,16 @@ int main(int argc, char** argv) try {
   std::filesystem::path folder;
   int epochs = 5;
   std::string precision = "32-true";
+  std::filesystem::path runs = "runs/fashion_mnist";
+  bool resume = false;
 
   CLI::App app{"Trains a classifier on Fashion-MNIST."};
   app.option_defaults()->always_capture_default();
   app.add_option("--data", folder, "The folder with the four IDX files")->envname("FASHION_MNIST_DIR")->required();
   app.add_option("--epochs", epochs, "Passes over the training images");
   app.add_option("--precision", precision, "The number format")->check(CLI::IsMember(precisions));
+  app.add_option("--checkpoints", runs, "Gets last.ckpt after each epoch and on Ctrl-C");
+  app.add_flag("--resume", resume, "Carries on from that checkpoint, if there is one, instead of replacing it");
   CLI11_PARSE(app, argc, argv);
 
   seed_everything(42);
@@ -79,8 +85,13 @@ int main(int argc, char** argv) try {
 
   const auto train_and_test = [&](auto... policies) {
     Classifier model;
-    auto trainer = Trainer{{.max_epochs = epochs}, policies...}.with(ProgressBar{});
-    trainer.fit(model, train, val);
+    auto trainer = Trainer{{.max_epochs = epochs}, policies...}.with(
+        ProgressBar{}, ModelCheckpoint{{.dirpath = runs, .save_last = true, .save_top_k = 0}},
+        CheckpointOnSignal{{.path = runs / "last.ckpt"}});
+    if (!resume) std::filesystem::remove(runs / "last.ckpt");
+    const FitResult result =
+        trainer.fit(model, train, val, {.ckpt_path = resume ? latest_checkpoint(runs) : std::nullopt});
+    if (result.stop_reason == StopReason::signal) throw std::runtime_error{"interrupted. Carry on with --resume."};
     return trainer.test(model, test).at("test_acc");
   };
   // [visit-policies]
