@@ -190,7 +190,7 @@ TEST_CASE("dispatch and teardown come in order, and teardown exactly once", "[ac
   Lines expected{"A.pre_dispatch", "A.dispatch", "A.training_step", "A.teardown"};
 
   SECTION("in a fit") {
-    trainer.fit(model, data, data);
+    CHECK(trainer.fit(model, data, data).global_step == 1);
     expected.insert(expected.end() - 1, "A.post_dispatch");
   }
   SECTION("in a finished run, which refuses more") {

@@ -1,5 +1,6 @@
 #include "support/pch.hpp"
 
+#include <nlohmann/json.hpp>
 #include <range/v3/view/transform.hpp>
 #include <range/v3/view/zip.hpp>
 
@@ -57,6 +58,14 @@ TEST_CASE("a shuffle is new each epoch, keeps rows together and leaves the globa
   CHECK((*make().begin()).first.equal(first));
 }
 
+TEST_CASE("tensors that are passed through std::tie stay as they are", "[data]") {
+  auto rows = torch::arange(4);
+  const TensorLoader loader{std::tie(rows), {.batch_size = 2}};
+  CHECK(numbers(std::get<0>(*loader.begin())) == Numbers{0, 1});
+  CHECK(numbers(std::get<0>(map_tensors(std::tie(rows), std::negate{}))) == Numbers{0, -1, -2, -3});
+  CHECK(numbers(rows) == Numbers{0, 1, 2, 3});
+}
+
 TEST_CASE("TensorLoader names what is wrong with its arguments", "[data]") {
   CHECK_THAT(support::message_of([] { TensorLoader{torch::ones(2), {.batch_size = 0}}; }),
              ContainsSubstring("batch_size must be at least 1, got 0"));
@@ -85,7 +94,8 @@ TEST_CASE("one traversal reaches the tensors of any nesting, and casts only floa
                    std::array{std::optional{value(3)}, std::optional<torch::Tensor>{}},
                    torch::data::Example<>{value(4), value(5)},
                    std::variant<int, torch::Tensor>{value(6)},
-                   std::vector{true, false}};
+                   std::vector{true, false},
+                   nlohmann::json(1)};
   fulmen::detail::cast_batch(batch, torch::kDouble);
   const auto halves = std::vector{fulmen::detail::slice_batch(batch, 0, 1), fulmen::detail::slice_batch(batch, 1, 2)};
   const auto whole = fulmen::detail::concatenate_batches(halves);

@@ -244,6 +244,7 @@ TEST_CASE("a host's own loop equals fit", "[loops]") {
   Rig rig;
   fitted.model.gamma = rig.model.gamma = 0.5;
   fitted.model.schedule = rig.model.schedule = {};
+  rig.early_stopping.emplace(EarlyStoppingOptions{.monitor = "val_loss"});
   auto trainer = rig.trainer(options);
   auto& model = rig.model;
   const auto held_out = batches(3);
@@ -256,8 +257,7 @@ TEST_CASE("a host's own loop equals fit", "[loops]") {
       const StepResult step = run.step(batch);  // step.loss, step.updated
       updates.push_back(step.updated);
     }
-    run.end_epoch();
-    run.validate(held_out);
+    run.end_epoch(held_out);
   }
   const FitResult result = run.finish();
   // [/host-loop]
@@ -266,8 +266,49 @@ TEST_CASE("a host's own loop equals fit", "[loops]") {
   CHECK(outcome(result) == outcome(expected));
   CHECK_THAT(result.metrics.at("val_loss"), Catch::Matchers::WithinAbs(expected.metrics.at("val_loss"), 1e-7));
   CHECK(support::distance(model, fitted.model) < 1e-7);
+  CHECK(rig.script.validations == fitted.script.validations);
   CHECK(updates == std::vector{false, true, false, false, true, false});
   CHECK(rig.script.rates == std::vector{0.1, 0.1, 0.05, 0.05});
+}
+
+TEST_CASE("fit after a host's steps ends their epoch, and reads its data from the start", "[loops]") {
+  Rig rig;
+  const auto data = batches(3);
+  auto trainer = rig.trainer({.accumulate_grad_batches = 2, .max_epochs = 3});
+  auto run = trainer.start(rig.model);
+  run.step(data[0]);
+  {
+    const torch::InferenceMode inference;
+    run.end_epoch();
+  }
+  run.step(data[0]);
+  run.fit(data, data);
+  CHECK(rig.script.batches == 5);
+  CHECK(run.global_step() == 4);
+}
+
+TEST_CASE("each epoch takes the length that its source has then", "[loops]") {
+  Rig rig;
+  auto data = batches(1);
+  rig.script.epoch_end = [&](RunContext&) { data.push_back(data[0]); };
+  rig.fit({.max_epochs = 3}, data);
+  CHECK(rig.script.validations == Points{{0, 1}, {1, 3}, {2, 6}});
+}
+
+TEST_CASE("an interval beyond an epoch of unknown length gets one warning", "[loops]") {
+  const support::Warnings warnings;
+  Rig{}.fit_stream({.max_epochs = 2, .val_check_interval = 4}, batches(3));
+  REQUIRE(warnings.messages().size() == 1);
+  CHECK_THAT(warnings.messages()[0], ContainsSubstring("val_check_interval = 4 exceeds the 3 batches"));
+}
+
+TEST_CASE("the sanity check takes nothing from a source that would not give it again", "[loops]") {
+  Rig rig;
+  const auto data = batches(4);
+  int seen = 0;
+  rig.model.evaluate = [&](const Batch&, std::int64_t) { ++seen; };
+  rig.trainer({.max_epochs = 1}).fit(rig.model, data, support::stream_of(data));
+  CHECK((seen == 4 && rig.script.sanity_batches == 0));
 }
 
 TEST_CASE("a step leaves the host's modes as they were", "[loops]") {

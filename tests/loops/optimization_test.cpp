@@ -73,6 +73,22 @@ TEST_CASE("batches of 1 and 9 tokens update as one of 10, and weight 0 adds noth
   CHECK(warnings.messages().empty());
 }
 
+TEST_CASE("a heavy batch after a light one is not multiplied up", "[loops]") {
+  const auto data = batches(2);
+  Rig rig;
+  std::vector<double> factors;
+  rig.model.train = [&](const Batch& batch, std::int64_t index) -> Output {
+    const auto loss = rig.model.loss(batch);
+    loss.register_hook([&](const torch::Tensor& factor) { factors.push_back(factor.item<double>()); });
+    return StepOutput{loss, index == 0 ? 1 : 127};
+  };
+  rig.fit({.accumulate_grad_batches = 2, .max_epochs = 1}, data);
+  CHECK(std::ranges::max(factors) <= 1);
+  Line expected;
+  expected.descend((expected.loss(data[0]) + expected.loss(data[1]) * 127) / 128, 0.1);
+  CHECK(support::distance(rig.model, expected) < 1e-6);
+}
+
 TEST_CASE("a skipped batch does not count in its window, and an empty window does not move the schedule", "[loops]") {
   const auto data = batches(6);
   Rig rig;
@@ -240,6 +256,30 @@ TEST_CASE("manual optimization fires the same hooks, and refuses the trainer's c
   CHECK(support::distance(model, expected) < 1e-6);
 }
 
+struct Bypassing : Line {
+  static constexpr bool automatic_optimization = false;
+  BackwardOptions options;
+
+  void training_step(const Batch& batch, auto& optimizers) {
+    optimizers.backward(loss(batch), options);
+    optimizers.get().step();
+  }
+  void backward(const torch::Tensor& value) { value.backward(); }
+  auto configure_optimizers() { return optim::SGD{parameters(), {.lr = 0.1}}; }
+};
+
+TEST_CASE("manual optimization tells of steps and options that it cannot see through", "[loops]") {
+  const support::Warnings warnings;
+  const auto data = batches(1);
+  Bypassing model;
+  Trainer<> trainer{{.max_epochs = 2}};
+  trainer.fit(model, data);
+  REQUIRE(warnings.messages().size() == 1);
+  CHECK_THAT(warnings.messages()[0], ContainsSubstring("never optimizers.step(i)"));
+  model.options = {.inputs = {model.bias}};
+  CHECK_THAT(support::message_of([&] { trainer.fit(model, data); }), ContainsSubstring("would ignore the options"));
+}
+
 struct Quasi : Noting {
   auto training_step(const Batch& batch) { return loss(batch); }
   std::unique_ptr<torch::optim::Optimizer> configure_optimizers() {
@@ -292,6 +332,23 @@ struct Staged : torch::nn::Module {
   }
   auto configure_optimizers() { return optim::SGD{{line->weight, line->bias}, {.lr = 0.1}}; }
 };
+
+struct Zeroing : Line {
+  std::optional<torch::Tensor> training_step(const Batch& batch, int index) {
+    return index == 0 ? std::optional{loss(batch)} : std::nullopt;
+  }
+  void optimizer_zero_grad(torch::optim::SGD& optimizer) { optimizer.zero_grad(/*set_to_none=*/false); }
+  auto configure_optimizers() { return torch::optim::SGD{parameters(), torch::optim::SGDOptions{0.1}.momentum(0.9)}; }
+};
+
+TEST_CASE("without a loss not even momentum moves the weights", "[loops]") {
+  const auto data = batches(3);
+  Zeroing model;
+  Trainer<>{{.max_epochs = 1}}.fit(model, data);
+  Line expected;
+  expected.descend(expected.loss(data[0]), 0.1);
+  CHECK(support::distance(model, expected) < 1e-7);
+}
 
 TEST_CASE("training_step_end may make the loss, and training_epoch_end gets detached outputs", "[loops]") {
   const auto data = batches({2, 1, 3});

@@ -18,6 +18,18 @@ namespace fulmen {
 /// no policy that takes them over, they hand back what they were given.
 template <class A, class S, class P>
 class BoundAccelerator {
+  // Otherwise these optional members would be passed over in silence.
+  static_assert(
+      !requires(S& own) { own.local_rank(); } || requires(const S& own) { own.local_rank(); },
+      "fulmen: the strategy's local_rank must be const. Declare `int local_rank() const`.");
+  static_assert(
+      !requires(A& own) { own.device_count(); } || requires(const A& own) { own.device_count(); },
+      "fulmen: the accelerator's device_count must be const. Declare `int device_count() const`.");
+  static_assert(
+      !requires(A& own) { own.supports(c10::kFloat); } || requires { std::bool_constant<A::supports(c10::kFloat)>{}; },
+      "fulmen: the accelerator's supports must be known at compile time. Declare `static constexpr bool "
+      "supports(torch::ScalarType)`.");
+
  public:
   /// What the three policies allow together.
   static constexpr Capabilities capabilities = detail::joint_capabilities<A, S, P>;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <concepts>
+#include <type_traits>
+
 #include <fulmen/accelerators/accelerator.hpp>
 #include <fulmen/precision/precision.hpp>
 #include <fulmen/strategies/strategy.hpp>
@@ -44,10 +47,10 @@ inline constexpr Capabilities joint_capabilities{
 };
 
 template <class A, class P>
-concept RefusesType = requires { requires !A::supports(P::compute_type); };
+concept RefusesType = std::same_as<std::bool_constant<A::supports(P::compute_type)>, std::false_type>;
 
 template <class Policy, class A, class S, class P>
-concept RefusesCompany = requires { requires !Policy::template works_with<A, S, P>; };
+concept RefusesCompany = std::same_as<std::bool_constant<Policy::template works_with<A, S, P>>, std::false_type>;
 
 }  // namespace detail
 

@@ -97,8 +97,9 @@ class ConnectedAccelerator : public Connection<Run, A, S, P, Model, Optimizers> 
 
   /// One backward pass with its hooks. Returns the loss, detached. The module's own hook also gets `optimizer...`.
   at::Tensor backward(const at::Tensor& loss, const BackwardOptions& options = {}, auto&&... optimizer) {
-    const auto differentiate = [&](const at::Tensor& root, [[maybe_unused]] const BackwardOptions& how) {
+    const auto differentiate = [&](const at::Tensor& root, const BackwardOptions& how) {
       if constexpr (is_overridden_v<hooks::backward, Model>) {
+        refuse_lost_options(how);
         call_on<hooks::backward>(run(), run().module(), root, optimizer...);
       } else {
         run_backward(root, how);

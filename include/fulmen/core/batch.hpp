@@ -21,6 +21,20 @@
 namespace fulmen {
 namespace detail {
 
+// A batch's tensors get replaced when it is gathered, moved or cast, so it must not refer to anyone else's.
+template <class T>
+struct Owned : std::type_identity<T> {};
+template <class... Ts>
+struct Owned<std::tuple<Ts...>> : std::type_identity<std::tuple<std::remove_cvref_t<Ts>...>> {};
+template <class First, class Second>
+struct Owned<std::pair<First, Second>>
+    : std::type_identity<std::pair<std::remove_cvref_t<First>, std::remove_cvref_t<Second>>> {};
+
+template <class... Members>
+constexpr bool all_mutable_references(std::type_identity<std::tuple<Members...>> /*tied*/) {
+  return ((std::is_lvalue_reference_v<Members> && !std::is_const_v<std::remove_reference_t<Members>>) && ...);
+}
+
 template <class T>
 concept HasBatchMembers = requires(T& value) { batch_members(value); };
 
@@ -28,6 +42,7 @@ template <class T>
 concept MutableContainer = requires(T& container) {
   container.end();
   requires std::same_as<decltype(*container.begin()), typename T::value_type&>;
+  requires !std::same_as<typename T::value_type, T>;  // a JSON scalar iterates over itself
 };
 
 template <class T, class Visitor>
@@ -38,6 +53,8 @@ void visit_tensors(T& part, Visitor& visitor) {
   } else if constexpr (std::same_as<T, at::Tensor>) {
     if (part.defined()) visitor(part);
   } else if constexpr (HasBatchMembers<T>) {
+    static_assert(all_mutable_references(std::type_identity<decltype(batch_members(part))>{}),
+                  "fulmen: batch_members must take a non-const reference and return std::tie of its members.");
     std::apply(visit_all, batch_members(part));
   } else if constexpr (Specializes<T, torch::data::Example>) {
     visit_all(part.data);
@@ -69,9 +86,10 @@ void for_each_tensor(Batch& batch, Visitor visitor) {
 
 /// The batch with each tensor replaced by `transform(tensor)`.
 template <class Batch, class Transform>
-[[nodiscard]] Batch map_tensors(Batch batch, Transform transform) {
-  for_each_tensor(batch, [&](at::Tensor& tensor) { tensor = transform(std::as_const(tensor)); });
-  return batch;
+[[nodiscard]] auto map_tensors(Batch batch, Transform transform) {
+  typename detail::Owned<Batch>::type own = std::move(batch);
+  for_each_tensor(own, [&](at::Tensor& tensor) { tensor = transform(std::as_const(tensor)); });
+  return own;
 }
 
 /// The length of the batch's first tensor that has a dimension, if there is one.

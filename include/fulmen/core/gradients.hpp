@@ -35,6 +35,13 @@ struct Clipping {
 
 namespace detail {
 
+inline void refuse_lost_options(const BackwardOptions& options) {
+  if (!options.create_graph && !options.gradient.defined() && options.inputs.empty() && !options.retain_graph) return;
+  misconfigured(
+      "[backward] the module's backward hook would ignore the options given to optimizers.backward. Remove the hook, "
+      "or the options.");
+}
+
 inline void run_backward(const at::Tensor& loss, const BackwardOptions& options) {
   if (!loss.requires_grad()) {
     misconfigured(
@@ -63,6 +70,10 @@ inline std::vector<at::Tensor> tensors_except(std::vector<at::Tensor> all, const
   for (const at::Tensor& tensor : excepted) known.insert(tensor.unsafeGetTensorImpl());
   std::erase_if(all, [&](const at::Tensor& tensor) { return known.contains(tensor.unsafeGetTensorImpl()); });
   return all;
+}
+
+inline void drop_gradients(const std::vector<at::Tensor>& parameters) {
+  for (const at::Tensor& parameter : parameters) parameter.mutable_grad().reset();
 }
 
 inline void scale_gradients(const std::vector<at::Tensor>& parameters, double factor) {

@@ -7,18 +7,10 @@
 #include <type_traits>
 #include <utility>
 
+#include <fulmen/core/batch.hpp>
 #include <fulmen/data/source.hpp>
 
 namespace fulmen::detail {
-
-// The loop replaces a batch's tensors when it moves or casts them, so a batch must not refer into its source.
-template <class T>
-struct Owned : std::type_identity<T> {};
-template <class... Ts>
-struct Owned<std::tuple<Ts...>> : std::type_identity<std::tuple<std::remove_cvref_t<Ts>...>> {};
-template <class First, class Second>
-struct Owned<std::pair<First, Second>>
-    : std::type_identity<std::pair<std::remove_cvref_t<First>, std::remove_cvref_t<Second>>> {};
 
 template <class Iterator>
 struct ValueOf : Owned<std::remove_cvref_t<decltype(*std::declval<Iterator&>())>> {};
@@ -56,6 +48,9 @@ class Cursor {
     if constexpr (std::is_copy_constructible_v<Batch>) {
       return std::optional<Batch>{std::in_place, **position_};
     } else {
+      static_assert(!std::forward_iterator<Iterator> || !std::is_lvalue_reference_v<decltype(**position_)>,
+                    "fulmen: these batches cannot be copied, and moving them would empty their container. Make them "
+                    "copyable, or yield them from Generate.");
       return std::optional<Batch>{std::in_place, std::move(**position_)};
     }
   }

@@ -106,6 +106,9 @@ constexpr auto require_sources() {
   return true;
 }
 
+template <class Source>
+concept KeepsItsPosition = requires { requires Source::keeps_its_position; };
+
 /// Calls `function(source, index)` for one source, or for each of several.
 template <class Sources, class Function>
 void for_each_source(Sources& sources, Function function) {
@@ -119,6 +122,20 @@ void for_each_source(Sources& sources, Function function) {
     for_each_element(sources, visit);
   } else {
     visit(sources, 0);
+  }
+}
+
+/// Whether reading a few batches of these sources would take them away from the next pass.
+template <class Sources>
+constexpr bool any_keeps_its_position() {
+  if constexpr (LoaderList<Sources>) {
+    return any_keeps_its_position<typename Sources::value_type>();
+  } else if constexpr (SeveralSources<Sources>) {
+    return []<std::size_t... I>(std::index_sequence<I...>) {
+      return (any_keeps_its_position<std::remove_reference_t<std::tuple_element_t<I, Sources>>>() || ...);
+    }(std::make_index_sequence<std::tuple_size_v<Sources>>{});
+  } else {
+    return KeepsItsPosition<std::remove_reference_t<decltype(dereference(std::declval<Sources&>()))>>;
   }
 }
 

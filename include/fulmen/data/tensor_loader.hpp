@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <tuple>
+#include <type_traits>
 #include <utility>
 
 #include <ATen/ops/from_blob.h>
@@ -116,5 +118,9 @@ class TensorLoader {
   std::int64_t rows_;
   mutable std::int64_t next_epoch_ = 0;
 };
+
+template <class... Tensors>
+TensorLoader(std::tuple<Tensors&...>, TensorLoaderOptions = {})
+    -> TensorLoader<std::tuple<std::remove_const_t<Tensors>...>>;
 
 }  // namespace fulmen

@@ -56,9 +56,10 @@ constexpr auto audit() {
   if constexpr (requires { typename T::overrides; }) {
     static_assert((require_declared<T>(typename T::overrides{}), true));
   }
-  static_assert(role != role::callbacks || declares_any<T>(AllHooks{}),
-                "fulmen: this callback has no hook, so it would never run. Give it one, such as "
-                "on_train_epoch_end(RunContext&), or check the spelling.");
+  static_assert(
+      role != role::callbacks || declares_any<T>(AllHooks{}),
+      "fulmen: this callback has no hook, so it would never run. Give it one, such as "
+      "on_train_epoch_end(RunContext&), or check the spelling. Lend one from behind a pointer as std::ref(*pointer).");
   return true;
 }
 

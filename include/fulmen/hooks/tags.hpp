@@ -77,11 +77,12 @@ struct Probe : T, Names {};
     static constexpr ::fulmen::detail::LogSite site{#name, ::fulmen::detail::LogRule::log_rule};               \
     template <bool callable, bool observer>                                                                    \
     static constexpr void require_callable() {                                                                 \
-      static_assert(callable || observer,                                                                      \
-                    "fulmen: " #name " cannot be called. Make it public and let it take (" arguments           \
-                    "), of which the first " #required_count                                                   \
-                    " are required. A batch has the type that the data "                                       \
-                    "yields." FULMEN_DETAIL_OTHERWISE(name));                                                  \
+      static_assert(                                                                                           \
+          callable || observer,                                                                                \
+          "fulmen: " #name " cannot be called. Make it public and let it take (" arguments                     \
+          "), of which the first " #required_count                                                             \
+          " are required, by value or by reference but not as &&. A batch has the type that the data yields; " \
+          "pass several loaders as std::tie(a, b)." FULMEN_DETAIL_OTHERWISE(name));                            \
       static_assert(callable || !observer,                                                                     \
                     "fulmen: " #name                                                                           \
                     " cannot be called. Make it public and let it take nothing, (RunContext&), "               \

@@ -15,12 +15,18 @@ namespace fulmen::detail {
 
 /// Counts a batch into its window, and returns what to divide its loss by. `expected` batches are still to come,
 /// this one included.
-inline double enter_window(GradientWindow& window, double weight, std::int64_t expected, const RunState& state) {
+double enter_window(GradientWindow& window, auto& optimizer, double weight, std::int64_t expected,
+                    const RunState& state) {
   if (state.options.lightning_compatible) {
     window.divisor = window.weight = static_cast<double>(state.accumulate);
     return window.divisor;
   }
-  if (window.weight == 0) window.divisor = weight * static_cast<double>(expected);
+  // A loss is never multiplied up, which could overflow in float16: a heavy batch shrinks the earlier ones instead.
+  if (window.weight == 0 || weight > window.divisor) {
+    const double divisor = window.weight + (weight * static_cast<double>(expected));
+    if (window.weight > 0) scale_gradients(optim::parameters(optimizer), window.divisor / divisor);
+    window.divisor = divisor;
+  }
   window.weight += weight;
   return window.divisor / weight;
 }
@@ -38,7 +44,8 @@ auto run_training_step(Run& run, Batch& batch, const std::int64_t optimizer_idx)
       }));
   static_assert(TrainingOutput<decltype(output)>,
                 "fulmen: training_step must return the loss: a torch::Tensor, a StepOutput, a struct with a tensor "
-                "named `loss`, or a std::optional of one of these.");
+                "named `loss`, or a std::optional of one of these. To optimize by hand, declare `static constexpr bool "
+                "automatic_optimization = false`.");
   return output;
 }
 
@@ -61,7 +68,7 @@ auto optimize(Run& run, Optimizer& optimizer, std::int64_t optimizer_idx, Batch&
     if (weight == 0) return {};
 
     state.loss_watch.observe(*loss, {run.global_step(), run.current_epoch(), run.batch_idx()});
-    const double divisor = enter_window(window, weight, expected, state);
+    const double divisor = enter_window(window, optimizer, weight, expected, state);
     at::Tensor share = run.accelerator().backward(divisor == 1 ? *loss : loss->div(divisor), {}, optimizer,
                                                   std::as_const(optimizer_idx));
     result.loss = *loss = divisor == 1 ? share : loss->detach();

@@ -40,6 +40,13 @@ inline std::optional<std::int64_t> apply_limit(std::optional<std::int64_t> lengt
   return batches;
 }
 
+template <Stage stage, class Source>
+std::optional<std::int64_t> limited_length(const RunContext& run, Source& source) {
+  using Hooks = StageHooks<stage>;
+  return apply_limit(length_of(source), run.options().*Hooks::limit, Hooks::limit_name,
+                     run.options().lightning_compatible);
+}
+
 /// A user's source as the policies prepared it, with the batches to take.
 template <class Prepared>
 struct LimitedSource {
@@ -55,8 +62,7 @@ auto prepare_source(Run& run, Source& source) {
   if (length_of(source) == 0) refuse_empty_data(Hooks::noun);
   using Prepared = decltype(run.accelerator().prepare_dataloader(source, stage));
   LimitedSource<Prepared> limited{run.accelerator().prepare_dataloader(source, stage), {}};
-  limited.batches = apply_limit(length_of(limited.source()), run.options().*Hooks::limit, Hooks::limit_name,
-                                run.options().lightning_compatible);
+  limited.batches = limited_length<stage>(run, limited.source());
   if (run.sanity_checking()) {
     limited.batches = std::min<std::int64_t>(limited.batches.value_or(unlimited), run.options().num_sanity_val_steps);
   }

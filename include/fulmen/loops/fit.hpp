@@ -16,7 +16,7 @@ namespace fulmen::detail {
 /// Brings a source that cannot seek to where a resumed epoch had got, by reading the epoch again.
 template <class Source, class Range>
 void fast_forward(RunState& state, Cursor<Range>& cursor) {
-  if constexpr (!SeekableSource<Source> && !requires { requires Source::keeps_its_position; }) {
+  if constexpr (!SeekableSource<Source> && !KeepsItsPosition<Source>) {
     const c10::Device device = state.placement.device;
     constexpr bool is_container = requires(Source& source) { source.at(0), source.swap(source); };
     if (state.resumed && !is_container && !std::exchange(state.warned_of_seeking, true)) {
@@ -57,6 +57,7 @@ class FitLoop {
   Progress& progress() { return state_.progress; }
 
   void run_batches() {
+    measure();
     if (!carry_on()) return;
     auto&& range = open_pass(source_, {.epoch = progress().epoch, .first_batch = progress().batches, .seed = seed()});
     Cursor cursor{range};
@@ -68,11 +69,18 @@ class FitLoop {
         train_batch(run_, *std::move(batch), remaining);
       } else if (progress().batches > 0) {
         exhaust_epoch(run_);
+        plan_.warn_if_out_of_reach(progress().batches);
         if (plan_.at_epoch_end()) progress().next = Next::validation;
       } else {
         return give_up();
       }
     } while (carry_on());
+  }
+
+  /// Each epoch asks for the length anew, since a source such as a replay buffer grows.
+  void measure() {
+    state_.loop_batches = state_.train_batches = limited_length<Stage::fit>(run_, source_);
+    plan_.fit_to(state_.options, state_.train_batches);
   }
 
   /// Does what follows a batch. False if no further batch follows in this epoch.
@@ -153,7 +161,10 @@ void fit(Run& run, GetTraining get_training, [[maybe_unused]] GetValidation get_
   const State random = state.resumed ? random_state(run.device()) : State{};
 
   if constexpr (Something<GetValidation>) {
-    if (validates && run.options().num_sanity_val_steps > 0) check_sanity(run, get_validation);
+    using Validation = std::remove_reference_t<decltype(get_validation())>;
+    static_assert(require_sources<Validation>());
+    if (validates && run.options().num_sanity_val_steps > 0 && !any_keeps_its_position<Validation>())
+      check_sanity(run, get_validation);
   }
   auto training = prepare_source<Stage::fit>(run, dereference(get_training()));
   state.loop_batches = state.train_batches = training.batches;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fulmen/loops/checks.hpp>
+#include <fulmen/loops/evaluation.hpp>
 #include <fulmen/loops/restoring.hpp>
 #include <fulmen/loops/training.hpp>
 
@@ -39,6 +40,10 @@ void prepare_and_set_up(Run& run) {
     parts.lender.lend(parts.data);
   }
   adopt_group_separator(run);
+  state_of(run).measure_train_data = [](RunContext&) {
+    misconfigured(
+        "[Trainer] estimated_stepping_batches is known only in a fit, after setup. Ask in configure_optimizers.");
+  };
   if constexpr (anyone_has_v<hooks::prepare_data, Run>) {
     if (run.local_rank() == 0) notify<hooks::prepare_data>(run);
     run.accelerator().barrier("prepare_data");
@@ -92,21 +97,27 @@ void make_ready(Run& run) {
   set_random_state(run.device(), random);
 }
 
-/// Ends the epoch that a host's loop is in, if it is in one.
-template <class Run>
-void end_hosted_epoch(Run& run, bool cut_short) {
+/// Ends the epoch that a host's loop is in, if it is in one, with a validation unless that is `Nothing`.
+template <class Run, class Validation = Nothing>
+void end_hosted_epoch(Run& run, bool cut_short, [[maybe_unused]] Validation&& validation = {}) {
   RunState& state = state_of(run);
-  if (state.progress.next == Next::start_epoch) return;
+  Progress& progress = state.progress;
+  if (progress.next == Next::start_epoch) return;
+  const GradientsOn gradients_on;
   start_training(run);
-  finish_batch(run);
-  if (state.progress.next == Next::batch && !state.progress.exhausted) {
+  if (progress.next < Next::epoch_monitors && !progress.exhausted) {
+    finish_batch(run);
     if (cut_short) {
       cut_epoch_short(state);
     } else {
       exhaust_epoch(run);
-      finish_batch(run);
+      progress.next = Next::validation;
     }
   }
+  if constexpr (Something<Validation>) {
+    if (progress.next == Next::validation) evaluate<Stage::validate>(run, validation, /*scheduled=*/true);
+  }
+  finish_batch(run);
   end_epoch(run);
 }
 

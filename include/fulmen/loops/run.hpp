@@ -57,15 +57,18 @@ class Run : public RunContext {
     return guarded([&] {
       const detail::GradientsOn gradients_on;
       detail::enter_hosted_epoch(*this);
+      hosted_ = true;
       StepResult result = detail::train_batch(*this, std::move(batch), unlimited);
       detail::finish_batch(*this);
       return result;
     });
   }
 
-  /// Ends the epoch: a short accumulation window gets its update, then schedules and closing hooks run.
-  void end_epoch() {
-    guarded([&] { detail::end_hosted_epoch(*this, /*cut_short=*/false); });
+  /// Ends the epoch: a short accumulation window gets its update, `validation` runs if it is given, and then the
+  /// schedules and closing hooks, which may watch its metrics.
+  template <class Validation = detail::Nothing>
+  void end_epoch(Validation&& validation = {}) {
+    guarded([&] { detail::end_hosted_epoch(*this, /*cut_short=*/false, validation); });
   }
 
   /// Whether a limit is reached or a stop is granted. With several ranks, all must ask.
@@ -77,6 +80,7 @@ class Run : public RunContext {
     using Hook = hooks::val_dataloader;
     constexpr bool hook_gives_it = detail::Something<detail::HookDataOf<Hook, Model, Data>>;
     guarded([&] {
+      if (std::exchange(hosted_, false)) end_epoch();
       const auto get_training = data_from<hooks::train_dataloader>(training, parts_.training_data);
       if constexpr (detail::Something<Validation> ||
                     (hook_gives_it && is_overridden_v<hooks::validation_step, Model>)) {
@@ -172,6 +176,7 @@ class Run : public RunContext {
   template <class Training>
   void announce_training_data([[maybe_unused]] Training& training) {
     detail::RunState& state = detail::state_of(*this);
+    state.measure_train_data = nullptr;
     state.train_batches = options().limit_train_batches.count();
     if constexpr (BatchSource<Training>) {
       state.train_batches = detail::prepare_source<Stage::fit>(*this, detail::dereference(training)).batches;
@@ -254,6 +259,7 @@ class Run : public RunContext {
 
   Parts parts_;
   bool busy_ = false;
+  bool hosted_ = false;  // an open epoch is the host's, so it is no position in the data of a fit
   bool finished_ = false;
 };
 

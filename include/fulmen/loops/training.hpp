@@ -179,6 +179,12 @@ void end_epoch(Run& run) {
   Progress& progress = state.progress;
   EpochValues epoch;
   state.loss_watch.flush();
+  if (is_manual_v<typename Run::ModuleType> && progress.epoch == 0 && progress.global_step == 0 &&
+      state.optimizers.front().window.weight > 0) {
+    warn(
+        "the epoch ran backward, but never optimizers.step(i). Calling step on an optimizer itself passes by "
+        "unscaling, hooks and global_step.");
+  }
   if (progress.next < Next::epoch_monitors) {
     progress.next = Next::epoch_monitors;
     epoch.collect(run);

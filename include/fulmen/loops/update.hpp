@@ -53,6 +53,8 @@ bool finish_gradients(Run& run, Optimizer& optimizer, const std::int64_t optimiz
   if (total.weight > 0 && total.weight != total.divisor) {
     scale_gradients(optim::parameters(optimizer), total.divisor / total.weight);
   }
+  // Gradients that a hook has zeroed, not cleared, would still let momentum and decay move the weights.
+  if (total.weight == 0 && !run.options().lightning_compatible) drop_gradients(optim::parameters(optimizer));
   accelerator.unscale_gradients(optimizer);
   notify<hooks::on_before_optimizer_step>(run, optimizer, optimizer_idx);
   if (run.options().track_grad_norm) log_gradient_norms(run, optimizer, optimizer_idx);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include <fulmen/core/options.hpp>
 #include <fulmen/core/progress.hpp>
@@ -16,8 +17,12 @@ class ValidationPlan {
 
   ValidationPlan(const TrainerOptions& options, std::optional<std::int64_t> epoch_batches)
       : enabled_{true}, every_n_epochs_{options.check_val_every_n_epoch} {
+    fit_to(options, epoch_batches);
+  }
+
+  void fit_to(const TrainerOptions& options, std::optional<std::int64_t> epoch_batches) {
     const Limit interval = options.val_check_interval;
-    if (interval.is_all()) return;
+    if (!enabled_ || interval.is_all()) return;
     if (!interval.count() && !epoch_batches) {
       misconfigured(
           "[Trainer] val_check_interval = {} is a fraction, but the training data does not know its length. "
@@ -36,6 +41,15 @@ class ValidationPlan {
     }
   }
 
+  /// An epoch of unknown length shows only at its end that it was too short.
+  void warn_if_out_of_reach(std::int64_t epoch_batches) {
+    if (!every_n_epochs_ || every_n_batches_.value_or(0) <= epoch_batches || std::exchange(warned_, true)) return;
+    warn(
+        fmt::format("val_check_interval = {} exceeds the {} batches of this epoch, which was not validated. Lower it, "
+                    "or set check_val_every_n_epoch = std::nullopt to count across epochs.",
+                    *every_n_batches_, epoch_batches));
+  }
+
   [[nodiscard]] bool in_epoch(std::int64_t epoch) const {
     return enabled_ && (!every_n_epochs_ || (epoch + 1) % *every_n_epochs_ == 0);
   }
@@ -48,6 +62,7 @@ class ValidationPlan {
 
  private:
   bool enabled_ = false;
+  bool warned_ = false;
   std::optional<std::int64_t> every_n_epochs_;
   std::optional<std::int64_t> every_n_batches_;
 };

@@ -56,9 +56,7 @@ class Fp16Mixed {
     const bool stepped = next(optimizer, [&] {
       at::Tensor loss = closure();
       // Without gradients an optimizer changes nothing, even if it is the module's own hook that steps it.
-      if (found_ == Found::overflow) {
-        for (const at::Tensor& parameter : optim::parameters(optimizer)) parameter.mutable_grad().reset();
-      }
+      if (found_ == Found::overflow) detail::drop_gradients(optim::parameters(optimizer));
       return loss;
     });
     if (found_ == Found::no_gradients) return false;
