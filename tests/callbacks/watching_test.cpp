@@ -22,7 +22,7 @@ using support::Lines;
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 Lines lines_in(const File& file) {
-  std::rewind(file.get());
+  REQUIRE(std::fseek(file.get(), 0, SEEK_SET) == 0);
   Lines lines;
   for (std::array<char, 500> line{}; std::fgets(line.data(), line.size(), file.get()) != nullptr;) {
     lines.emplace_back(line.data()).pop_back();
@@ -68,7 +68,7 @@ TEST_CASE("ProgressBar writes plain lines to a file, by the clock and not per st
   }
   SECTION("and one per batch if the clock allows") {
     fit_with({.refresh = 0s, .stream = file.get()});
-    CHECK(lines_in(file).size() == 2 * (3 + 3 + 1));
+    CHECK(lines_in(file).size() == 14);  // two epochs of 3 training batches, 3 of validation and a closing line
   }
   SECTION("with the chosen metrics only") {
     fit_with({.metrics = {"val"}, .refresh = 1h, .stream = file.get()}, /*chooses=*/true);

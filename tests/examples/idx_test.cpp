@@ -1,5 +1,6 @@
-#include "../../examples/support/fashion_mnist.hpp"
 #include "support/pch.hpp"
+
+#include "../../examples/support/fashion_mnist.hpp"
 #include "support/temp_dir.hpp"
 
 namespace {

@@ -18,6 +18,10 @@ using Output = std::optional<fulmen::StepOutput>;
 
 /// Descends at 0.1, halved at each turn of its schedule if `gamma` is 0.5.
 struct Scripted : Line {
+  Scripted() = default;
+  Scripted(const Scripted&) = delete;  // its functions hold `this`
+  Scripted& operator=(const Scripted&) = delete;
+
   std::function<Output(const Batch&, std::int64_t)> train = [this](const Batch& batch, std::int64_t) -> Output {
     return fulmen::StepOutput{loss(batch)};
   };

@@ -17,7 +17,7 @@ template <class T, template <class...> class Template>
 concept Specializes = specializes_v<std::remove_cvref_t<T>, Template>;
 
 template <class T>
-concept TupleLike = requires { sizeof(std::tuple_size<std::remove_cvref_t<T>>); };
+concept TupleLike = requires { std::tuple_size<std::remove_cvref_t<T>>::value; };
 
 /// Stands where there is no data module, no validation data, no per-run state or no step output.
 struct Nothing {};
