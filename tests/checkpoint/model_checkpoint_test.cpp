@@ -31,6 +31,7 @@ struct Counter : fulmen::Module {
   std::map<int, double> scores;
   std::optional<int> slow_step;
   std::optional<int> failing_save;
+  std::optional<int> final_weight;
   int saves = 0;
 
   [[nodiscard]] int updates() const { return table->weight.item<int>(); }
@@ -44,6 +45,9 @@ struct Counter : fulmen::Module {
     log("val_loss", scores.contains(updates()) ? scores.at(updates()) : updates());
   }
   auto configure_optimizers() { return torch::optim::SGD{parameters(), 1.0}; }
+  void on_train_end() {
+    if (final_weight) table->weight.detach().fill_(*final_weight);
+  }
   void on_save_checkpoint(fulmen::State& checkpoint) {
     if (++saves == failing_save) checkpoint["unwritable"] = torch::empty({1}, torch::kMeta);
   }
@@ -86,6 +90,12 @@ TEST_CASE_METHOD(Fixture, "The best files are kept, and last.ckpt is never stale
   CHECK(checkpoints.best_k_models().at(1).path == dir / "epoch=3.ckpt");
   CHECK(updates_in(checkpoints.best_model_path()) == 12);
   CHECK(updates_in(checkpoints.last_model_path()) == 26);
+}
+
+TEST_CASE_METHOD(Fixture, "last.ckpt holds what changed after the last interval", "[checkpoint]") {
+  model.final_weight = 77;  // as weight averaging does
+  fit({.max_epochs = 2}, {.save_last = true});
+  CHECK(updates_in(checkpoints.last_model_path()) == 77);
 }
 
 TEST_CASE_METHOD(Fixture, "The best file can be evaluated, which leaves the record alone", "[checkpoint]") {

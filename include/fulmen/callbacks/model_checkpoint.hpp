@@ -98,6 +98,7 @@ class ModelCheckpoint {
   /// Brings `last.ckpt` up to date.
   void on_train_end(auto& run) {
     if (is_idle(run)) return;
+    last_saved_at_.reset();  // hooks may have changed weights and states since, without a step
     save_last(run);
     if (waiting_ && folder_.ranking.entries().empty() && run.is_global_zero()) {
       warn(fmt::format("[ModelCheckpoint] kept no best file: '{}' was never logged in time.", options_.monitor));
