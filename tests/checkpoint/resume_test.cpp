@@ -7,6 +7,7 @@
 #include <fulmen/callbacks/early_stopping.hpp>
 #include <fulmen/data/tensor_loader.hpp>
 #include <fulmen/optim/optim.hpp>
+#include <fulmen/precision/cast.hpp>
 #include <fulmen/precision/fp16_mixed.hpp>
 #include <fulmen/trainer.hpp>
 
@@ -284,6 +285,19 @@ TEST_CASE("A checkpoint that does not fit leaves the model as it was", "[checkpo
   check_refused(3, "it has 0 optimizer(s)");
   checkpoint = State{{"state_dict", checkpoint.at("state_dict")}};
   check_refused(3, "holds no state of a fulmen run");
+}
+
+TEST_CASE("A failed load undoes the precision's cast", "[checkpoint]") {
+  const support::TempDir dir;
+  fulmen::write_checkpoint(dir / "other.ckpt", {{"state_dict", State::Dict{}}});
+  TwoGroups model{{0.1, 0.01}};
+  const auto before = model.layer->weight.clone();
+  const auto load = [&](State& checkpoint) {
+    fulmen::detail::cast_module(model, torch::kBFloat16);
+    fulmen::detail::restore_weights(model, checkpoint);
+  };
+  CHECK_THROWS_AS(fulmen::detail::with_checkpoint(model, dir / "other.ckpt", false, load), fulmen::IoError);
+  CHECK(identical(model.layer->weight, before));
 }
 
 TEST_CASE("Signal handlers are the host's again after a fit", "[checkpoint]") {

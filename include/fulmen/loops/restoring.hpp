@@ -105,6 +105,17 @@ void restore_training(Run& run, const State& checkpoint) {
   }
 }
 
+/// Gives the module its earlier weights, in their earlier types: a precision may have cast them since.
+inline void put_back(torch::nn::Module& module, const Weights& before) {
+  for (const auto& weight : own_weights(module)) {
+    const at::Tensor* earlier = before.find(weight.key());
+    if (earlier == nullptr || earlier->scalar_type() == weight.value().scalar_type()) continue;
+    weight.value().mutable_grad().reset();
+    weight.value().set_data(weight.value().detach().to(earlier->scalar_type()));
+  }
+  fulmen::load_state_dict(module, before, {.strict = false});
+}
+
 /// Runs `load(checkpoint)`. If that fails the weights are put back, and a state that does not fit is an `IoError`.
 template <class Load>
 void with_checkpoint(torch::nn::Module& module, const std::filesystem::path& path, bool resuming, Load load) {
@@ -125,7 +136,7 @@ void with_checkpoint(torch::nn::Module& module, const std::filesystem::path& pat
       throw IoError{path, "does not fit this run: a list in it is too short"};
     }
   } catch (...) {
-    fulmen::load_state_dict(module, before, {.strict = false});
+    put_back(module, before);
     throw;
   }
 }
