@@ -145,6 +145,14 @@ TEST_CASE("A newer format version is refused by name", "[checkpoint]") {
   CHECK_THROWS_MATCHES(read_weights(dir / "a.ckpt"), IoError, mentions("format version 2"));
 }
 
+TEST_CASE("Weights are found inside a training script's dictionary", "[checkpoint]") {
+  const support::TempDir dir;
+  const State weights{{"head.bias", torch::ones(2)}};
+  const std::string key = GENERATE("model_state_dict", "model");
+  fulmen::detail::write_torch_file(dir / "a.pt", State{{"epoch", 3}, {key, weights}, {"loss", torch::zeros(1)}});
+  CHECK(read_weights(dir / "a.pt").keys() == std::vector{"head.bias"s});
+}
+
 TEST_CASE("Paths that cannot be used are errors that name them", "[checkpoint]") {
   const support::TempDir dir;
   write_bytes(dir / "text", "not a checkpoint");

@@ -111,6 +111,15 @@ TEST_CASE("a stop token ends the fit after the present batch, whatever the minim
   CHECK(rig.fit({}, batches(4), {.stop_token = source.get_token()}).global_step == 0);
 }
 
+TEST_CASE("a signal leaves the epoch's closing hooks to the resumed run", "[loops]") {
+  Rig rig;
+  int epoch_ends = 0;
+  rig.script.batch_end = [](RunContext& run) { run.request_stop(StopReason::signal); };
+  rig.script.epoch_end = [&](RunContext&) { ++epoch_ends; };
+  CHECK(rig.fit({.min_epochs = 2}, batches(3)).stop_reason == StopReason::signal);
+  CHECK(epoch_ends == 0);
+}
+
 TEST_CASE("validation comes when the intervals say, for data of known and unknown length", "[loops]") {
   const auto [options, expected] = GENERATE(table<TrainerOptions, Points>({
       {{.max_epochs = 2}, {{0, 5}, {1, 10}}},
@@ -207,6 +216,8 @@ TEST_CASE("data that is empty, or that cannot serve an option, is refused", "[lo
   CHECK_THAT(refusal({}, 0), ContainsSubstring("training data has 0 batches"));
   CHECK_THAT(refusal({.limit_train_batches = 0.5}, 4), ContainsSubstring("limit_train_batches = 0.5 is a fraction"));
   CHECK_THAT(refusal({.val_check_interval = 0.5}, 4), ContainsSubstring("val_check_interval = 0.5 is a fraction"));
+  CHECK_THAT(support::message_of([&] { rig.fit({}, some, {.ckpt_path = ""}); }),
+             ContainsSubstring("ckpt_path is empty"));
   rig.accumulation = {{0, 2}};
   CHECK_THAT(refusal({.accumulate_grad_batches = 3}, 4), ContainsSubstring("accumulate_grad_batches = 3 contradicts"));
   rig.model.configuring = [&] { static_cast<void>(rig.model.context().estimated_stepping_batches()); };

@@ -90,9 +90,9 @@ class ModelCheckpoint {
       validated_step_ = run.global_step();
     act(run, Moment::validation, !validates_each_epoch(run) && epoch_is_due(run));
   }
-  /// Where epoch intervals end. After a signal there may be time for only one file, so nothing is ranked.
+  /// Where epoch intervals end.
   void on_train_epoch_end(auto& run) {
-    if (is_idle(run) || (run.epoch_cut_short() && run.stop_reason() == StopReason::signal)) return;
+    if (is_idle(run)) return;
     act(run, Moment::epoch, epoch_is_due(run) || step_is_due(run));
   }
   /// Brings `last.ckpt` up to date.

@@ -19,9 +19,11 @@ namespace detail {
 inline Weights read_torch_weights(const InputFile& file) {
   TorchReader reader{file};
   check_format_version(reader);
-  State state = reader.read_entry("state_dict");
-  if (state.is<State::Dict>()) return to_weights(state);
-  state = reader.read_all();
+  // Lightning's name for the weights among other things, then those that hand-written training scripts use.
+  for (const char* key : {"state_dict", "model_state_dict", "model"}) {
+    if (const State entry = reader.read_entry(key); entry.is<State::Dict>()) return to_weights(entry);
+  }
+  const State state = reader.read_all();
   if (!state.is<State::Dict>())
     file_failure("it holds no dictionary. In Python, save model.state_dict(), not the model");
   Weights weights = to_weights(state);

@@ -119,6 +119,11 @@ inline void put_back(torch::nn::Module& module, const Weights& before) {
 /// Runs `load(checkpoint)`. If that fails the weights are put back, and a state that does not fit is an `IoError`.
 template <class Load>
 void with_checkpoint(torch::nn::Module& module, const std::filesystem::path& path, bool resuming, Load load) {
+  if (path.empty()) {
+    misconfigured(
+        "[Trainer] ckpt_path is empty, as best_model_path() is until a file has been saved. Pass a file, or "
+        "std::nullopt to load nothing.");
+  }
   State checkpoint = read_checkpoint(path);
   if (resuming && !checkpoint.contains("loop")) {
     throw IoError{path,

@@ -171,6 +171,13 @@ inline void cut_epoch_short(RunState& state) {
   if (!state.at_stop) state.at_stop = save_loop_state(state);
 }
 
+inline void warn_if_never_stepped(const RunState& state) {
+  if (state.progress.epoch > 0 || state.progress.global_step > 0 || state.optimizers.front().window.weight == 0) return;
+  warn(
+      "the epoch ran backward, but never optimizers.step(i). Calling step on an optimizer itself passes by unscaling, "
+      "hooks and global_step.");
+}
+
 /// Runs whatever is left of an epoch's end.
 template <class Run>
 void end_epoch(Run& run) {
@@ -179,12 +186,9 @@ void end_epoch(Run& run) {
   Progress& progress = state.progress;
   EpochValues epoch;
   state.loss_watch.flush();
-  if (is_manual_v<typename Run::ModuleType> && progress.epoch == 0 && progress.global_step == 0 &&
-      state.optimizers.front().window.weight > 0) {
-    warn(
-        "the epoch ran backward, but never optimizers.step(i). Calling step on an optimizer itself passes by "
-        "unscaling, hooks and global_step.");
-  }
+  if constexpr (is_manual_v<typename Run::ModuleType>) warn_if_never_stepped(state);
+  // After a signal it is the resumed run that ends the epoch, so that its closing hooks take effect exactly once.
+  if (run.epoch_cut_short() && state.agreed_stops.contains(StopReason::signal)) progress.next = Next::count_epoch;
   if (progress.next < Next::epoch_monitors) {
     progress.next = Next::epoch_monitors;
     epoch.collect(run);
