@@ -1,0 +1,41 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <utility>
+
+#include <ATen/core/Tensor.h>
+
+namespace fulmen {
+
+/// How a communicator combines the ranks' values.
+enum class ReduceOp : std::uint8_t { sum, min, max };
+
+/// Carries tensors between the processes of a job. Every rank makes the same calls in the same order, with contiguous
+/// tensors of one shape and type: bytes, or for `all_reduce` float32, float64 or int64. `all_reduce` and `broadcast`
+/// work in place, and `all_gather` stacks the ranks' tensors along a new first dimension.
+///
+/// These members are optional:
+/// - `local_rank()`: the rank among the processes of this machine.
+/// - `start_sum(tensor)` and `finish_sums()`: an `all_reduce` that runs while backward goes on.
+/// - `abandon(reason)`: this rank has failed, so the others must stop waiting for it. It does not throw.
+template <class T>
+concept Communicator = requires(T& communicator, const at::Tensor& tensor, ReduceOp op, int source_rank) {
+  { std::as_const(communicator).rank() } -> std::convertible_to<int>;
+  { std::as_const(communicator).size() } -> std::convertible_to<int>;
+  communicator.all_reduce(tensor, op);
+  communicator.broadcast(tensor, source_rank);
+  { communicator.all_gather(tensor) } -> std::same_as<at::Tensor>;
+  communicator.barrier();
+};
+
+namespace detail {
+
+template <class T>
+concept SumsInBackground = requires(T& communicator, const at::Tensor& tensor) {
+  communicator.start_sum(tensor);
+  communicator.finish_sums();
+};
+
+}  // namespace detail
+}  // namespace fulmen

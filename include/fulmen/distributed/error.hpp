@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string_view>
+
+#include <fulmen/core/text.hpp>
+
+namespace fulmen {
+
+/// The ranks could not meet, or another rank failed.
+class DistributedError : public std::runtime_error {
+ public:
+  explicit DistributedError(std::string_view message, std::optional<int> rank = {})
+      : std::runtime_error{detail::printable(message)}, rank_{rank} {}
+
+  /// The rank at fault, if it is known.
+  [[nodiscard]] std::optional<int> rank() const noexcept { return rank_; }
+
+ private:
+  std::optional<int> rank_;
+};
+
+namespace detail {
+
+/// LibTorch's messages go on with a backtrace.
+inline std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
+
+}  // namespace detail
+}  // namespace fulmen

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <mutex>
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <torch/csrc/distributed/c10d/FileStore.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include <fulmen/distributed/cluster.hpp>
+#include <fulmen/distributed/error.hpp>
+#include <fulmen/distributed/sockets.hpp>
+
+namespace fulmen::detail {
+
+inline std::string meeting_place(const Cluster& cluster) {
+  if (!cluster.store_file.empty()) return cluster.store_file.string();
+  return fmt::format("{}:{}", cluster.master_addr, cluster.master_port);
+}
+
+inline c10::intrusive_ptr<c10d::Store> open_store(const Cluster& cluster, std::chrono::milliseconds timeout) {
+  if (!cluster.store_file.empty()) return c10::make_intrusive<c10d::FileStore>(cluster.store_file.string(), -1);
+  c10d::TCPStoreOptions options;
+  options.port = static_cast<std::uint16_t>(cluster.master_port);
+  options.isServer = cluster.rank == 0 && !cluster.launcher_hosts_store;
+  options.waitWorkers = false;
+  options.timeout = timeout;
+  if (options.isServer && is_loopback(cluster.master_addr)) {  // left to itself, the store listens on every interface
+    options.masterListenFd = Socket{cluster.master_addr, cluster.master_port, SOCK_STREAM}.release_listening();
+  }
+  try {
+    return c10::make_intrusive<c10d::TCPStore>(cluster.master_addr, options);
+  } catch (const std::exception& error) {
+    throw DistributedError{fmt::format("[Gloo] rank {} cannot {} {}. Check MASTER_ADDR and MASTER_PORT. ({})",
+                                       cluster.rank, options.isServer ? "listen at" : "reach rank 0 at",
+                                       meeting_place(cluster), first_line(error.what()))};
+  }
+}
+
+/// Keys for the next group of this job. The store stays open until the process ends: were it reopened, a quick rank
+/// could reach the old server just before it closes. torchrun's store even outlives the process, hence the attempt.
+inline c10::intrusive_ptr<c10d::Store> next_group_store(const Cluster& cluster, std::chrono::milliseconds timeout) {
+  static std::mutex mutex;
+  static std::map<std::string, std::pair<c10::intrusive_ptr<c10d::Store>, int>> stores;
+  const std::scoped_lock lock{mutex};
+  auto& [store, groups] = stores[meeting_place(cluster)];
+  if (!store) store = open_store(cluster, timeout);
+  store->setTimeout(timeout);
+  return c10::make_intrusive<c10d::PrefixStore>(fmt::format("fulmen/{}/{}", cluster.attempt, groups++), store);
+}
+
+/// Where a group's ranks find each other, and later learn which of them broke the group.
+class Rendezvous {
+ public:
+  /// Returns once every rank has arrived.
+  Rendezvous(const Cluster& cluster, std::chrono::milliseconds timeout)
+      : cluster_{cluster}, store_{next_group_store(cluster, timeout)} {
+    const std::string size = std::to_string(cluster.world_size);
+    if (const std::string agreed = store_->compareSet("size", "", size); agreed != size) {
+      throw DistributedError{
+          fmt::format("[Gloo] rank {} counts {} ranks, but another counts {}.", cluster.rank, size, agreed)};
+    }
+    if (store_->add(fmt::format("claimed/{}", cluster.rank), 1) > 1) {
+      throw DistributedError{fmt::format("[Gloo] two processes at {} claim rank {}. Give each job its own MASTER_PORT.",
+                                         meeting_place(cluster), cluster.rank)};
+    }
+    if (const auto absent = roll_call("arrived", timeout); !absent.empty()) {
+      throw DistributedError{
+          fmt::format("[Gloo] rank {} of {} did not arrive at {} within {} s.", fmt::join(absent, ", "), size,
+                      meeting_place(cluster), std::chrono::duration<double>{timeout}.count()),
+          absent.front()};
+    }
+  }
+
+  [[nodiscard]] const c10::intrusive_ptr<c10d::Store>& store() const noexcept { return store_; }
+
+  /// Records that this rank has failed. The first such record stands.
+  void confess(std::string_view reason) { judge(fmt::format("{} failed: {}", cluster_.rank, reason)); }
+
+  /// Finds out why a collective failed. Call it once this rank's connections are closed, so that the rest notice too.
+  DistributedError inquire(std::string_view symptom) {
+    try {
+      if (const auto absent = roll_call("alive", patience, "verdict"); !absent.empty()) {
+        judge(fmt::format("{} has died or does not answer. ({})", fmt::join(absent, ", "), symptom));
+      }
+      if (!store_->check({"verdict"})) return DistributedError{fmt::format("[Gloo] a collective failed: {}", symptom)};
+      const std::string verdict = store_->get_to_str("verdict");
+      const DistributedError error{"[Gloo] rank " + verdict, std::stoi(verdict)};
+      sign_off(*error.rank());
+      return error;
+    } catch (const std::exception&) {
+      if (cluster_.launcher_hosts_store) return DistributedError{fmt::format("[Gloo] lost the job. ({})", symptom)};
+      return DistributedError{fmt::format("[Gloo] rank 0 has died or does not answer. ({})", symptom), 0};
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::seconds patience{2};
+  static constexpr std::chrono::milliseconds pause{5};
+
+  /// A verdict begins with the rank at fault.
+  void judge(const std::string& verdict) { store_->compareSet("verdict", "", verdict); }
+
+  /// The ranks that have not answered when the time is up, or when the key `until` appears.
+  std::vector<int> roll_call(std::string_view call, std::chrono::milliseconds timeout, const char* until = nullptr) {
+    store_->set(fmt::format("{}/{}", call, cluster_.rank), "1");
+    std::vector<int> absent(static_cast<std::size_t>(cluster_.world_size));
+    std::iota(absent.begin(), absent.end(), 0);
+    for (const auto deadline = Clock::now() + timeout;; std::this_thread::sleep_for(pause)) {
+      std::erase_if(absent, [&](int rank) { return store_->check({fmt::format("{}/{}", call, rank)}); });
+      if (absent.empty() || Clock::now() > deadline || (until != nullptr && store_->check({until}))) return absent;
+    }
+  }
+
+  /// The store may live in rank 0, which therefore stays until the others have read the verdict.
+  void sign_off(int culprit) {
+    if (cluster_.rank != culprit) store_->add("informed", 1);
+    if (cluster_.rank != 0) return;
+    const auto deadline = Clock::now() + patience;
+    while (store_->add("informed", 0) < cluster_.world_size - 1 && Clock::now() < deadline) {
+      std::this_thread::sleep_for(pause);
+    }
+  }
+
+  Cluster cluster_;
+  c10::intrusive_ptr<c10d::Store> store_;
+};
+
+}  // namespace fulmen::detail
