@@ -82,6 +82,7 @@ std::vector<State> all_gather_states(C& communicator, const State& state) {
     tails = communicator.all_gather(envelope.part(Envelope::head_size, longest)).unbind();
   }
   std::vector<State> states;
+  states.reserve(heads.size());
   for (std::size_t rank = 0; rank < heads.size(); ++rank) states.push_back(Envelope::open(heads[rank], tails[rank]));
   return states;
 }

@@ -12,7 +12,7 @@ namespace fulmen {
 enum class ReduceOp : std::uint8_t { sum, min, max };
 
 /// Carries tensors between the processes of a job. Every rank makes the same calls in the same order, with contiguous
-/// tensors of one shape and type: bytes, or for `all_reduce` float32, float64 or int64. `all_reduce` and `broadcast`
+/// tensors of one shape and type: uint8, int64, float32 or float64. `all_reduce` and `broadcast`
 /// work in place, and `all_gather` stacks the ranks' tensors along a new first dimension.
 ///
 /// These members are optional:

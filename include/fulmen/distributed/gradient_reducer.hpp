@@ -41,10 +41,12 @@ class GradientReducer {
                       [](const at::Tensor& left, const at::Tensor& right) { return left.is_same(right); });
   }
 
+  [[nodiscard]] bool under_way() const noexcept { return sent_ > 0; }
+
   /// Runs the last `backward` before a `sum` with this `factor`, and sends each bucket off as soon as it is complete.
   template <class Backward>
   void overlap(double factor, Backward&& backward) {
-    if (hooks_.empty() || sent_ > 0) return std::forward<Backward>(backward)();
+    if (hooks_.empty() || under_way()) return std::forward<Backward>(backward)();
     for (std::size_t i = 0; i < waiting_.size(); ++i) waiting_[i] = buckets_[i].size();
     early_factor_ = factor;
     armed_ = true;
@@ -57,7 +59,7 @@ class GradientReducer {
   /// Sums `factor` times the gradients, and `numbers` in place. The gradients do not change until `deliver`.
   void sum(double factor, std::span<double> numbers) {
     const auto early = std::span{buckets_}.first(sent_);
-    const bool stale = sent_ > 0 && (factor != early_factor_ || std::ranges::any_of(early, &GradientBucket::stale));
+    const bool stale = under_way() && (factor != early_factor_ || std::ranges::any_of(early, &GradientBucket::stale));
     while (sent_ < waiting_.size()) send_next(factor);
 
     const auto stale_entry = std::ranges::transform(parameters_, ledger_.begin(), has_gradient).out;

@@ -11,7 +11,8 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/ThreadLocalState.h>
-#include <ATen/autocast_mode.h>
+
+#include <fulmen/precision/autocast.hpp>
 
 namespace fulmen::detail {
 

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/stack.h>
+
+#include <fulmen/module.hpp>
+
+// What replicas log during a step reaches the run afterwards, as if one module had logged it for the whole batch.
+
+namespace fulmen::detail {
+
+/// Sends a module's `log` calls to a buffer on demand, without searching its submodules each time.
+class LogSwitch {
+ public:
+  explicit LogSwitch(torch::nn::Module& root) : submodules_{root.modules(/*include_self=*/false)} {
+    add(root);
+    for (const auto& nested : submodules_) add(*nested);
+  }
+
+  template <class Function>
+  void diverted(LogBuffer& buffer, Function function) {
+    divert(&buffer);
+    try {
+      function();
+    } catch (...) {
+      divert(nullptr);
+      throw;
+    }
+    divert(nullptr);
+  }
+
+ private:
+  void add(torch::nn::Module& module) {
+    if (auto* own = module.as<Module>()) loans_.push_back(&Inside::parts(*own));
+  }
+  void divert(LogBuffer* buffer) {
+    for (Loan* loan : loans_) loan->buffer = buffer;
+  }
+
+  std::vector<std::shared_ptr<torch::nn::Module>> submodules_;
+  std::vector<Loan*> loans_;
+};
+
+/// The mean of a vector's elements under these weights, which keeps its gradient.
+inline at::Tensor weighted_mean(const at::Tensor& values, std::span<const double> weights) {
+  double total = 0;
+  for (const double weight : weights) total += weight;
+  at::Tensor mean;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    const at::Tensor term = values[static_cast<std::int64_t>(i)] * (weights[i] / total);
+    mean = i == 0 ? term : mean + term;
+  }
+  return mean;
+}
+
+/// Logs calls of one name as one. Each has a `batch_size`.
+inline void log_as_one(RunContext& run, const std::vector<LogCall>& calls) {
+  LogOptions options = calls.front().options;
+  std::vector<at::Tensor> values;
+  std::vector<double> weights;
+  std::int64_t rows = 0;
+  for (const auto& [name, value, own] : calls) {
+    if (!value.valid() || *own.batch_size < 0) return run.log(name, value, own);  // which explains the mistake
+    if (*own.batch_size == 0 && options.reduce_fx == Reduction::mean) continue;
+    const at::Tensor tensor = value.tensor() != nullptr ? *value.tensor() : at::scalar_tensor(value.item(), at::kDouble);
+    values.push_back(tensor.detach().reshape({}).to(run.device(), at::kDouble));
+    weights.push_back(static_cast<double>(*own.batch_size));
+    rows += *own.batch_size;
+  }
+  if (values.empty()) return run.log(calls.front().name, calls.front().value, options);
+  options.batch_size = rows;
+  const at::Tensor all = at::stack(values);
+  switch (options.reduce_fx) {
+    case Reduction::mean:
+      return run.log(calls.front().name, weighted_mean(all, weights), options);
+    case Reduction::sum:
+      return run.log(calls.front().name, all.sum(), options);
+    case Reduction::min:
+      return run.log(calls.front().name, all.min(), options);
+    case Reduction::max:
+      return run.log(calls.front().name, all.max(), options);
+  }
+}
+
+/// Empties the buffers into the run. Each replica's n-th call of a name joins the others' n-th.
+inline void merge_logs(RunContext& run, std::span<LogBuffer> buffers, std::span<const std::int64_t> rows) {
+  for (const LogBuffer& leader : buffers) {
+    while (!leader.empty()) {
+      const std::string name = leader.front().name;
+      std::vector<LogCall> calls;
+      for (std::size_t i = 0; i < buffers.size(); ++i) {
+        const auto found = std::ranges::find(buffers[i], name, &LogCall::name);
+        if (found == buffers[i].end()) continue;
+        if (!found->options.batch_size) found->options.batch_size = rows[i];
+        calls.push_back(std::move(*found));
+        buffers[i].erase(found);
+      }
+      log_as_one(run, calls);
+    }
+  }
+}
+
+}  // namespace fulmen::detail
