@@ -40,7 +40,7 @@ class LogSwitch {
 
  private:
   void add(torch::nn::Module& module) {
-    if (auto* own = module.as<Module>()) loans_.push_back(&Inside::parts(*own));
+    if (auto* own = module.as<Module>()) loans_.push_back(&Inside::parts(*own).value);
   }
   void divert(LogBuffer* buffer) {
     for (Loan* loan : loans_) loan->buffer = buffer;
