@@ -108,7 +108,8 @@ struct RunState {
   [[nodiscard]] StopReason stop_reason() const {
     StopRequests stops = granted_stops();
     if (options.max_steps && progress.global_step >= *options.max_steps) stops.set(StopReason::max_steps);
-    if (options.max_epochs && progress.epoch >= *options.max_epochs) stops.set(StopReason::max_epochs);
+    const bool interrupted = at_stop && stops.bits != 0;  // a last epoch that was cut short is counted, but not done
+    if (options.max_epochs && progress.epoch >= *options.max_epochs && !interrupted) stops.set(StopReason::max_epochs);
     return stops.bits == 0 ? StopReason::none : static_cast<StopReason>(std::countr_zero(stops.bits));
   }
 
