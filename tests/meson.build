@@ -35,7 +35,12 @@ precompiled = declare_dependency(
 
 # Tests run in the source folder. An absolute path here would keep clones from sharing ccache's objects.
 test_args = ['-DFULMEN_SOURCE_DIR="."', '-DFULMEN_PYTHON="@0@"'.format(python.full_path())]
-needs = {'test': [fulmen_dep, precompiled, catch2, zlib], 'unit': [without_libtorch, catch2, zlib]}
+mpi = dependency('ompi-c', include_type: 'system', required: false)
+mpirun = find_program('mpirun', required: false)
+if mpi.found() and mpirun.found()
+  test_args += '-DFULMEN_MPIRUN="@0@"'.format(mpirun.full_path())
+endif
+needs = {'test': [fulmen_dep, precompiled, catch2, mpi, zlib], 'unit': [without_libtorch, catch2, zlib]}
 
 parts = {}
 foreach kind, dependencies : needs
@@ -63,7 +68,7 @@ foreach part, objects : parts
   executable(
     'only_' + part.underscorify(),
     objects: objects,
-    dependencies: [fulmen_dep, catch2, zlib],
+    dependencies: [fulmen_dep, catch2, mpi, zlib],
     link_language: 'cpp',
     build_by_default: false,
   )

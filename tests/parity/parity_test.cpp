@@ -1,8 +1,13 @@
 #include "support/pch.hpp"
 // The precompiled header comes first.
 
+#include <set>
+
+#include <fulmen/strategies/ddp.hpp>
+
 #include "compare.hpp"
 #include "replay.hpp"
+#include "support/ranks.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
@@ -52,11 +57,22 @@ TEST_CASE("one process gets Lightning's numbers", "[parity]") {
 }
 
 TEST_CASE("several processes get Lightning's numbers", "[parity]") {
-  std::vector<std::string> names;
-  for (const Case& recorded : chosen_cases()) {
-    if (recorded.world_size() != 1) names.push_back(recorded.name);
+  const auto cases = chosen_cases();
+  if (!support::is_rank()) {
+    std::set<std::int64_t> world_sizes;
+    for (const Case& recorded : cases) world_sizes.insert(recorded.world_size());
+    world_sizes.erase(1);
+    if (world_sizes.empty()) SKIP("None of the chosen cases needs several processes.");
+    for (const std::int64_t ranks : world_sizes) support::Job{}.pass(static_cast<int>(ranks));
+    return;
   }
-  SKIP(fmt::format("{} cases need several processes and were not replayed: {}", names.size(), fmt::join(names, ", ")));
+  const support::Warnings quiet;
+  const fulmen::Ddp<> ddp;
+  for (const Case& recorded : cases) {
+    if (recorded.world_size() != ddp.world_size()) continue;
+    INFO("case " << recorded.name << ": " << recorded.options.dump());
+    CHECK(differences(recorded, replay(recorded, ddp)) == std::vector<std::string>{});
+  }
 }
 
 TEST_CASE("LBFGS gets Lightning's numbers also without the runner's box around it", "[parity]") {

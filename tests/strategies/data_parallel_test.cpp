@@ -148,8 +148,8 @@ struct Reducing : Plain {
 
 /// Whether the strategy's hook, which must exist, gives a result of its own.
 template <class Call, class Model>
-constexpr bool reduces = !std::is_void_v<decltype(Call::invoke(
-    std::declval<fulmen::detail::DataParallelRun<Model>&>(), std::declval<RunContext&>(), std::declval<Summary&>()))>;
+constexpr bool reduces = !std::is_void_v<decltype(Call::invoke(std::declval<fulmen::detail::DataParallelRun<Model>&>(),
+                                                               std::declval<RunContext&>(), std::declval<Summary&>()))>;
 
 static_assert(reduces<calls::training_step_end, Plain> && !reduces<calls::training_step_end, Reducing>);
 static_assert(reduces<calls::validation_step_end, Plain> && !reduces<calls::validation_step_end, Reducing>);

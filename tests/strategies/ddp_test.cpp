@@ -46,7 +46,9 @@ struct Net : Module {
     net->push_back(torch::nn::Linear{8, 2});
   }
 
-  torch::Tensor loss(const Batch& batch) { return torch::mse_loss(net->forward(std::get<0>(batch)), std::get<1>(batch)); }
+  torch::Tensor loss(const Batch& batch) {
+    return torch::mse_loss(net->forward(std::get<0>(batch)), std::get<1>(batch));
+  }
 
   StepOutput training_step(const Batch& batch) {
     const torch::Tensor& x = std::get<0>(batch);
@@ -78,7 +80,8 @@ Batch part(const Batch& all, std::int64_t first, std::int64_t count) {
 
 std::vector<Batch> chunks(const Batch& all, std::int64_t size) {
   std::vector<Batch> batches;
-  for (std::int64_t first = 0; first < std::get<0>(all).size(0); first += size) batches.push_back(part(all, first, size));
+  for (std::int64_t first = 0; first < std::get<0>(all).size(0); first += size)
+    batches.push_back(part(all, first, size));
   return batches;
 }
 
@@ -95,7 +98,9 @@ torch::Tensor flat(const std::vector<torch::Tensor>& tensors) {
   return torch::cat(parts);
 }
 
-torch::Tensor everything(const torch::nn::Module& module) { return flat({flat(module.parameters()), flat(module.buffers())}); }
+torch::Tensor everything(const torch::nn::Module& module) {
+  return flat({flat(module.parameters()), flat(module.buffers())});
+}
 
 bool same_on_all_ranks(const torch::Tensor& values) {
   const torch::Tensor all = Gloo{}.all_gather(values);
@@ -133,7 +138,8 @@ struct Players : Module {
   torch::Tensor loss(const Batch& batch, std::int64_t player) {
     const auto& [noise, real] = batch;
     const torch::Tensor fake = discriminator(generator(noise));
-    return player == 0 ? torch::softplus(-fake).mean() : (torch::softplus(fake) + torch::softplus(-discriminator(real))).mean();
+    return player == 0 ? torch::softplus(-fake).mean()
+                       : (torch::softplus(fake) + torch::softplus(-discriminator(real))).mean();
   }
 
   auto configure_optimizers() {
@@ -149,7 +155,9 @@ struct Players : Module {
 };
 
 struct AutomaticGan : Players {
-  torch::Tensor training_step(const Batch& batch, std::int64_t /*batch_idx*/, std::int64_t player) { return loss(batch, player); }
+  torch::Tensor training_step(const Batch& batch, std::int64_t /*batch_idx*/, std::int64_t player) {
+    return loss(batch, player);
+  }
 };
 
 struct ManualGan : Players {
@@ -166,7 +174,8 @@ struct ManualGan : Players {
 struct LineSearching : Net {
   using Net::Net;
   auto configure_optimizers() {
-    return std::make_unique<torch::optim::LBFGS>(parameters(), torch::optim::LBFGSOptions{}.max_iter(4).line_search_fn("strong_wolfe"));
+    return std::make_unique<torch::optim::LBFGS>(
+        parameters(), torch::optim::LBFGSOptions{}.max_iter(4).line_search_fn("strong_wolfe"));
   }
 };
 
@@ -178,7 +187,8 @@ TEST_CASE("ranks that start apart train as one process on the combined batches",
   const Batch data = rows(10 * combined);
   for (const double clip : {0.0, 0.2}) {
     Net net(own_rank());
-    const FitResult result = ddp_trainer({.gradient_clip_val = clip, .max_epochs = 1}).fit(net, TensorLoader{data, {.batch_size = 8}});
+    const FitResult result =
+        ddp_trainer({.gradient_clip_val = clip, .max_epochs = 1}).fit(net, TensorLoader{data, {.batch_size = 8}});
     CHECK(result.global_step == 10);
     check_against_one_process(net, chunks(data, combined), clip);
   }
@@ -199,7 +209,8 @@ TEST_CASE("ranks weigh their batches, and communicate only when they step", "[st
 
   Net tokens{0};
   ddp_trainer({.max_epochs = 1}, {.shard_training_data = false})
-      .fit(tokens, std::vector{first ? part(data, 0, 1) : part(data, 1, 9), first ? part(data, 10, 0) : part(data, 10, 10)});
+      .fit(tokens,
+           std::vector{first ? part(data, 0, 1) : part(data, 1, 9), first ? part(data, 10, 0) : part(data, 10, 10)});
   check_against_one_process(tokens, {part(data, 0, 10), part(data, 10, 10)});
 
   Net accumulating{0};
@@ -213,7 +224,8 @@ TEST_CASE("unequal streams end together, at the shortest, with a warning", "[str
   if (support::passed_on({2})) return;
   const Batch data = rows(40);
   const std::vector<Batch> all = chunks(data, 4);
-  const auto own = own_rank() == 0 ? std::vector{all[0], all[2], all[4], all[6], all[8]} : std::vector{all[1], all[3], all[5]};
+  const auto own =
+      own_rank() == 0 ? std::vector{all[0], all[2], all[4], all[6], all[8]} : std::vector{all[1], all[3], all[5]};
   const auto check = [&](auto source) {
     const support::Warnings warnings;
     Net net{0};
@@ -362,7 +374,8 @@ TEST_CASE("an overflow on one rank drops the update on all", "[strategies]") {
 
 TEST_CASE("a signal to one rank stops all, and the resume is exact", "[strategies]") {
   const auto fit = [](Net& net, const std::filesystem::path& file, bool resumes, DdpOptions ddp = {}) {
-    auto trainer = ddp_trainer({.accumulate_grad_batches = 2, .max_epochs = 2}, ddp).with(CheckpointOnSignal{{.path = file}});
+    auto trainer =
+        ddp_trainer({.accumulate_grad_batches = 2, .max_epochs = 2}, ddp).with(CheckpointOnSignal{{.path = file}});
     return trainer.fit(net, TensorLoader{rows(48), {.batch_size = 4, .shuffle = true}},
                        {.ckpt_path = resumes ? std::optional{file} : std::nullopt});
   };

@@ -36,13 +36,18 @@ inline std::string scenario() { return fulmen::detail::environment_variable("TES
 /// Runs the present test case on several ranks, on loopback and under a time limit.
 class Job {
  public:
+  /// A program, such as `mpirun`, that each rank's command begins with.
+  std::vector<std::string> launcher;
+
   /// The command that runs the present test case alone.
-  static std::vector<std::string> command() {
+  [[nodiscard]] std::vector<std::string> command() const {
     std::string name;
     for (const char letter : Catch::getResultCapture().getCurrentTestName()) {
       name += letter == ',' || letter == '[' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
     }
-    return {std::filesystem::read_symlink("/proc/self/exe").string(), name};
+    std::vector<std::string> words = launcher;
+    words.insert(words.end(), {std::filesystem::read_symlink("/proc/self/exe").string(), name});
+    return words;
   }
 
   /// The launcher's error, or nothing if every rank passed.
