@@ -67,10 +67,11 @@ void train_as_rank(const Words& arguments) {
 double samples_per_second(Words command, const Words& work, int ranks) {
   const support::TempDir logs;
   command.insert(command.end(), work.begin(), work.end());
-  launch_command(command, {.environment = {{"GLOO_SOCKET_IFNAME", "lo"}, {"MKL_NUM_THREADS", "1"}, {"OMP_NUM_THREADS", "1"}},
-                           .log_dir = logs.path(),
-                           .processes = ranks,
-                           .time_limit = std::chrono::minutes{5}});
+  launch_command(command,
+                 {.environment = {{"GLOO_SOCKET_IFNAME", "lo"}, {"MKL_NUM_THREADS", "1"}, {"OMP_NUM_THREADS", "1"}},
+                  .log_dir = logs.path(),
+                  .processes = ranks,
+                  .time_limit = std::chrono::minutes{5}});
   std::ifstream log{logs / "rank0.log"};
   std::string last;
   for (std::string line; std::getline(log, line);) last = line;

@@ -7,6 +7,7 @@ foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().s
   executable(
     fs.stem(source),
     source,
+    cpp_args: '-DFULMEN_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
     dependencies: [fulmen_dep, precompiled, google_benchmark, zlib],
     include_directories: example_support,
   )

@@ -80,7 +80,9 @@ int main(int argc, char** argv) try {
   CLI::App app{"Trains a classifier on Fashion-MNIST with several processes."};
   app.option_defaults()->always_capture_default();
   app.add_option("--checkpoints", settings.checkpoints, "A folder, shared by all ranks, to save in and resume from");
-  app.add_option("--data", settings.data, "The folder with the four IDX files")->envname("FASHION_MNIST_DIR")->required();
+  app.add_option("--data", settings.data, "The folder with the four IDX files")
+      ->envname("FASHION_MNIST_DIR")
+      ->required();
   app.add_option("--epochs", settings.epochs, "Passes over the training images");
   app.add_option("--processes", settings.processes, "The ranks to start, if no launcher has");
   CLI11_PARSE(app, argc, argv);

@@ -70,7 +70,8 @@ class DdpRun {
     if (communicator_.size() == 1) return own;
     if (accumulating_) return state_of(run).agreed_stops;
     const at::Tensor all = communicator_.all_gather(at::full({}, std::int64_t{own.bits}, at::kLong));
-    for (const std::int64_t bits : std::span{all.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(all.numel())}) {
+    for (const std::int64_t bits :
+         std::span{all.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(all.numel())}) {
       own.bits |= static_cast<std::uint32_t>(bits);
     }
     return own;

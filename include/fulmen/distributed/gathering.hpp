@@ -24,13 +24,16 @@ template <class Batch>
 std::vector<std::int64_t> split_rows(const Batch& batch, std::int64_t replicas) {
   const auto rows = batch_size(batch);
   if (!rows) {
-    misconfigured("[DataParallel] the batch holds no tensor with rows to split. If its type is your own, give it a "
-                  "batch_members function.");
+    misconfigured(
+        "[DataParallel] the batch holds no tensor with rows to split. If its type is your own, give it a "
+        "batch_members function.");
   }
   for_each_tensor(batch, [&](const at::Tensor& tensor) {
     if (tensor.dim() == 0 || tensor.size(0) == *rows) return;
-    misconfigured("[DataParallel] a batch is split along dimension 0, so its tensors must have equally many rows, got "
-                  "{} and {}.", *rows, tensor.size(0));
+    misconfigured(
+        "[DataParallel] a batch is split along dimension 0, so its tensors must have equally many rows, got "
+        "{} and {}.",
+        *rows, tensor.size(0));
   });
   const std::int64_t parts = std::clamp<std::int64_t>(*rows, 1, replicas);
   std::vector<std::int64_t> sizes(static_cast<std::size_t>(parts), *rows / parts);

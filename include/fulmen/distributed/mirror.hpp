@@ -70,8 +70,9 @@ class Mirror {
     std::vector<Pair<at::Tensor>> pairs;
     for (std::size_t i = 0; i < originals.size(); ++i) {
       if (copies[i].is_same(originals[i])) {
-        misconfigured("[DataParallel] replicate() returned a module that shares its tensors with this one, as a copy "
-                      "does. Return a newly constructed module.");
+        misconfigured(
+            "[DataParallel] replicate() returned a module that shares its tensors with this one, as a copy "
+            "does. Return a newly constructed module.");
       }
       copies[i].set_data(originals[i].detach().to(device_, originals[i].scalar_type(), false, /*copy=*/true));
       pairs.push_back({originals[i], copies[i]});
@@ -85,7 +86,8 @@ class Mirror {
     const auto copies = replica.named_children();
     for (const auto& child : original.named_children()) {
       const auto* copy = copies.find(child.key());
-      if (copy == nullptr) misconfigured("[DataParallel] the result of replicate() lacks the submodule '{}'.", child.key());
+      if (copy == nullptr)
+        misconfigured("[DataParallel] the result of replicate() lacks the submodule '{}'.", child.key());
       pair_up_modules(*child.value(), **copy);
       owners_.push_back(child.value());
     }

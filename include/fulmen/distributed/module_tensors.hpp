@@ -18,7 +18,8 @@ inline std::vector<std::string> describe_tensors(const torch::nn::Module& module
   std::vector<std::string> lines;
   for (const auto& tensors : {module.named_parameters(), module.named_buffers()}) {
     for (const auto& named : tensors) {
-      if (named.value().defined()) lines.push_back(fmt::format("'{}' [{}]", named.key(), fmt::join(named->sizes(), ", ")));
+      if (named.value().defined())
+        lines.push_back(fmt::format("'{}' [{}]", named.key(), fmt::join(named->sizes(), ", ")));
     }
   }
   return lines;

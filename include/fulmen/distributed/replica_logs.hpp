@@ -71,7 +71,8 @@ inline void log_as_one(RunContext& run, const std::vector<LogCall>& calls) {
   for (const auto& [name, value, own] : calls) {
     if (!value.valid() || *own.batch_size < 0) return run.log(name, value, own);  // which explains the mistake
     if (*own.batch_size == 0 && options.reduce_fx == Reduction::mean) continue;
-    const at::Tensor tensor = value.tensor() != nullptr ? *value.tensor() : at::scalar_tensor(value.item(), at::kDouble);
+    const at::Tensor tensor =
+        value.tensor() != nullptr ? *value.tensor() : at::scalar_tensor(value.item(), at::kDouble);
     values.push_back(tensor.detach().reshape({}).to(run.device(), at::kDouble));
     weights.push_back(static_cast<double>(*own.batch_size));
     rows += *own.batch_size;

@@ -91,9 +91,10 @@ class Shard {
     const auto own = [](const State& rank) { return rank.at("own").as<std::int64_t>(); };
     for (const State& rank : ranks) {
       if (!rules.divides || whole(rank) == whole(ranks.front())) continue;
-      misconfigured("[Ddp] the data has {} batches on rank 0 and {} on another. Give all ranks the whole data, or set "
-                    "shard_{}_data = false if each has its own part.",
-                    whole(ranks.front()), whole(rank), rules.lockstep ? "training" : "evaluation");
+      misconfigured(
+          "[Ddp] the data has {} batches on rank 0 and {} on another. Give all ranks the whole data, or set "
+          "shard_{}_data = false if each has its own part.",
+          whole(ranks.front()), whole(rank), rules.lockstep ? "training" : "evaluation");
     }
     if (!rules.lockstep) return;
     const auto [shortest, longest] = std::ranges::minmax(ranks, {}, own);
