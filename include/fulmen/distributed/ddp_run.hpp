@@ -15,6 +15,7 @@
 
 #include <fulmen/core/context.hpp>
 #include <fulmen/core/gradients.hpp>
+#include <fulmen/core/traits.hpp>
 #include <fulmen/distributed/gradient_reducer.hpp>
 #include <fulmen/distributed/weight_sync.hpp>
 #include <fulmen/optim/access.hpp>
