@@ -36,6 +36,9 @@ inline constexpr bool anyone_has_v =
 
 inline thread_local Span* open_span = nullptr;
 
+/// Set on a strategy's own threads, which must not call callbacks.
+inline thread_local bool on_helper_thread = false;
+
 /// Runs `function`, and tells the callbacks that have `on_span` how long it took.
 template <class Owner = void, class Run, class Function>
 decltype(auto) timed([[maybe_unused]] Run& run, [[maybe_unused]] Section section,
@@ -49,7 +52,7 @@ decltype(auto) timed([[maybe_unused]] Run& run, [[maybe_unused]] Section section
 
       ~Timer() noexcept(false) {
         open_span = outer;
-        if (std::uncaught_exceptions() > exceptions) return;
+        if (std::uncaught_exceptions() > exceptions || on_helper_thread) return;
         span.end = std::chrono::steady_clock::now();
         if (outer != nullptr) outer->nested += span.end - span.start;
         for_each_callback<hooks::on_span>(Inside::parts(run).callbacks, [&](auto& callback) {
