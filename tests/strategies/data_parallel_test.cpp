@@ -231,10 +231,19 @@ TEST_CASE("DataParallel leaves reducing to a module's step_end hooks", "[strateg
   CHECK_THAT(model.scale.item<double>(), WithinAbs(1 - 8, 1e-6));
 }
 
-TEST_CASE("DataParallel's threads compute in the trainer's precision", "[strategies]") {
+TEST_CASE("DataParallel's threads compute in the trainer's precision, and call no callback", "[strategies]") {
   Witness witness;
   Net net{witness};
-  trainer_on<Bf16Mixed>(2).fit(net, batches_of({4}));
+  struct Spans {
+    void on_span(RunContext& /*run*/, Net& /*net*/, const Span& /*span*/) {
+      const std::scoped_lock lock{mutex};
+      threads.insert(std::this_thread::get_id());
+    }
+    std::mutex mutex;
+    std::set<std::thread::id> threads;
+  } spans;
+  trainer_on<Bf16Mixed>(2).with(std::ref(spans)).fit(net, batches_of({4}));
+  CHECK(spans.threads == std::set{std::this_thread::get_id()});
   CHECK(witness.threads.size() == 2);
   CHECK(witness.types == std::set{at::kBFloat16});
 }

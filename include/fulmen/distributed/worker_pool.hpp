@@ -12,6 +12,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/ThreadLocalState.h>
 
+#include <fulmen/hooks/dispatch.hpp>
 #include <fulmen/precision/autocast.hpp>
 
 namespace fulmen::detail {
@@ -72,6 +73,7 @@ class WorkerPool {
 
   void serve(const std::stop_token& stop, std::size_t index) {
     at::init_num_threads();  // or MKL ignores the host's thread count
+    on_helper_thread = true;
     std::unique_lock lock{mutex_};
     for (std::size_t seen = 0; started_.wait(lock, stop, [&] { return round_ != seen; });) {
       seen = round_;
