@@ -118,7 +118,8 @@ class LoggedValues {
     for (std::size_t i = 0; i < steps.size(); ++i) {
       if (steps[i].weight == 0) continue;
       merged.series_[i].latest = steps[i].result();
-      merged.series_[i].unpublished = true;
+      // Once the epoch's value is out, it is the newer one under the plain name.
+      merged.series_[i].unpublished = !merged.series_[i].kind.on_epoch || merged.series_[i].total.weight > 0;
     }
     return merged;
   }
