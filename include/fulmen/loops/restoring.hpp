@@ -25,6 +25,13 @@ void load_observer(Run& run, Section section, Observer& observer, const State& s
   });
 }
 
+/// What this rank saved under `key`, or what rank 0 did if the number of ranks has changed.
+inline const State* own_state(const RunContext& run, const State& checkpoint, const std::string& key) {
+  const State* ranks = checkpoint.find(key + "_by_rank");
+  if (ranks == nullptr || std::ssize(ranks->list()) != run.world_size()) return checkpoint.find(key);
+  return &ranks->list().at(static_cast<std::size_t>(run.global_rank()));
+}
+
 /// The weights, and the states of the module, the data module and the callbacks.
 template <class Run>
 void restore_model(Run& run, State& checkpoint) {
@@ -32,10 +39,11 @@ void restore_model(Run& run, State& checkpoint) {
   notify_module_and_policies<hooks::on_load_checkpoint>(run, checkpoint);
   restore_weights(run.module(), checkpoint);
   if constexpr (module_has_v<Load, Run>) {
-    if (const State* saved = checkpoint.find("module")) call_on<Load>(run, run.module(), *saved);
+    if (const State* saved = own_state(run, checkpoint, "module")) call_on<Load>(run, run.module(), *saved);
   }
   if constexpr (data_has_v<Load, Run>) {
-    if (const State* saved = checkpoint.find("data_module")) call_on<Load>(run, Inside::parts(run).data, *saved);
+    if (const State* saved = own_state(run, checkpoint, "data_module"))
+      call_on<Load>(run, Inside::parts(run).data, *saved);
   }
   notify_callbacks<hooks::on_load_checkpoint, CallbackOrder::ordinary, CallbackOrder::checkpoint>(run, checkpoint);
 

@@ -99,8 +99,12 @@ State make_checkpoint(Run& run) {
   for_each_keyed_policy<Get>(run, [&](auto& policy, const char* key) {
     checkpoint[key] = as_state(call_on_observer<Get>(run, Section::accelerator, policy));
   });
-  if constexpr (data_has_v<Get, Run>) checkpoint["data_module"] = as_state(call_on<Get>(run, Inside::parts(run).data));
-  if constexpr (module_has_v<Get, Run>) checkpoint["module"] = as_state(call_on<Get>(run, module));
+  [[maybe_unused]] const auto save_on_each_rank = [&](const std::string& key, auto& owner) {
+    checkpoint[key] = as_state(call_on<Get>(run, owner));
+    if (run.world_size() > 1) checkpoint[key + "_by_rank"] = run.accelerator().all_gather(checkpoint.at(key));
+  };
+  if constexpr (data_has_v<Get, Run>) save_on_each_rank("data_module", Inside::parts(run).data);
+  if constexpr (module_has_v<Get, Run>) save_on_each_rank("module", module);
   checkpoint["callbacks"] = State::Dict{};
   for_each_keyed_callback<Get>(run, [&](auto& callback, const std::string& key) {
     checkpoint["callbacks"][key] = as_state(call_on_observer<Get>(run, Section::callback, callback));
