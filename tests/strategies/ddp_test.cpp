@@ -60,7 +60,11 @@ struct Net : Module {
   torch::Tensor predict_step(const Batch& batch) { return std::get<0>(batch).select(1, 0); }
   auto configure_optimizers() { return optim::SGD{parameters(), {.lr = 0.1, .momentum = 0.9}}; }
 
+  State state_dict() const { return note; }
+  void load_state_dict(const State& state) { note = state.as<int>(); }
+
   torch::nn::Sequential net{nullptr};
+  int note = 0;
   std::function<double(Net&)> in_training = [](Net&) { return 1; };
   std::function<void(Net&, const torch::Tensor&)> in_validation = [](Net&, const torch::Tensor&) {};
   std::vector<torch::Tensor> seen;
@@ -395,11 +399,13 @@ TEST_CASE("a signal to one rank stops all, and the resume is exact", "[strategie
         if (own_rank() == signalled && self.seen.size() == 9) std::raise(SIGTERM);
         return 1;
       };
+      net.note = 10 + own_rank();
       const FitResult result = fit(net, file, false, ddp);
       CHECK(result.stop_reason == StopReason::signal);
       CHECK(result.global_step == 5);
     } else if (support::scenario() == "resume") {
       CHECK(fit(net, file, true, ddp).stop_reason == StopReason::max_epochs);
+      CHECK(net.note == 10 + own_rank());
       Net unbroken(own_rank(), /*stochastic=*/true);
       fit(unbroken, support::job_folder() / "unused.ckpt", false, ddp);
       CHECK(flat(net.seen).equal(flat({unbroken.seen.begin() + 10, unbroken.seen.end()})));
@@ -408,7 +414,8 @@ TEST_CASE("a signal to one rank stops all, and the resume is exact", "[strategie
     } else {
       const support::Warnings quiet;
       CHECK(fit(net, file, true, ddp).global_step == 6);
-      CHECK(net.seen.size() == 2);  // 32 of the epoch's 48 rows were done: 2 whole batches on each of 3 ranks
+      CHECK(net.note == 10);
+      CHECK(net.seen.size() == 2);  // 32 of 48 rows were done, which is 2 of each rank's 4 batches now
       CHECK(same_on_all_ranks(flat(net.parameters())));
     }
   }
