@@ -68,7 +68,7 @@ class Job {
     const std::string error = run(ranks, scenario, variables);
     std::string logs;
     for (int rank = 0; rank < ranks; ++rank) logs += log(rank);
-    INFO(ranks << " ranks, scenario '" << scenario << "'\n" << logs);
+    INFO(ranks << " ranks, scenario '" << scenario << "': " << error << '\n' << logs);
     REQUIRE(error.empty());
   }
 
