@@ -59,6 +59,11 @@ auto& dereference(Source& source) {
   }
 }
 
+/// A container, or what says that it reads one: each pass gives the same batches.
+template <class T>
+concept InFixedOrder =
+    requires(T& source) { source.at(0), source.swap(source); } || requires { requires T::in_fixed_order; };
+
 /// The number of batches, if the source knows it.
 template <class Source>
 std::optional<std::int64_t> length_of(Source& source) {

@@ -18,8 +18,7 @@ template <class Source, class Range>
 void fast_forward(RunState& state, Cursor<Range>& cursor) {
   if constexpr (!SeekableSource<Source> && !KeepsItsPosition<Source>) {
     const c10::Device device = state.placement.device;
-    constexpr bool is_container = requires(Source& source) { source.at(0), source.swap(source); };
-    if (state.resumed && !is_container && !std::exchange(state.warned_of_seeking, true)) {
+    if (state.resumed && !InFixedOrder<Source> && !std::exchange(state.warned_of_seeking, true)) {
       warn(
           fmt::format("the training data cannot seek, so it is read again up to batch {}. The resume is exact only if "
                       "its order follows from LibTorch's generator alone; fulmen's loaders are always exact.",
