@@ -173,8 +173,8 @@ TEST_CASE("DataParallel builds its replicas once and matches one device", "[stra
   const auto [quirk, window] = GENERATE(table<Quirk, int>({{Quirk::none, 1}, {Quirk::counts_tokens, 2}}));
   CAPTURE(devices, window);
   seed_everything(1);
-  std::vector<std::int64_t> sizes;
-  for (int step = 0; step < 50; ++step) sizes.push_back(1 + (step % 8));  // uneven parts, and fewer rows than devices
+  std::vector<std::int64_t> sizes(50);
+  for (int step = 0; auto& rows : sizes) rows = 1 + (step++ % 8);  // uneven parts, and fewer rows than devices
   const std::vector<Batch> data = batches_of(sizes);
   const std::vector<Batch> validation = batches_of({5, 2});
 

@@ -62,34 +62,31 @@ inline at::Tensor weighted_mean(const at::Tensor& values, std::span<const double
   return mean;
 }
 
-/// Logs calls of one name as one. Each has a `batch_size`.
-inline void log_as_one(RunContext& run, const std::vector<LogCall>& calls) {
-  LogOptions options = calls.front().options;
+inline at::Tensor reduce_logged(const at::Tensor& values, std::span<const double> weights, Reduction reduction) {
+  if (reduction == Reduction::mean) return weighted_mean(values, weights);
+  if (reduction == Reduction::sum) return values.sum();
+  return reduction == Reduction::min ? values.min() : values.max();
+}
+
+/// Calls of one name as one. Each has a `batch_size`.
+inline LogCall join_calls(const std::vector<LogCall>& calls, c10::Device device) {
+  LogCall joined = calls.front();
   std::vector<at::Tensor> values;
   std::vector<double> weights;
   std::int64_t rows = 0;
-  for (const auto& [name, value, own] : calls) {
-    if (!value.valid() || *own.batch_size < 0) return run.log(name, value, own);  // which explains the mistake
-    if (*own.batch_size == 0 && options.reduce_fx == Reduction::mean) continue;
-    const at::Tensor tensor =
-        value.tensor() != nullptr ? *value.tensor() : at::scalar_tensor(value.item(), at::kDouble);
-    values.push_back(tensor.detach().reshape({}).to(run.device(), at::kDouble));
-    weights.push_back(static_cast<double>(*own.batch_size));
-    rows += *own.batch_size;
+  for (const LogCall& call : calls) {
+    const std::int64_t size = *call.options.batch_size;
+    if (!call.value.valid() || size < 0) return call;  // for the run to explain the mistake
+    if (size == 0 && joined.options.reduce_fx == Reduction::mean) continue;
+    const at::Tensor* tensor = call.value.tensor();
+    const at::Tensor value = tensor != nullptr ? tensor->detach() : at::scalar_tensor(call.value.item(), at::kDouble);
+    values.push_back(value.reshape({}).to(device, at::kDouble));
+    weights.push_back(static_cast<double>(size));
+    rows += size;
   }
-  if (values.empty()) return run.log(calls.front().name, calls.front().value, options);
-  options.batch_size = rows;
-  const at::Tensor all = at::stack(values);
-  switch (options.reduce_fx) {
-    case Reduction::mean:
-      return run.log(calls.front().name, weighted_mean(all, weights), options);
-    case Reduction::sum:
-      return run.log(calls.front().name, all.sum(), options);
-    case Reduction::min:
-      return run.log(calls.front().name, all.min(), options);
-    case Reduction::max:
-      return run.log(calls.front().name, all.max(), options);
-  }
+  joined.options.batch_size = rows;
+  if (!values.empty()) joined.value = reduce_logged(at::stack(values), weights, joined.options.reduce_fx);
+  return joined;
 }
 
 /// Empties the buffers into the run. Each replica's n-th call of a name joins the others' n-th.
@@ -105,7 +102,8 @@ inline void merge_logs(RunContext& run, std::span<LogBuffer> buffers, std::span<
         calls.push_back(std::move(*found));
         buffers[i].erase(found);
       }
-      log_as_one(run, calls);
+      const LogCall joined = join_calls(calls, run.device());
+      run.log(name, joined.value, joined.options);
     }
   }
 }

@@ -30,6 +30,7 @@ class Shard {
   static constexpr bool sized = requires(std::remove_reference_t<Range>& range) { std::size(range); };
 
  public:
+  static constexpr bool in_fixed_order = InFixedOrder<Source>;
   static constexpr bool keeps_its_position = requires { requires Source::keeps_its_position; };
 
   Shard(Source& source, C& communicator, ShardRules rules) : source_{&source}, communicator_{&communicator} {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -26,6 +27,7 @@ class DataParallelRun {
  public:
   void dispatch(auto& run, auto& next) {
     std::vector<c10::Device> devices;
+    devices.reserve(static_cast<std::size_t>(run.accelerator().device_count()));
     for (int i = 0; i < run.accelerator().device_count(); ++i) devices.push_back(run.accelerator().policy().device(i));
     replicas_.emplace(run, run.module(), std::move(devices));
     next();
