@@ -24,7 +24,7 @@ def main(batch_size: int, warm_up: int, steps: int, *widths: int) -> None:
     inputs, labels = torch.randn(rows, widths[0]), torch.randint(widths[-1], (rows,))
 
     start = 0.0
-    for step, index in enumerate(torch.randperm(rows)[rank::ranks].contiguous().split(batch_size)):
+    for step, index in enumerate(torch.randperm(rows)[rank::ranks].reshape(-1, batch_size).contiguous()):
         if step == warm_up:
             start = time.perf_counter()
         loss = nn.functional.cross_entropy(model(inputs.index_select(0, index)), labels.index_select(0, index))
