@@ -16,6 +16,7 @@ struct Capabilities {
   bool accumulates_gradients = false;  ///< It does `accumulate_grad_batches` itself, so the loop does not.
   bool accumulation_schedule = true;   ///< It allows an `AccumulationSchedule`.
   bool closures = true;                ///< It allows optimizers that call their closure repeatedly, as LBFGS does.
+  bool differentiates = false;         ///< Its training step runs backward, so the loss may be detached and a list.
   bool gradient_clipping = true;       ///< It allows `gradient_clip_val`.
   bool manual_optimization = true;     ///< It allows `automatic_optimization = false`.
   bool several_devices = false;        ///< It makes use of `devices` above 1.
@@ -40,6 +41,7 @@ inline constexpr Capabilities joint_capabilities{
     .accumulates_gradients = (capabilities_of<Policies>().accumulates_gradients || ...),
     .accumulation_schedule = (capabilities_of<Policies>().accumulation_schedule && ...),
     .closures = (capabilities_of<Policies>().closures && ...),
+    .differentiates = (capabilities_of<Policies>().differentiates || ...),
     .gradient_clipping = (capabilities_of<Policies>().gradient_clipping && ...),
     .manual_optimization = (capabilities_of<Policies>().manual_optimization && ...),
     .several_devices = (capabilities_of<Policies>().several_devices || ...),

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -53,6 +54,7 @@ auto run_training_step(Run& run, Batch& batch, const std::int64_t optimizer_idx)
 template <class Run, class Optimizer, class Batch>
 auto optimize(Run& run, Optimizer& optimizer, std::int64_t optimizer_idx, Batch& batch, std::int64_t expected,
               StepResult& result) {
+  constexpr bool differentiated = std::remove_reference_t<decltype(run.accelerator())>::capabilities.differentiates;
   RunState& state = state_of(run);
   GradientWindow& window = progress_of(run, optimizer_idx).window;
   std::optional<decltype(run_training_step(run, batch, optimizer_idx))> output;
@@ -62,12 +64,13 @@ auto optimize(Run& run, Optimizer& optimizer, std::int64_t optimizer_idx, Batch&
     at::Tensor* loss = loss_of(*output);
     state.had_loss = loss != nullptr;
     const double weight = loss != nullptr ? weight_of(*output) : 0;
-    if (weight > 0) check_loss(*loss);
+    if (weight > 0 && !differentiated) check_loss(*loss);
     window = state.progress.window_batches == 0 ? GradientWindow{} : before;
     if (state.progress.window_batches == 0) zero_gradients(run, optimizer, optimizer_idx);
     if (weight == 0) return {};
 
-    state.loss_watch.observe(*loss, {run.global_step(), run.current_epoch(), run.batch_idx()});
+    const LossWatch::Step step{run.global_step(), run.current_epoch(), run.batch_idx()};
+    differentiated ? state.loss_watch.observe(loss->mean(), step) : state.loss_watch.observe(*loss, step);
     const double divisor = enter_window(window, optimizer, weight, expected, state);
     at::Tensor share = run.accelerator().backward(divisor == 1 ? *loss : loss->div(divisor), {}, optimizer,
                                                   std::as_const(optimizer_idx));
