@@ -194,7 +194,8 @@ class Trainer {
   }
 
   [[nodiscard]] detail::Placement placement() const {
-    return {accelerator_.device(), accelerator_.global_rank(), accelerator_.local_rank(), accelerator_.world_size()};
+    return {accelerator_.device(), accelerator_.global_rank(), accelerator_.local_rank(), accelerator_.world_size(),
+            precision_v<P>};
   }
 
   // Callbacks and policies have state, so two runs cannot share them.

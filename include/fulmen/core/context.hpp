@@ -59,6 +59,8 @@ class RunContext {
 
   /// The device of this process.
   [[nodiscard]] c10::Device device() const { return state_.placement.device; }
+  /// The bits that the precision policy computes with.
+  [[nodiscard]] int precision() const { return state_.placement.precision; }
   /// The index of this process among all.
   [[nodiscard]] int global_rank() const { return state_.placement.global_rank; }
   /// The index of this process on its machine.

@@ -25,12 +25,13 @@ namespace detail {
 
 struct Inside;
 
-/// Where a process stands among the run's processes.
+/// Where a process stands among the run's processes, and what it computes with.
 struct Placement {
   c10::Device device = c10::kCPU;
   int global_rank = 0;
   int local_rank = 0;
   int world_size = 1;
+  int precision = 32;
 };
 
 /// What the loop remembers about one optimizer.
