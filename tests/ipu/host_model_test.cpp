@@ -1,6 +1,7 @@
+#include "support/pch.hpp"
+
 #include <fulmen/ipu/stage_model.hpp>
 
-#include "support/pch.hpp"
 #include "support/warnings.hpp"
 
 namespace {

@@ -16,13 +16,13 @@ namespace fulmen::ipu {
 /// A batch or an output as a device sees it: its tensors, in order.
 using Tensors = std::vector<at::Tensor>;
 
-/// What a runtime builds a stage's executable from. The tensors are the host's own.
+/// What a runtime builds a stage's executable from. The tensors are the host's own, and it gets each once.
 struct Blueprint {
   [[no_unique_address]] detail::NamedOnly named_only{};
   Tensors buffers{};      ///< the module's buffers
   bool half = false;      ///< whether the inputs are float16
   Options options{};      ///< a runtime gets them checked and frozen, with the output mode chosen
-  Tensors parameters{};   ///< each weight once
+  Tensors parameters{};   ///< the weights
   bool training = false;  ///< whether a call differentiates and updates
 };
 

@@ -6,14 +6,12 @@
 #include <optional>
 #include <string>
 #include <utility>
-#include <vector>
-
-#include <fmt/ranges.h>
 
 #include <fulmen/core/errors.hpp>
 #include <fulmen/ipu/host/runtime.hpp>
 #include <fulmen/ipu/layout.hpp>
 #include <fulmen/ipu/runtime.hpp>
+#include <fulmen/ipu/tensors.hpp>
 
 namespace fulmen::ipu {
 
@@ -34,19 +32,6 @@ struct Usage {
 
 namespace fulmen::detail::ipu {
 
-inline std::int64_t bytes_of(const Tensors& tensors) {
-  std::int64_t bytes = 0;
-  for (const at::Tensor& tensor : tensors) bytes += tensor.numel() * tensor.element_size();
-  return bytes;
-}
-
-inline std::string signature_of(const Tensors& tensors) {
-  std::vector<std::string> parts;
-  for (const at::Tensor& t : tensors)
-    parts.push_back(fmt::format("{}{}", c10::toString(t.scalar_type()), t.sizes().vec()));
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
 /// An IPU has no float64, bfloat16 or int64. LibTorch's losses want int64, so those only have to fit in int32.
 inline at::Tensor device_format(const at::Tensor& input) {
   if (input.scalar_type() == at::kDouble || input.scalar_type() == at::kBFloat16) return input.to(at::kFloat);
@@ -56,8 +41,10 @@ inline at::Tensor device_format(const at::Tensor& input) {
   return input;
 }
 
-/// A private, frozen copy of the options, with the output mode chosen.
+/// The blueprint as a runtime gets it: each tensor once, and private, frozen options with the output mode chosen.
 inline Blueprint finished(Blueprint blueprint) {
+  blueprint.buffers = distinct(std::move(blueprint.buffers));
+  blueprint.parameters = distinct(std::move(blueprint.parameters));
   Options& options = blueprint.options = blueprint.options.clone();
   if (options.output_mode() == OutputMode::default_) {
     options.output_mode(blueprint.training ? OutputMode::final : OutputMode::all, options.output_return_period());

@@ -32,8 +32,11 @@ inline std::string read_config(const std::filesystem::path& path) {
   return text;
 }
 
-/// Replaces the file whole or not at all.
+/// Replaces the file whole or not at all. `AtomicFile` would bring in LibTorch.
 inline void write_text(const std::filesystem::path& path, std::string_view text) {
+  std::error_code ignored;
+  const auto status = std::filesystem::status(path, ignored);
+  if (exists(status) && !is_regular_file(status)) throw IoError{path, "it is not the name of a regular file"};
   auto partial = path;
   partial += fmt::format(".{:x}.partial", std::random_device{}());
   std::ofstream file{partial, std::ios::binary};
@@ -42,7 +45,6 @@ inline void write_text(const std::filesystem::path& path, std::string_view text)
   std::error_code error{file ? 0 : errno, std::generic_category()};
   if (file) std::filesystem::rename(partial, path, error);
   if (file && !error) return;
-  std::error_code ignored;
   std::filesystem::remove(partial, ignored);
   throw IoError{path, error.message()};
 }
