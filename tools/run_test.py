@@ -61,6 +61,7 @@ def run_examples(build: Build, tally: Tally) -> None:
             tally.record(name, f"{EXAMPLES} has no line for this example.")
     fashion_mnist.provide()
     programs = {name: str(build.folder / "examples" / name) for name in names}
+    programs |= {str(path): str(ROOT / path) for path in files("examples/*.conf")}
     for words in commands:
         with tempfile.TemporaryDirectory() as scratch:
             result = capture([programs.get(word, word) for word in words], Path(scratch), seconds=300)
