@@ -147,6 +147,41 @@ struct Clouds : DataModule {
   }
 };
 
+/// The host model posing as hardware, to show that a runtime plugs in and what it is asked to do.
+struct Recorded : ipu::HostRuntime {
+  struct Executable : HostRuntime::Executable {
+    std::string* events;
+    void detach() { *events += "detach "; }
+  };
+  static constexpr bool is_hardware = true;
+  std::string* events = nullptr;
+
+  [[nodiscard]] Executable build(const ipu::Blueprint& blueprint) const {
+    *events += fmt::format("build({}) ", blueprint.options.replication_factor());
+    return {HostRuntime::build(blueprint), events};
+  }
+};
+
+struct Rows : torch::data::Dataset<Rows> {
+  torch::data::Example<> get(std::size_t row) override {
+    return {torch::full({1}, static_cast<double>(row)), torch::tensor(static_cast<std::int64_t>(row))};
+  }
+  [[nodiscard]] std::optional<std::size_t> size() const override { return 7; }
+};
+
+/// It cannot train, and returns a nested output.
+struct Echo : torch::nn::Module {
+  std::map<std::string, Tensor> predict_step(const torch::data::Example<>& batch, std::int64_t /*batch_idx*/,
+                                             std::int64_t loader) {
+    return {{"data", batch.data + loader}, {"sum", batch.target.sum()}};
+  }
+};
+
+struct Meddling : Boring {
+  void backward(const Tensor& /*loss*/) { FAIL("the host ran backward"); }
+  void optimizer_zero_grad(optim::SGD& /*optimizer*/) {}
+};
+
 }  // namespace
 
 TEST_CASE("test_fail_if_no_ipus", "[ipu]") {
@@ -199,10 +234,8 @@ TEST_CASE("test_optimization", "[ipu]") {
   const support::TempDir folder;
   Clouds data;
   Classifier model;
-  // [trainer]
   Trainer<EmulatedIpu> trainer{{.max_epochs = 1}, EmulatedIpu{{.devices = 2}}};
   const FitResult result = trainer.fit(model, data);
-  // [/trainer]
   CHECK(result.stop_reason == StopReason::max_epochs);
   CHECK(result.global_step == 24);
   CHECK(data.run != nullptr);
@@ -524,4 +557,30 @@ TEST_CASE("what a device cannot do is refused before any weight changes", "[ipu]
   Rig rig{quick, 1, {.inference_opts = config("outputMode(poptorch.OutputMode.EveryN, 3)")}};
   CHECK_THROWS_WITH(rig.fit(), ContainsSubstring("must divide device_iterations (1), got 3"));
   CHECK(rig.probe.outputs.empty());
+}
+
+TEST_CASE("another runtime plugs in, and each of LibTorch's loaders gets its own models", "[ipu]") {
+  const auto loader = [](std::size_t batch_size) {
+    return torch::data::make_data_loader<torch::data::samplers::SequentialSampler>(
+        Rows{}.map(torch::data::transforms::Stack<>{}), batch_size);
+  };
+  std::string events;
+  Trainer trainer{{}, BasicIpu{{.devices = 2}, Recorded{{}, &events}}};
+  Echo model;
+  const auto outputs = trainer.predict(model, std::tuple{loader(3), loader(1)});
+  CHECK(events == "build(2) detach build(1) detach build(2) detach build(1) detach ");
+  CHECK(values(outputs.at(0).at(0).at("sum")) == Values{3, 12});
+  CHECK(values(outputs.at(0).at(1).at("sum")) == Values{6});
+  CHECK(values(outputs.at(1).at(2).at("data")) == Values{5, 6});
+}
+
+TEST_CASE("hooks that the device takes over are named", "[ipu]") {
+  const support::Warnings collected;
+  Meddling model;
+  Trainer<EmulatedIpu> trainer{{.track_grad_norm = 2}};
+  CHECK(trainer.start(model).step(torch::ones({1, 32})).updated);
+  REQUIRE(warnings().size() == 3);
+  CHECK_THAT(warnings()[0], ContainsSubstring("backward has no effect"));
+  CHECK_THAT(warnings()[1], ContainsSubstring("optimizer_zero_grad has no effect"));
+  CHECK_THAT(warnings()[2], ContainsSubstring("track_grad_norm sees no gradients"));
 }
