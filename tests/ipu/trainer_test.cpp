@@ -37,6 +37,10 @@ struct Boring : Module {
   double decay = 1;
   int precision_in_setup = 0;
 
+  Boring() = default;
+  Boring(const Boring&) = delete;  // `step` refers to this object
+  Boring& operator=(const Boring&) = delete;
+
   void setup() { precision_in_setup = context().precision(); }
   Tensor training_step(const Tensor& batch) { return step(batch); }
   Tensor validation_step(const Tensor& batch) { return logged(step(batch)); }

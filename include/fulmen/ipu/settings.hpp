@@ -81,9 +81,9 @@ inline bool is_writable(const Json& value, int depth = 1) {
   }
   if (!value.is_structured()) return !value.is_binary();
   if (depth >= max_nesting) return false;
-  const auto items = value.items();
-  return std::all_of(items.begin(), items.end(),
-                     [&](const auto& item) { return is_writable(item.key()) && is_writable(item.value(), depth + 1); });
+  bool writable = true;
+  for (const auto& item : value.items()) writable &= is_writable(item.key()) && is_writable(item.value(), depth + 1);
+  return writable;
 }
 
 /// What an `Options` and its groups share.
