@@ -11,4 +11,4 @@ struct Model : fulmen::Module {
 #endif
 };
 
-void use(fulmen::Trainer<fulmen::EmulatedIpu>& trainer, Model& model) { trainer.start(model).finish(); }
+void use(fulmen::Trainer<fulmen::EmulatedIpu>& trainer, Model& model) { trainer.start(model).step(at::Tensor{}); }

@@ -46,8 +46,6 @@ void warn_if_overridden(std::string_view name, std::string_view fate) {
 /// What a device that differentiates and updates by itself cannot honour.
 template <class Model>
 void check_training(const RunContext& run) {
-  static_assert(!is_overridden_v<hooks::configure_gradient_clipping, Model>,
-                "fulmen: IPUs do not support gradient clipping. Remove configure_gradient_clipping.");
   if (run.accumulation_schedule() != AccumulationSchedule{{0, run.options().accumulate_grad_batches}}) {
     misconfigured(
         "[IpuStrategy] IPUs do not support an accumulation schedule. Set accumulate_grad_batches to an integer.");

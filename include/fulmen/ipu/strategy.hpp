@@ -106,7 +106,10 @@ class IpuStrategy {
   }
 
   /// One call of the training model, with all its updates.
-  auto training_step(auto& run, auto& module, auto& batch, auto& next) {
+  template <class Model>
+  auto training_step(auto& run, Model& module, auto& batch, auto& next) {
+    static_assert(!is_overridden_v<hooks::configure_gradient_clipping, Model>,
+                  "fulmen: IPUs do not support gradient clipping. Remove configure_gradient_clipping.");
     auto& optimizer = run.optimizers().get();
     double& scale = run.accelerator().precision().scale_;
     ipu::Call call{.index = run.global_step(), .loss_scale = scale};
