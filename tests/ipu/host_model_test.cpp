@@ -124,8 +124,12 @@ TEST_CASE("property: any D, A, R, G and m match a plain loop", "[ipu]") {
   std::mt19937 random{6};
   const auto up_to = [&](int limit) { return 1 + static_cast<int>(random() % limit); };
   for (int round = 0; round < 60; ++round) {
-    const int D = up_to(4), A = up_to(3), G = up_to(2), R = G * up_to(3), m = up_to(3),
-              P = up_to(2);  // NOLINT(*-isolate-*)
+    const int D = up_to(4);
+    const int A = up_to(3);
+    const int G = up_to(2);
+    const int R = G * up_to(3);
+    const int m = up_to(3);
+    const int P = up_to(2);
     const bool mean = up_to(2) == 1;
     const bool orthogonal = up_to(2) == 1;
     const auto mode = static_cast<OutputMode>(up_to(4) - 1);
