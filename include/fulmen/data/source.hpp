@@ -78,7 +78,7 @@ std::optional<std::int64_t> length_of(Source& source) {
 
 /// The range that holds a pass. Only a seekable source can take `pass` into account.
 template <class Source>
-decltype(auto) open_pass(Source& source, [[maybe_unused]] const Pass& pass) {
+decltype(auto) open_pass(Source& source, [[maybe_unused]] Pass pass) {
   if constexpr (SeekableSource<Source>) {
     return source.batches(pass);
   } else {
