@@ -57,6 +57,7 @@ struct Net : Module {
     return {loss(batch) * in_training(*this), x.size(0)};
   }
   void validation_step(const Batch& batch) { in_validation(*this, std::get<0>(batch)); }
+  void on_train_epoch_end() { after_epoch(context().current_epoch()); }
   torch::Tensor predict_step(const Batch& batch) { return std::get<0>(batch).select(1, 0); }
   auto configure_optimizers() { return optim::SGD{parameters(), {.lr = 0.1, .momentum = 0.9}}; }
 
@@ -67,6 +68,7 @@ struct Net : Module {
   int note = 0;
   std::function<double(Net&)> in_training = [](Net&) { return 1; };
   std::function<void(Net&, const torch::Tensor&)> in_validation = [](Net&, const torch::Tensor&) {};
+  std::function<void(std::int64_t)> after_epoch = [](std::int64_t) {};
   std::vector<torch::Tensor> seen;
   std::vector<int> messages;
 };
@@ -342,6 +344,19 @@ TEST_CASE("a layer may thaw during a distributed fit", "[strategies]") {
   ddp_trainer({.max_epochs = 1}).fit(net, TensorLoader{rows(32), {.batch_size = 4}});
   CHECK_FALSE(late.equal(before));
   CHECK(same_on_all_ranks(everything(net)));
+}
+
+TEST_CASE("ranks follow a source that grows or shrinks between epochs", "[strategies]") {
+  if (support::passed_on({2})) return;
+  const Batch data = rows(24);
+  const std::vector<Batch> all = chunks(data, 4);
+  std::vector<Batch> buffer{all[0], all[1]};
+  Net net{0};
+  net.after_epoch = [&](std::int64_t epoch) { buffer.assign(all.begin(), all.begin() + (epoch == 0 ? 6 : 3)); };
+  const support::Warnings quiet;
+  CHECK(ddp_trainer({.max_epochs = 3}).fit(net, buffer).global_step == 1 + 3 + 1);
+  const std::vector<Batch> pairs = chunks(data, 8);
+  check_against_one_process(net, {pairs[0], pairs[0], pairs[1], pairs[2], pairs[0]});
 }
 
 TEST_CASE("a line search sees the loss of all ranks", "[strategies]") {

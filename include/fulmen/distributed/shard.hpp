@@ -33,7 +33,8 @@ class Shard {
   static constexpr bool in_fixed_order = InFixedOrder<Source>;
   static constexpr bool keeps_its_position = requires { requires Source::keeps_its_position; };
 
-  Shard(Source& source, C& communicator, ShardRules rules) : source_{&source}, communicator_{&communicator} {
+  Shard(Source& source, C& communicator, ShardRules rules)
+      : source_{&source}, communicator_{&communicator}, rules_{rules} {
     if (rules.divides && seeks) {
       pass_ = {.pad = rules.pads, .rank = communicator.rank(), .world_size = communicator.size()};
     } else if (rules.divides) {
@@ -42,16 +43,14 @@ class Shard {
     turns_.votes = rules.lockstep && !sized;
     turns_.warns = communicator.rank() == 0;
     if constexpr (seeks) pass_.seed = source.seed();
-    if constexpr (sized) {
-      auto&& range = open_pass(source, pass_);
-      batches_ = (static_cast<std::int64_t>(std::size(range)) + turns_.round - 1 - turns_.turn) / turns_.round;
-    }
-    agree(rules);
+    measure();
   }
 
-  [[nodiscard]] std::size_t size() const
+  /// In training this is a collective call, since a source may have grown or shrunk since the last epoch.
+  [[nodiscard]] std::size_t size()
     requires sized
   {
+    if (rules_.lockstep) measure();
     return static_cast<std::size_t>(batches_);
   }
 
@@ -83,6 +82,14 @@ class Shard {
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
 
  private:
+  void measure() {
+    if constexpr (sized) {
+      auto&& range = open_pass(*source_, pass_);
+      batches_ = (static_cast<std::int64_t>(std::size(range)) + turns_.round - 1 - turns_.turn) / turns_.round;
+    }
+    agree(rules_);
+  }
+
   /// Ranks that divide the data must shuffle it alike, so they all take rank 0's seed.
   void agree(ShardRules rules) {
     const std::vector<State> ranks =
@@ -105,6 +112,7 @@ class Shard {
 
   Source* source_;
   C* communicator_;
+  ShardRules rules_;
   Pass pass_;
   mutable TurnRules turns_;
   std::int64_t batches_ = 0;
