@@ -185,6 +185,15 @@ struct LineSearching : Net {
   }
 };
 
+struct Watchful : Net {
+  using Net::Net;
+  auto configure_optimizers() {
+    return optim::Scheduled{Net::configure_optimizers(),
+                            optim::ReduceLROnPlateau{{.factor = 0.5, .patience = 0}},
+                            {.interval = Interval::step, .monitor = "flat"}};
+  }
+};
+
 }  // namespace
 
 TEST_CASE("ranks that start apart train as one process on the combined batches", "[strategies]") {
@@ -357,6 +366,25 @@ TEST_CASE("ranks follow a source that grows or shrinks between epochs", "[strate
   CHECK(ddp_trainer({.max_epochs = 3}).fit(net, buffer).global_step == 1 + 3 + 1);
   const std::vector<Batch> pairs = chunks(data, 8);
   check_against_one_process(net, {pairs[0], pairs[0], pairs[1], pairs[2], pairs[0]});
+}
+
+TEST_CASE("a monitor need not be logged on rank 0", "[strategies]") {
+  if (support::passed_on({2})) return;
+  Watchful net{0};
+  net.in_training = [](Net& self) {
+    if (own_rank() == 1) self.log("flat", 1.0);
+    return 1;
+  };
+  net.in_validation = [](Net& self, const torch::Tensor&) {
+    if (own_rank() == 1) self.log("rare", 0.25);
+  };
+  ModelCheckpoint saver{{.dirpath = support::job_folder() / "best", .monitor = "rare"}};
+  auto trainer = ddp_trainer({.max_epochs = 1}).with(std::ref(saver));
+  auto run = trainer.start(net);
+  run.fit(chunks(rows(24), 4), chunks(rows(8), 4));
+  CHECK(optim::learning_rates(run.optimizers().get()) == std::vector{0.1 / 4});  // two of three steps did not improve
+  CHECK(saver.best_model_score() == 0.25);
+  CHECK(std::filesystem::exists(saver.best_model_path()));
 }
 
 TEST_CASE("a line search sees the loss of all ranks", "[strategies]") {

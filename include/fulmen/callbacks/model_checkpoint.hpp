@@ -86,8 +86,8 @@ class ModelCheckpoint {
   /// If a validation interval is set, each validation of a due epoch saves.
   void on_validation_end(auto& run) {
     if (is_idle(run)) return;
-    if (detail::publishes(detail::state_of(run).logbook.evaluation, options_.monitor))
-      validated_step_ = run.global_step();
+    const bool logged = detail::publishes(detail::state_of(run).logbook.evaluation, options_.monitor);
+    if (on_any_rank(run, logged)) validated_step_ = run.global_step();
     act(run, Moment::validation, !validates_each_epoch(run) && epoch_is_due(run));
   }
   /// Where epoch intervals end.
@@ -134,6 +134,12 @@ class ModelCheckpoint {
   static State from_rank_zero(auto& run, auto decide) {
     const State decision = run.is_global_zero() ? State(decide()) : State{};
     return run.world_size() == 1 ? decision : run.accelerator().broadcast(decision);
+  }
+
+  static bool on_any_rank(auto& run, bool own) {
+    if (run.world_size() == 1) return own;
+    const std::vector<bool> ranks = run.accelerator().all_gather(own);
+    return std::find(ranks.begin(), ranks.end(), true) != ranks.end();
   }
 
   static bool is_idle(const RunContext& run) {

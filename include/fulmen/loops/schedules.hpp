@@ -16,6 +16,18 @@ inline bool schedule_is_due(RunContext& run, const optim::ScheduleOptions& optio
   return std::exchange(progress.schedule_due, false) && count % options.frequency == 0;
 }
 
+/// Step values may differ between ranks or be missing on some, but their rates must agree: the first rank's value
+/// counts.
+template <class Run>
+std::optional<double> shared_monitor(Run& run, const optim::ScheduleOptions& options) {
+  if (run.world_size() > 1) {
+    for (const std::optional<double> value : run.accelerator().all_gather(run.metrics().find(options.monitor))) {
+      if (value) return value;
+    }
+  }
+  return monitored(run, "Scheduled", options.monitor, options.strict);
+}
+
 /// Advances the due schedules of one interval: those that follow a metric, or the others.
 template <bool with_metric, class Run>
 void advance_schedules(Run& run, Interval interval) {
@@ -24,9 +36,8 @@ void advance_schedules(Run& run, Interval interval) {
       if (entry.options.interval != interval || !schedule_is_due(run, entry.options, index)) return;
       if constexpr (!with_metric) {
         entry.advance();
-      } else if (const auto value = monitored(run, "Scheduled", entry.options.monitor, entry.options.strict)) {
-        // Step values may differ between ranks, whose rates must not.
-        entry.advance(run.world_size() == 1 ? *value : run.accelerator().broadcast(*value));
+      } else if (const auto value = shared_monitor(run, entry.options)) {
+        entry.advance(*value);
       }
     }
   });
