@@ -194,6 +194,13 @@ struct Watchful : Net {
   }
 };
 
+struct Halving : Net {
+  using Net::Net;
+  void on_after_backward() {
+    for (const torch::Tensor& parameter : parameters()) parameter.grad().data().mul_(0.5);
+  }
+};
+
 }  // namespace
 
 TEST_CASE("ranks that start apart train as one process on the combined batches", "[strategies]") {
@@ -385,6 +392,15 @@ TEST_CASE("a monitor need not be logged on rank 0", "[strategies]") {
   CHECK(optim::learning_rates(run.optimizers().get()) == std::vector{0.1 / 4});  // two of three steps did not improve
   CHECK(saver.best_model_score() == 0.25);
   CHECK(std::filesystem::exists(saver.best_model_path()));
+}
+
+TEST_CASE("the mean takes in what on_after_backward does to a gradient's data", "[strategies]") {
+  if (support::passed_on({2})) return;
+  const Batch data = rows(16);
+  Halving net{0};
+  net.in_training = [](Net&) { return 2; };
+  ddp_trainer({.max_epochs = 1}).fit(net, chunks(data, 4));
+  check_against_one_process(net, chunks(data, 8));
 }
 
 TEST_CASE("a line search sees the loss of all ranks", "[strategies]") {

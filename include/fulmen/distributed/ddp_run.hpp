@@ -18,6 +18,7 @@
 #include <fulmen/core/traits.hpp>
 #include <fulmen/distributed/gradient_reducer.hpp>
 #include <fulmen/distributed/weight_sync.hpp>
+#include <fulmen/hooks/dispatch.hpp>
 #include <fulmen/optim/access.hpp>
 
 namespace fulmen::detail {
@@ -48,9 +49,12 @@ class DdpRun {
     });
   }
 
-  /// Only the backward pass that closes a window communicates.
-  void backward(RunContext& run, const at::Tensor& loss, const BackwardOptions& options, auto& next) {
-    Reducer* reducer = update_ != nullptr ? choose_reducer() : nullptr;
+  /// Only the backward pass that closes a window communicates. It does not if a hook may yet edit the gradients, since
+  /// an edit through `data()` leaves no trace by which to notice it.
+  template <class Run>
+  void backward(Run& run, const at::Tensor& loss, const BackwardOptions& options, auto& next) {
+    constexpr bool may_edit = anyone_has_v<hooks::on_after_backward, Run> || module_has_v<hooks::backward, Run>;
+    Reducer* reducer = update_ != nullptr && !may_edit ? choose_reducer() : nullptr;
     if (reducer == nullptr) return next(loss, options);
     reducer->overlap(state_of(run).optimizers.at(update_->index).window.divisor, [&] { next(loss, options); });
   }
