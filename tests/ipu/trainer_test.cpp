@@ -331,7 +331,9 @@ TEST_CASE("test_accumulate_grad_batches_dict_fails", "[ipu]") {
   Rig rig;
   rig.probe.at_setup = [](RunContext& run) { run.set_accumulation_schedule({{0, 1}, {2, 4}}); };
   CHECK_THROWS_WITH(rig.fit(), ContainsSubstring("Set accumulate_grad_batches to an integer"));
-  CHECK(rig.probe.outputs.empty());
+  rig.probe.at_start = std::exchange(rig.probe.at_setup, [](RunContext&) {});
+  CHECK_THROWS_WITH(rig.fit(), ContainsSubstring("Set accumulate_grad_batches to an integer"));
+  CHECK_FALSE(rig.probe.outputs.contains(Stage::fit));
 }
 
 TEST_CASE("test_clip_gradients_fails", "[ipu]") {
@@ -466,6 +468,44 @@ TEST_CASE("training drops the rows that fill no call, and evaluation keeps them"
   CHECK(result.global_step == rows / 16);
   CHECK_THAT(result.metrics.at("mean"), WithinAbs((rows - 1) / 2.0, 1e-6));
   CHECK(values(torch::cat(rig.trainer.predict(rig.model, rig.data))) == values(torch::arange(rows)));
+}
+
+TEST_CASE("leftover rows count as often as those that an input group shares", "[ipu]") {
+  const auto options =
+      config("replicationFactor(2).deviceIterations(2)").input_replica_grouping(2, ipu::CommGroupType::consecutive);
+  Rig rig{{}, 2, {.inference_opts = options}};
+  rig.data = Loader{torch::tensor({1.0, 2.0, 9.0})};
+  rig.model.step = [](const Tensor& x) { return x; };
+  CHECK(rig.trainer.test(rig.model, rig.data).at("mean") == 4);
+  CHECK(values(torch::cat(rig.trainer.predict(rig.model, rig.data))) == Values{1, 1, 2, 2, 9, 9});
+}
+
+TEST_CASE("each epoch takes the calls that a growing source has by then", "[ipu]") {
+  Rig rig{{.max_epochs = 3}, 2};
+  std::vector<Tensor> batches(2, torch::ones(1));
+  batches.reserve(4);  // the open pass keeps its iterators
+  rig.model.step = [&](const Tensor& x) {
+    batches.resize(4, x);
+    return rig.model.weight * x.sum();
+  };
+  CHECK(rig.trainer.fit(rig.model, batches).global_step == 1 + 2 + 2);
+}
+
+TEST_CASE("a buffer that the host changes reaches every replica, and the others stay their own", "[ipu]") {
+  Rig rig{{}, 2, {.training_opts = config("replicationFactor(2).broadcastBuffers(False)")}};
+  const Tensor factor = rig.model.register_buffer("factor", torch::ones({}));
+  const Tensor total = rig.model.register_buffer("total", torch::zeros({}));
+  rig.model.step = [&](const Tensor& x) { return rig.model.weight * 0 + factor * total.add_(x.sum()); };
+  auto run = rig.trainer.start(rig.model);
+  CHECK(values(run.step(torch::tensor({1.0, 2.0})).loss) == Values{1, 2});
+  factor.fill_(10);
+  CHECK(values(run.step(torch::tensor({1.0, 2.0})).loss) == Values{20, 40});
+}
+
+TEST_CASE("a float32 run's loss scale does not replace a float16 run's", "[ipu]") {
+  IpuPrecision<16> half{{.loss_scaling = 128}};
+  half.load_state_dict(IpuPrecision<32>{}.state_dict());
+  CHECK(half.scale() == 128);
 }
 
 TEST_CASE("data too small for a call can be evaluated and not trained on", "[ipu]") {

@@ -97,27 +97,25 @@ class CombinedLoader {
   /// `tail` is null for training, where each process takes a block of whole calls.
   CombinedLoader(Source& source, const Options& options, std::optional<Tail>* tail)
       : source_{&source}, slots_{Layout{options}.slots()}, tail_{tail} {
-    const std::int64_t processes = tail == nullptr ? options.distributed.num_processes() : 1;
-    if constexpr (Measurable<Source>) {
-      const auto length = static_cast<std::int64_t>(std::size(source));
-      calls_ = tail != nullptr ? (length + slots_ - 1) / slots_ : whole_calls(length, processes);
-    }
-    if (processes == 1) return;
+    if (tail != nullptr || options.distributed.num_processes() == 1) return;
+    processes_ = options.distributed.num_processes();
+    process_ = options.distributed.process_id();
     if (!Measurable<Source>)
-      misconfigured("[ipu] {} processes need data that knows its length, such as a TensorLoader.", processes);
-    first_call_ = options.distributed.process_id() * calls_;
+      misconfigured("[ipu] {} processes need data that knows its length, such as a TensorLoader.", processes_);
     shared_seed_ = options.random_seed();
     if constexpr (requires { source.options().shuffle; }) {
       if (source.options().shuffle && !shared_seed_) {
-        misconfigured("[ipu] {} processes must shuffle alike. Set random_seed in the training options.", processes);
+        misconfigured("[ipu] {} processes must shuffle alike. Set random_seed in the training options.", processes_);
       }
     }
   }
 
+  /// Counted anew each time, since a source such as a replay buffer grows.
   [[nodiscard]] std::size_t size() const
     requires Measurable<Source>
   {
-    return static_cast<std::size_t>(calls_);
+    const auto length = static_cast<std::int64_t>(std::size(*source_));
+    return static_cast<std::size_t>(tail_ != nullptr ? (length + slots_ - 1) / slots_ : whole_calls(length));
   }
 
   [[nodiscard]] std::uint64_t seed() const
@@ -141,7 +139,11 @@ class CombinedLoader {
 
  private:
   [[nodiscard]] Generate<Next> open(Pass pass) const {
-    pass.first_batch = (first_call_ + pass.first_batch) * slots_;
+    std::int64_t first_call = pass.first_batch;
+    if constexpr (Measurable<Source>) {
+      if (process_ > 0) first_call += process_ * static_cast<std::int64_t>(size());
+    }
+    pass.first_batch = first_call * slots_;
     return Generate{Next{std::make_shared<Combiner<Source>>(*source_, pass, slots_, tail_)}};
   }
 
@@ -154,24 +156,24 @@ class CombinedLoader {
     }
   }
 
-  [[nodiscard]] std::int64_t whole_calls(std::int64_t length, std::int64_t processes) const {
+  [[nodiscard]] std::int64_t whole_calls(std::int64_t length) const {
     bool last_is_short = false;
     if (length > 1 && length % slots_ == 0) {  // otherwise the last batch is dropped anyway
       without_consuming_randomness(c10::kCPU, [&] { last_is_short = signature_at(length - 1) != signature_at(0); });
     }
     const std::int64_t full = length - (last_is_short ? 1 : 0);
-    if (full / slots_ >= processes) return full / slots_ / processes;
+    if (full / slots_ >= processes_) return full / slots_ / processes_;
     misconfigured(
         "[ipu] a training call takes {} full batches, but the data has {} for {} process(es). Lower batch_size, "
         "device_iterations, accumulate_grad_batches or devices.",
-        slots_, full, processes);
+        slots_, full, processes_);
   }
 
   Source* source_;
   std::int64_t slots_;
   std::optional<Tail>* tail_;
-  std::int64_t calls_ = 0;
-  std::int64_t first_call_ = 0;
+  std::int64_t processes_ = 1;
+  std::int64_t process_ = 0;
   std::optional<std::int64_t> shared_seed_;
   std::optional<Generate<Next>> pass_;
 };

@@ -52,8 +52,10 @@ class Models {
     if (const auto found = models_.find(key); found != models_.end()) return found->second;
     Blueprint blueprint = inference_;
     if (key.tail_rows > 0) {
-      blueprint.options = blueprint.options.clone().device_iterations(1).replication_factor(1);
-      blueprint.options.input_replica_grouping(1, CommGroupType::no_grouping).output_mode(OutputMode::all);
+      // A whole input group, so that these rows count as often as the others.
+      const std::int64_t group = blueprint.options.input_group_size();
+      blueprint.options = blueprint.options.clone().device_iterations(1).replication_factor(group);
+      blueprint.options.output_mode(OutputMode::all);
       if (blueprint.options.execution_strategy() == Execution::pipelined) {  // one micro-batch fills no pipeline
         blueprint.options.execution_strategy(Execution::sharded, blueprint.options.stages());
       }

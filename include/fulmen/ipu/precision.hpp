@@ -63,16 +63,18 @@ class IpuPrecision {
   }
 
   /// The loss scale.
-  [[nodiscard]] State state_dict() const { return {{"loss_scaling", scale_}}; }
+  [[nodiscard]] State state_dict() const { return {{state_key, scale_}}; }
   /// Restores it, unless another precision wrote the state.
   void load_state_dict(const State& state) {
-    const State* saved = state.find("loss_scaling");
+    const State* saved = state.find(state_key);
     if (saved != nullptr && !usable(saved->as<double>())) throw StateError{"its loss scale is not a positive number"};
     if (saved != nullptr) scale_ = saved->as<double>();
   }
 
  private:
   friend class IpuStrategy;
+
+  static constexpr const char* state_key = bits == 16 ? "loss_scaling_16" : "loss_scaling_32";
 
   static bool usable(double scale) { return std::isfinite(scale) && scale > 0; }
 

@@ -43,13 +43,17 @@ void warn_if_overridden(std::string_view name, std::string_view fate) {
   if constexpr (is_overridden_v<Hook, Model>) warn(fmt::format("[IpuStrategy] the module's {} {}.", name, fate));
 }
 
+/// Refuses any schedule but the constant `accumulation`.
+inline void check_no_schedule(const RunContext& run, std::int64_t accumulation) {
+  if (run.accumulation_schedule() == AccumulationSchedule{{0, accumulation}}) return;
+  misconfigured(
+      "[IpuStrategy] IPUs do not support an accumulation schedule. Set accumulate_grad_batches to an integer.");
+}
+
 /// What a device that differentiates and updates by itself cannot honour.
 template <class Model>
 void check_training(const RunContext& run) {
-  if (run.accumulation_schedule() != AccumulationSchedule{{0, run.options().accumulate_grad_batches}}) {
-    misconfigured(
-        "[IpuStrategy] IPUs do not support an accumulation schedule. Set accumulate_grad_batches to an integer.");
-  }
+  check_no_schedule(run, run.options().accumulate_grad_batches);
   constexpr std::string_view ignored = "has no effect: the device does that itself";
   constexpr std::string_view blind = "sees no gradients: they never leave the device";
   warn_if_overridden<hooks::backward, Model>("backward", ignored);

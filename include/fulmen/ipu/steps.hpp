@@ -51,7 +51,7 @@ auto call_device(RunContext& run, Model& model, Call& call, const Batch& batch, 
   return output;
 }
 
-/// One evaluation call or, for the rows that do not fill one, a call for each micro-batch on a single replica.
+/// One evaluation call or, for the rows that do not fill one, a call for each micro-batch on a single input group.
 template <class Models, class Batch, class Step>
 auto evaluate(RunContext& run, Models& models, const std::optional<Tail>& tail, const Batch& batch, Step step) {
   const std::int64_t loader = std::max<std::int64_t>(0, state_of(run).logbook.loader);

@@ -98,6 +98,9 @@ class IpuStrategy {
     next();
   }
 
+  /// Refuses a schedule that was set after `setup`.
+  void on_train_epoch_start(const RunContext& run) const { detail::ipu::check_no_schedule(run, 1); }
+
   /// Joins the user's batches into those of calls.
   template <class Source>
   auto prepare_dataloader(const RunContext& /*run*/, Source& source, Stage stage) {

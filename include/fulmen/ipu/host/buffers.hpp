@@ -42,12 +42,19 @@ class ReplicaBuffers {
         replicas_{options.replication_factor()},
         shared_{options.broadcast_buffers() && Layout{options}.groups > 1} {}
 
-  /// Hands the host's buffers to the replicas, unless they have their own from an earlier call.
+  /// Hands the host's buffers to the replicas, but for those of which they have their own from an earlier call and
+  /// which the host has not changed since.
   void attach() {
-    if (!shared_ && !copies_.empty()) return;
-    copies_.resize(static_cast<std::size_t>(shared_ ? 1 : replicas_ - 1));
-    for (Tensors& copy : copies_) copy = map_tensors(buffers_, [](const at::Tensor& t) { return t.detach().clone(); });
+    const bool all = shared_ || copies_.empty();
+    copies_.resize(static_cast<std::size_t>(shared_ ? 1 : replicas_ - 1), Tensors(buffers_.size()));
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      if (!all && version(buffers_[i]) == versions_[i]) continue;
+      for (Tensors& copy : copies_) copy[i] = buffers_[i].detach().clone();
+    }
   }
+
+  /// Any change from here to the next call is the host's.
+  void end_call() { std::ranges::transform(buffers_, versions_.begin(), version); }
 
   void detach() { copies_.clear(); }
 
@@ -70,7 +77,10 @@ class ReplicaBuffers {
   }
 
  private:
+  static std::int64_t version(const at::Tensor& buffer) { return buffer.is_inference() ? 0 : buffer._version(); }
+
   Tensors buffers_;
+  std::vector<std::int64_t> versions_ = std::vector<std::int64_t>(buffers_.size());
   std::int64_t replicas_;
   bool shared_;
   std::vector<Tensors> copies_;  // of replicas 1 and up or, if shared, to compare with

@@ -58,6 +58,7 @@ class HostExecutable {
         iterate(iteration);
       }
     }
+    buffers_.end_call();
     return outputs.result();
   }
 
