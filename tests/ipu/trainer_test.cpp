@@ -480,6 +480,13 @@ TEST_CASE("leftover rows count as often as those that an input group shares", "[
   CHECK(values(torch::cat(rig.trainer.predict(rig.model, rig.data))) == Values{1, 1, 2, 2, 9, 9});
 }
 
+TEST_CASE("a short last batch with a tensor that does not follow its rows is refused", "[ipu]") {
+  const std::vector batches{std::pair{torch::ones(4), torch::ones(3)}, std::pair{torch::ones(1), torch::ones(3)}};
+  std::optional<fulmen::detail::ipu::Tail> tail;
+  fulmen::detail::ipu::Combiner<decltype(batches)> combiner{batches, {}, 2, &tail};
+  CHECK_THROWS_WITH(combiner.next(), Catch::Matchers::ContainsSubstring("tensor 1 of the short last batch"));
+}
+
 TEST_CASE("each epoch takes the calls that a growing source has by then", "[ipu]") {
   Rig rig{{.max_epochs = 3}, 2};
   std::vector<Tensor> batches(2, torch::ones(1));

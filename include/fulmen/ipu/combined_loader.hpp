@@ -50,6 +50,7 @@ class Combiner {
     }
     const bool whole = regular && std::ssize(parts) == slots_;
     if (parts.empty() || (!whole && tail_ == nullptr)) return std::nullopt;
+    if (!regular && parts.size() > 1) require_lengths_follow_rows(parts.front(), parts.back());
     Batch combined = slots_ == 1 ? parts[0] : concatenate_batches(parts);
     if (tail_ != nullptr) tail_->reset();
     if (!whole) *tail_ = Tail{std::ssize(parts), batch_size(combined).value_or(1), batch_size(parts[0]).value_or(1)};
@@ -57,6 +58,21 @@ class Combiner {
   }
 
  private:
+  /// A short batch is later cut off its neighbours in proportion to its rows.
+  static void require_lengths_follow_rows(const Batch& full, const Batch& last) {
+    const Tensors full_tensors = tensors_of(full);
+    const Tensors last_tensors = tensors_of(last);
+    for (std::size_t i = 0; i < full_tensors.size(); ++i) {
+      if (full_tensors[i].dim() == 0 ||
+          full_tensors[i].size(0) * *batch_size(last) == last_tensors[i].size(0) * *batch_size(full))
+        continue;
+      misconfigured(
+          "[ipu] tensor {} of the short last batch does not shrink with its rows. Keep it in the module, or use "
+          "drop_last.",
+          i);
+    }
+  }
+
   /// Only the last batch may differ, and only in its rows.
   bool has_first_shape(const Batch& part) {
     const std::string signature = signature_of(tensors_of(part));
