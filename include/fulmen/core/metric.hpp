@@ -1,0 +1,150 @@
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/cat.h>
+
+#include <fulmen/core/errors.hpp>
+#include <fulmen/core/state.hpp>
+
+namespace fulmen {
+
+/// How a kind of metric gets from statistics to a value. Define each one once, at namespace scope: a state that comes
+/// from a checkpoint or another rank finds its formula by name.
+class MetricFormula {
+ public:
+  /// From float64 statistics on the CPU to the value.
+  using Compute = at::Tensor (*)(const at::Tensor& statistics);
+  /// From the statistics of two sets of samples to those of their union. It must leave its arguments unchanged.
+  using Merge = at::Tensor (*)(const at::Tensor& left, const at::Tensor& right);
+
+  /// The `Merge` of statistics that add up.
+  static at::Tensor sum(const at::Tensor& left, const at::Tensor& right) { return left.add(right); }
+  /// The `Merge` of statistics that are a row per sample, all of which are kept.
+  static constexpr Merge concatenate = nullptr;
+
+  /// `name` must outlive the formula, as a literal does.
+  MetricFormula(const char* name, Compute compute, Merge merge = sum) noexcept
+      : name_{name}, compute_{compute}, merge_{merge} {
+    const std::scoped_lock lock{mutex()};
+    known().push_back(this);
+  }
+  MetricFormula(const MetricFormula&) = delete;
+  MetricFormula& operator=(const MetricFormula&) = delete;
+  ~MetricFormula() {
+    const std::scoped_lock lock{mutex()};
+    std::erase(known(), this);
+  }
+
+ private:
+  friend class Metric;
+
+  static const MetricFormula& named(std::string_view name) {
+    const std::scoped_lock lock{mutex()};
+    const auto found = std::ranges::find(known(), name, &MetricFormula::name_);
+    if (found != known().end()) return **found;
+    throw StateError{fmt::format("this program defines no metric formula '{}'", detail::printable(name))};
+  }
+
+  static std::vector<const MetricFormula*>& known() {
+    static std::vector<const MetricFormula*> formulas;
+    return formulas;
+  }
+
+  static std::mutex& mutex() {
+    static std::mutex guard;
+    return guard;
+  }
+
+  std::string_view name_;
+  Compute compute_;
+  Merge merge_;
+};
+
+/// The statistics of some samples, with the formula that evaluates them. Adding two gives the metric of all their
+/// samples together, which is not the mean of their values. Only `compute` and `value` read a tensor.
+class Metric {
+ public:
+  /// The metric of no batch at all, to add to.
+  Metric() = default;
+
+  Metric(const MetricFormula& formula, const at::Tensor& statistics)
+      : formula_{&formula}, parts_{statistics.detach().to(at::kDouble)} {}
+
+  /// Whether no batch has been added.
+  [[nodiscard]] bool empty() const noexcept { return parts_.empty(); }
+
+  /// Takes in the samples of `other`, which must be of the same kind.
+  Metric& operator+=(Metric other) {
+    if (other.empty()) return *this;
+    if (empty()) return *this = std::move(other);
+    require_same_kind(other);
+    for (const at::Tensor& part : other.parts_) {
+      at::Tensor nearby = part.to(parts_.front().device());
+      if (formula_->merge_ == MetricFormula::concatenate) {
+        parts_.push_back(std::move(nearby));  // joined only when read, so that a step's cost does not grow
+      } else {
+        parts_.front() = formula_->merge_(parts_.front(), nearby);
+      }
+    }
+    return *this;
+  }
+
+  friend Metric operator+(Metric left, Metric right) { return std::move(left += std::move(right)); }
+
+  /// The value as a float64 tensor on the CPU: a scalar, a value per class, or a matrix.
+  [[nodiscard]] at::Tensor compute() const {
+    if (empty()) detail::misconfigured("[Metric] there is nothing to compute: add a batch's metric first.");
+    return formula_->compute_(statistics());
+  }
+
+  /// The value of a metric that is one number.
+  [[nodiscard]] double value() const {
+    const at::Tensor values = compute();
+    if (values.numel() != 1)
+      detail::misconfigured("[Metric] this metric has {} values: use compute().", values.numel());
+    return values.item<double>();
+  }
+
+  /// What a checkpoint or another rank needs.
+  [[nodiscard]] State state_dict() const {
+    return empty() ? State{} : State{{"formula", formula_->name_}, {"statistics", statistics()}};
+  }
+
+  /// Becomes the metric that gave `state`.
+  void load_state_dict(const State& state) {
+    *this = state.is_none() ? Metric{}
+                            : Metric{MetricFormula::named(state.at("formula").as<std::string>()),
+                                     state.at("statistics").as<at::Tensor>()};
+  }
+
+ private:
+  [[nodiscard]] at::Tensor statistics() const { return (parts_.size() == 1 ? parts_.front() : at::cat(parts_)).cpu(); }
+
+  void require_same_kind(const Metric& other) const {
+    if (formula_->name_ != other.formula_->name_) {
+      detail::misconfigured("[Metric] cannot add '{}' to '{}'. Log each kind of metric under its own name.",
+                            other.formula_->name_, formula_->name_);
+    }
+    const auto shape = [this](const at::Tensor& part) {
+      return formula_->merge_ == MetricFormula::concatenate ? part.sizes().slice(1) : part.sizes();
+    };
+    if (shape(parts_.front()) != shape(other.parts_.front())) {
+      detail::misconfigured(
+          "[Metric] the batches of '{}' differ in their number of classes or outputs. Log each kind "
+          "of data under its own name.",
+          formula_->name_);
+    }
+  }
+
+  const MetricFormula* formula_ = nullptr;
+  std::vector<at::Tensor> parts_;
+};
+
+}  // namespace fulmen

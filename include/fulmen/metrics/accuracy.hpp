@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <tuple>
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/stack.h>
+
+#include <fulmen/core/count.hpp>
+#include <fulmen/core/metric.hpp>
+#include <fulmen/core/named.hpp>
+#include <fulmen/metrics/inputs.hpp>
+
+namespace fulmen::detail {
+
+inline const MetricFormula accuracy_formula{"accuracy", [](const at::Tensor& counts) {
+                                              require_none_invalid(counts[2]);
+                                              return divide_or_zero(counts[0], counts[1]);
+                                            }};
+
+}  // namespace fulmen::detail
+
+namespace fulmen::metrics {
+
+/// Options of `accuracy`.
+struct AccuracyOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  Count ignore_index = detail::default_ignore_index;  ///< Samples with this target do not count.
+  std::optional<double> threshold{};  ///< A binary score above it is class 1. Unset: 0.5, on probabilities.
+  Count top_k = 1;                    ///< A sample is right if its target is among this many best scores.
+};
+
+/// The share of samples that are classified correctly.
+inline Metric accuracy(const at::Tensor& predictions, const at::Tensor& targets, const AccuracyOptions& options = {}) {
+  const detail::Classified batch = detail::classified("accuracy", predictions, targets);
+  const std::int64_t scores = batch.has_class_scores() ? batch.predictions.size(1) : 1;
+  if (options.top_k < 1 || options.top_k > scores) {
+    detail::misconfigured("[accuracy] top_k must be between 1 and the {} scores of a sample, got {}.", scores,
+                          options.top_k);
+  }
+  std::optional<Count> classes;  // comparing labels needs no number of classes
+  if (!batch.has_class_scores() && !batch.is_binary()) classes = std::numeric_limits<std::int64_t>::max();
+  const detail::Decisions decisions =
+      detail::decide("accuracy", batch, options.ignore_index, classes, options.threshold);
+  const at::Tensor right =
+      options.top_k == 1 ? decisions.predicted.eq(batch.targets)
+                         : std::get<1>(batch.predictions.topk(options.top_k, 1)).eq(batch.targets.unsqueeze(1)).any(1);
+  const at::Tensor flags = at::stack({right.logical_and(decisions.counted), decisions.counted, decisions.invalid});
+  return {detail::accuracy_formula, flags.sum(1, /*keepdim=*/false, at::kDouble)};
+}
+
+}  // namespace fulmen::metrics

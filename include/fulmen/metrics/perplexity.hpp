@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/stack.h>
+#include <fmt/ranges.h>
+
+#include <fulmen/core/count.hpp>
+#include <fulmen/core/metric.hpp>
+#include <fulmen/core/named.hpp>
+#include <fulmen/metrics/inputs.hpp>
+
+namespace fulmen::detail {
+
+inline const MetricFormula perplexity_formula{"perplexity", [](const at::Tensor& sums) {
+                                                require_none_invalid(sums[2]);
+                                                return sums[0].div(sums[1]).neg().exp();
+                                              }};
+
+}  // namespace fulmen::detail
+
+namespace fulmen::metrics {
+
+/// Options of `perplexity`.
+struct PerplexityOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  Count ignore_index = detail::default_ignore_index;  ///< Tokens with this target do not count.
+};
+
+/// The exponential of the mean cross-entropy per token, from `[..., vocabulary]` logits and `[...]` targets.
+inline Metric perplexity(const at::Tensor& logits, const at::Tensor& targets, const PerplexityOptions& options = {}) {
+  if (logits.dim() == 0 || logits.sizes().slice(0, logits.dim() - 1) != targets.sizes() ||
+      targets.is_floating_point()) {
+    detail::misconfigured("[perplexity] logits must be [..., vocabulary] for integer targets [...], got {} and {} {}.",
+                          logits.sizes().vec(), c10::toString(targets.scalar_type()), targets.sizes().vec());
+  }
+  const std::int64_t vocabulary = logits.size(-1);
+  const at::Tensor tokens = targets.to(at::kLong).unsqueeze(-1);
+  const at::Tensor counted = tokens.ne(static_cast<std::int64_t>(options.ignore_index));
+  const at::Tensor likelihoods = logits.detach()
+                                     .log_softmax(-1, c10::promoteTypes(logits.scalar_type(), at::kFloat))
+                                     .gather(-1, tokens.clamp(0, vocabulary - 1));
+  return {detail::perplexity_formula,
+          at::stack({likelihoods.where(counted, 0).sum(at::kDouble), counted.sum(at::kDouble),
+                     detail::outside(tokens, vocabulary).logical_and(counted).sum(at::kDouble)})};
+}
+
+}  // namespace fulmen::metrics

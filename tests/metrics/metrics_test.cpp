@@ -1,0 +1,134 @@
+#include <nlohmann/json.hpp>
+
+#include <fulmen/metrics.hpp>
+
+#include "support/pch.hpp"
+#include "support/warnings.hpp"
+
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::WithinAbs;
+using Catch::Matchers::WithinRel;
+using fulmen::Metric;
+using torch::Tensor;
+namespace metrics = fulmen::metrics;
+
+Tensor tensor_of(const nlohmann::json& recorded) {
+  return torch::tensor(recorded.at("values").get<std::vector<double>>(), torch::kDouble)
+      .view(recorded.at("shape").get<std::vector<std::int64_t>>())
+      .to(recorded.at("integer").get<bool>() ? torch::kLong : torch::kDouble);
+}
+
+/// The metric that the recorder calls `key`.
+Metric measure(const std::string& key, const Tensor& first, const Tensor& second) {
+  using metrics::Average;
+  const std::map<std::string, Average> averages{
+      {"macro", Average::macro}, {"micro", Average::micro}, {"none", Average::none}, {"weighted", Average::weighted}};
+  std::optional<fulmen::Count> classes;
+  if (!first.is_floating_point()) classes = 4;
+  if (key == "accuracy") return metrics::accuracy(first, second);
+  if (key == "top_2") return metrics::accuracy(first, second, {.top_k = 2});
+  if (key == "confusion_matrix") return metrics::confusion_matrix(first, second, {.num_classes = classes});
+  if (key == "mse") return metrics::mean_squared_error(first, second);
+  if (key == "mae") return metrics::mean_absolute_error(first, second);
+  if (key == "r2") return metrics::r2_score(first, second);
+  if (key == "weighted_mean") return metrics::mean(first, second);
+  if (key == "perplexity") return metrics::perplexity(first, second);
+  const Average average = averages.at(key.substr(key.find(' ') + 1));
+  if (key.starts_with("auroc")) return metrics::auroc(first, second, {.average = average});
+  const metrics::ClassificationOptions options{.average = average, .num_classes = classes};
+  if (key.starts_with("precision")) return metrics::precision(first, second, options);
+  return key.starts_with("recall") ? metrics::recall(first, second, options)
+                                   : metrics::f1_score(first, second, options);
+}
+
+Metric restored(const Metric& metric) {
+  Metric copy;
+  copy.load_state_dict(metric.state_dict());
+  return copy;
+}
+
+}  // namespace
+
+TEST_CASE("metrics match torchmetrics, batch by batch and through their state", "[metrics]") {
+  const support::Warnings quiet;
+  const auto recording = nlohmann::json::parse(std::ifstream{FULMEN_SOURCE_DIR "/tests/metrics/torchmetrics.json"});
+  int compared = 0;
+  for (const auto& recorded : recording.at("cases")) {
+    for (const auto& [key, expected] : recorded.at("expected").items()) {
+      INFO(recorded.at("name") << ": " << key);
+      Metric total;
+      for (const auto& batch : recorded.at("batches"))
+        total = restored(total) + measure(key, tensor_of(batch[0]), tensor_of(batch[1]));
+      const Tensor values = total.compute().flatten();
+      if (expected.is_string()) {  // torchmetrics throws on empty input; fulmen gives what it gives for only padding
+        CHECK((key == "r2" ? values.isnan() : values.eq(0)).all().item<bool>());
+        continue;
+      }
+      REQUIRE(std::cmp_equal(values.numel(), expected.size()));
+      for (std::size_t i = 0; i < expected.size(); ++i, ++compared) {
+        const auto value = values[static_cast<std::int64_t>(i)].item<double>();
+        if (expected[i].is_null()) {
+          CHECK(std::isnan(value));
+        } else {  // torchmetrics sums in float32
+          CHECK_THAT(value, WithinRel(expected[i].get<double>(), 1e-6) || WithinAbs(expected[i].get<double>(), 1e-7));
+        }
+      }
+    }
+  }
+  CHECK(compared > 400);
+}
+
+TEST_CASE("an empty batch changes no metric", "[metrics]") {
+  const std::string key = GENERATE("accuracy", "f1_score macro", "auroc macro", "mse", "r2");
+  const Tensor scores = torch::tensor({0.1, 0.8, 0.6, 0.3});
+  const Tensor targets = torch::tensor({0.0, 1.0, 0.0, 1.0});
+  const Metric some = measure(key, scores, targets);
+  const Metric none = measure(key, scores.slice(0, 0, 0), targets.slice(0, 0, 0));
+  CHECK((none + some + none).value() == some.value());
+}
+
+TEST_CASE("R2 keeps its digits when the targets lie far from zero", "[metrics]") {
+  const Tensor targets = torch::arange(4, torch::kDouble) + 1e9;  // squared distances from the mean sum to 5
+  Metric total;
+  for (const Tensor& half : targets.chunk(2)) total += metrics::r2_score(half + 0.5, half);
+  CHECK_THAT(total.value(), WithinAbs(1 - (4 * 0.25 / 5), 1e-12));
+}
+
+TEST_CASE("metrics hold no autograd graph and warn of a class that AUROC cannot rank", "[metrics]") {
+  const Tensor scores = torch::tensor({0.2, 0.7}, torch::requires_grad());
+  CHECK_FALSE(metrics::mean(scores).compute().requires_grad());
+  const support::Warnings warnings;
+  CHECK(metrics::auroc(scores, torch::tensor({1, 1})).value() == 0);
+  REQUIRE(support::Warnings::messages().size() == 1);
+  CHECK_THAT(support::Warnings::messages()[0], ContainsSubstring("class 1 has no negative sample"));
+}
+
+TEST_CASE("metrics refuse input that would give a plausible wrong number", "[metrics]") {
+  const Tensor scores = torch::eye(3);
+  const Tensor labels = torch::tensor({0, 1, 2});
+  const Tensor logits = torch::tensor({{-2.0}, {0.3}, {4.0}});
+  const Tensor binary = torch::tensor({0, 1, 1});
+  for (const char* key :
+       {"accuracy", "recall macro", "recall micro", "auroc macro", "confusion_matrix", "perplexity"}) {
+    INFO(key);
+    CHECK_THROWS_WITH(measure(key, scores, labels + 1).compute(),
+                      ContainsSubstring("1 samples have a label that is no class"));
+  }
+  CHECK_THROWS_WITH(metrics::f1_score(logits, binary).value(), ContainsSubstring("threshold = 0 for logits"));
+  CHECK(metrics::f1_score(logits, binary, {.threshold = 0}).value() == 1);
+  CHECK_THROWS_WITH(metrics::accuracy(logits.sigmoid(), logits.sigmoid()).value(), ContainsSubstring("no class"));
+  CHECK_THROWS_WITH(metrics::mean_squared_error(logits, logits.flatten()), ContainsSubstring("got [3, 1] and [3]"));
+  CHECK_THROWS_WITH(metrics::accuracy(scores, labels.slice(0, 1)), ContainsSubstring("Float [3, 3] and Long [2]"));
+  CHECK_THROWS_WITH(metrics::accuracy(scores, labels, {.top_k = 4}), ContainsSubstring("top_k must be"));
+  CHECK_THROWS_WITH(metrics::precision(labels, labels), ContainsSubstring("num_classes must be given"));
+  CHECK_THROWS_WITH(metrics::precision(scores, labels, {.num_classes = 5}), ContainsSubstring("are for 3 classes"));
+  CHECK_THROWS_WITH(metrics::accuracy(scores, labels) + metrics::mean(scores),
+                    ContainsSubstring("cannot add 'mean' to 'accuracy'"));
+  CHECK_THROWS_WITH(metrics::recall(scores, labels) + metrics::recall(torch::eye(4).slice(0, 1), labels),
+                    ContainsSubstring("number of classes"));
+  CHECK_THROWS_WITH(metrics::confusion_matrix(scores, labels).value(), ContainsSubstring("has 9 values"));
+  CHECK_THROWS_WITH(Metric{}.value(), ContainsSubstring("nothing to compute"));
+  CHECK_THROWS_AS(Metric{}.load_state_dict({{"formula", "unheard of"}, {"statistics", scores}}), fulmen::StateError);
+}
