@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <c10/core/GradMode.h>
+
+#include <fulmen/core/batch.hpp>
+#include <fulmen/core/random.hpp>
+#include <fulmen/data/dataset.hpp>
+#include <fulmen/data/sampler.hpp>
+
+namespace fulmen::detail {
+
+/// Makes any batch of one pass over a dataset, on any thread, always with the same result.
+template <class Dataset, class Collate>
+struct BatchMaker {
+  std::shared_ptr<Dataset> dataset;
+  std::shared_ptr<const Collate> collate;
+  Rows rows;
+  std::int64_t batch_size;
+  std::uint64_t seed;
+  std::int64_t rank;
+  std::int64_t world_size;
+  bool pin_memory;
+
+  auto operator()(std::int64_t number) const {
+    const c10::AutoGradMode no_grad{false};
+    const std::int64_t first = number * batch_size;
+    const std::vector<std::size_t> indices(rows.begin() + first,
+                                           rows.begin() + std::min(first + batch_size, std::ssize(rows)));
+    auto batch = load(indices, first);
+    if (pin_memory)
+      for_each_tensor(batch, [](at::Tensor& tensor) { tensor = tensor.is_cpu() ? tensor.pin_memory() : tensor; });
+    return batch;
+  }
+
+ private:
+  auto load(const std::vector<std::size_t>& indices, std::int64_t first) const
+    requires HasSamples<Dataset>
+  {
+    at::Generator generator = DrawsSamples<Dataset> ? at::detail::createCPUGenerator() : at::Generator{};
+    std::vector<decltype(get_sample(*dataset, 0, generator))> samples;
+    samples.reserve(indices.size());
+    for (const std::size_t index : indices) {
+      if constexpr (DrawsSamples<Dataset>) {
+        // By its place in the epoch over all ranks, so that a sample which is drawn twice is augmented in two ways.
+        const std::int64_t place = ((first + std::ssize(samples)) * world_size) + rank;
+        generator.set_current_seed(mix_seed(seed, static_cast<std::uint64_t>(place)));
+      }
+      try {
+        samples.push_back(get_sample(*dataset, index, generator));
+      } catch (...) {
+        blame_samples({index});
+      }
+    }
+    try {
+      return (*collate)(std::move(samples));
+    } catch (...) {
+      blame_samples(indices);
+    }
+  }
+
+  auto load(const std::vector<std::size_t>& indices, std::int64_t /*first*/) const
+    requires(!HasSamples<Dataset>)
+  {
+    try {
+      if constexpr (Specializes<decltype(dataset->get_batch(indices)), std::vector>) {
+        return (*collate)(dataset->get_batch(indices));
+      } else {
+        return dataset->get_batch(indices);  // the dataset collates, as LibTorch's Stack does
+      }
+    } catch (...) {
+      blame_samples(indices);
+    }
+  }
+};
+
+}  // namespace fulmen::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include <fulmen/core/batch.hpp>
+#include <fulmen/core/errors.hpp>
+
+namespace fulmen::detail {
+
+/// The number of rows that every tensor of `data` must have.
+template <class Batch>
+std::int64_t common_rows(std::string_view owner, const Batch& data) {
+  const std::int64_t rows = batch_size(data).value_or(-1);
+  if (rows < 0) misconfigured("[{}] the data holds no tensor with rows. Pass at least one.", owner);
+  for_each_tensor(data, [&](const at::Tensor& tensor) {
+    if (tensor.dim() > 0 && tensor.size(0) == rows) return;
+    misconfigured("[{}] all tensors must have equally many rows, got {} and {}.", owner, rows,
+                  tensor.dim() > 0 ? fmt::to_string(tensor.size(0)) : "a scalar");
+  });
+  return rows;
+}
+
+}  // namespace fulmen::detail

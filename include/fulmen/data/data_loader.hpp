@@ -1,0 +1,135 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <ATen/Context.h>
+#include <range/v3/iterator/basic_iterator.hpp>
+#include <range/v3/view/subrange.hpp>
+
+#include <fulmen/data/batch_maker.hpp>
+#include <fulmen/data/collate.hpp>
+#include <fulmen/data/dataset.hpp>
+#include <fulmen/data/pass.hpp>
+#include <fulmen/data/prefetch_cursor.hpp>
+#include <fulmen/data/weighted_sampler.hpp>
+
+namespace fulmen {
+
+/// How a `DataLoader` makes batches.
+struct DataLoaderOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  Count batch_size = 1;                 ///< Samples per batch, on each rank.
+  bool drop_last = false;               ///< Leaves out a short last batch.
+  std::optional<Count> num_samples{};   ///< Draws per epoch with `weights`. By default the dataset's size.
+  Count num_workers = 0;                ///< Threads that load ahead. With 0, a batch is loaded when it is needed.
+  bool pin_memory = false;              ///< Puts batches in page-locked memory, so that copies to CUDA do not block.
+  Count prefetch_factor = 2;            ///< Batches per worker that may be under way or waiting.
+  bool replacement = true;              ///< Whether `weights` may draw a sample several times in an epoch.
+  std::optional<std::uint64_t> seed{};  ///< Of order and samples. By default it is drawn from LibTorch's generator.
+  bool shuffle = false;                 ///< Takes the samples in a new order each epoch.
+  std::vector<double> weights{};        ///< Draws samples with chances in proportion to these.
+};
+
+namespace detail {
+
+inline void validate(const DataLoaderOptions& options, std::int64_t samples) {
+  const auto require = [](const char* name, std::int64_t value, std::int64_t least, std::int64_t most) {
+    if (value < least || value > most)
+      misconfigured("[DataLoader] {} must be from {} to {}, got {}.", name, least, most, value);
+  };
+  constexpr std::int64_t plenty = std::int64_t{1} << 40;
+  require("batch_size", options.batch_size, 1, plenty);
+  require("num_samples", options.num_samples.value_or(1), 1, plenty);
+  require("num_workers", options.num_workers, 0, 1024);
+  require("prefetch_factor", options.prefetch_factor, 1, plenty);
+  if (!options.weights.empty()) {
+    validate_weights(options.weights, samples, options.num_samples.value_or(samples), options.replacement);
+  } else if (options.num_samples) {
+    misconfigured(
+        "[DataLoader] num_samples needs weights. To shorten an epoch, set the trainer's limit_train_batches.");
+  }
+}
+
+}  // namespace detail
+
+/// Batches of a dataset's samples, loaded on worker threads and delivered in order. The batches depend on the seed
+/// and the epoch, never on the number of workers. Workers share the dataset and `Collate`, and call them concurrently.
+template <class Dataset, class Collate = DefaultCollate>
+class DataLoader {
+  static_assert(IndexedDataset<Dataset>,
+                "fulmen: this is no dataset. Give it size(), and get(index, generator), get(index) or operator[]. For "
+                "tensors in memory use TensorLoader.");
+
+ public:
+  /// Takes over `dataset`, or borrows it through `std::ref`. `collate` makes a batch from a `std::vector` of samples.
+  explicit DataLoader(Dataset dataset, DataLoaderOptions options = {}, Collate collate = {})
+      : dataset_{detail::share_dataset(std::move(dataset))},
+        collate_{std::make_shared<const Collate>(std::move(collate))},
+        options_{std::move(options)} {
+    detail::validate(options_, samples());
+    const bool is_random = options_.shuffle || !options_.weights.empty() || detail::DrawsSamples<Held>;
+    if (!options_.seed) options_.seed = is_random ? detail::draw_seed() : 0;
+    if (options_.pin_memory && at::detail::getCUDAHooks().deviceCount() == 0) {
+      warn("[DataLoader] pin_memory has no effect without a CUDA device.");
+      options_.pin_memory = false;
+    }
+  }
+
+  /// The batches of one pass, as a sized range that may outlive the loader. Destroying it joins its workers.
+  [[nodiscard]] auto batches(const Pass& pass) const {
+    detail::validate_pass("DataLoader", pass);
+    const auto epoch_seed = detail::mix_seed(pass.seed.value_or(seed()), static_cast<std::uint64_t>(pass.epoch));
+    detail::BatchMaker<Held, Collate> make{.dataset = dataset_,
+                                           .collate = collate_,
+                                           .rows = detail::shard_rows(order(epoch_seed), pass),
+                                           .batch_size = options_.batch_size,
+                                           .seed = epoch_seed,
+                                           .rank = pass.rank,
+                                           .world_size = pass.world_size,
+                                           .pin_memory = options_.pin_memory};
+    const std::int64_t count = detail::count_batches(std::ssize(make.rows), options_.batch_size, options_.drop_last);
+    detail::PrefetchCursor cursor{std::move(make), pass.first_batch, count, options_.num_workers,
+                                  options_.num_workers * options_.prefetch_factor};
+    return ranges::make_subrange(ranges::basic_iterator<decltype(cursor)>{std::move(cursor)}, end());
+  }
+
+  /// Starts the next epoch, for use as a plain range.
+  [[nodiscard]] auto begin() const { return batches({.epoch = next_epoch_++}).begin(); }
+  /// The end of any epoch.
+  [[nodiscard]] ranges::default_sentinel_t end() const { return {}; }
+
+  /// The number of batches in an epoch.
+  [[nodiscard]] std::size_t size() const {
+    return static_cast<std::size_t>(
+        detail::count_batches(options_.num_samples.value_or(samples()), options_.batch_size, options_.drop_last));
+  }
+  /// The seed of the order and of the samples' generators.
+  [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
+  /// The options in use.
+  [[nodiscard]] const DataLoaderOptions& options() const { return options_; }
+
+ private:
+  using Held = detail::DatasetIn<Dataset>;
+
+  [[nodiscard]] std::int64_t samples() const { return detail::size_of_dataset("DataLoader", *dataset_); }
+
+  [[nodiscard]] detail::Rows order(std::uint64_t epoch_seed) const {
+    if (options_.weights.empty()) return detail::sample_rows(samples(), options_.shuffle, epoch_seed);
+    detail::validate(options_, samples());  // a borrowed dataset may have changed its size
+    return detail::sample_weighted_rows(options_.weights, options_.num_samples.value_or(samples()),
+                                        options_.replacement, epoch_seed);
+  }
+
+  std::shared_ptr<Held> dataset_;
+  std::shared_ptr<const Collate> collate_;
+  DataLoaderOptions options_;
+  mutable std::int64_t next_epoch_ = 0;
+};
+
+}  // namespace fulmen
