@@ -31,7 +31,7 @@ class Module : public torch::nn::Module {
  public:
   using torch::nn::Module::Module;
 
-  /// Records a number or a tensor of one element. It never waits for a device, and outside a run it does nothing.
+  /// Records a number, a one-element tensor or a metric. It never waits for a device; outside a run it does nothing.
   void log(std::string_view name, const ScalarValue& value, const LogOptions& options = {}) const {
     if (parts_.value.buffer != nullptr) {
       parts_.value.buffer->push_back({std::string{name}, value, options});

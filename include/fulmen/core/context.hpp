@@ -70,7 +70,7 @@ class RunContext {
   /// Whether this is the process that writes files and draws progress.
   [[nodiscard]] bool is_global_zero() const { return global_rank() == 0; }
 
-  /// Records a number or a tensor of one element. It never waits for a device.
+  /// Records a number, a tensor of one element or a metric. It never waits for a device.
   void log(std::string_view name, const ScalarValue& value, const LogOptions& options = {}) {
     state_.logbook.log(name, value, options);
   }

@@ -35,18 +35,25 @@ class Logbook {
         .on_step = options.on_step.value_or(site->rule == LogRule::step),
         .on_epoch = options.on_epoch.value_or(site->rule != LogRule::step),
         .reduction = options.reduce_fx,
+        .is_metric = value.formula() != nullptr,
     };
     check(name, value, options, kind);
-    const Number number = value.tensor() != nullptr ? Number::of(*value.tensor()) : Number{value.item()};
     Series& series = current().find_or_add(name, kind);
     series.logger = options.logger;
     series.sync_dist = options.sync_dist;
     if (options.prog_bar && !std::exchange(series.prog_bar, true)) {
       chosen_.insert({series.key("_step"), series.key("_epoch")});
     }
-    if (kind.on_epoch) series.total.add(number, weight(name, options));
+    if (kind.is_metric) {
+      Metric metric{*value.formula(), *value.tensor()};
+      if (kind.on_epoch) series.total_metric += metric;
+      if (kind.on_step) series.latest_metric = std::move(metric);
+    } else {
+      const Number number = value.tensor() != nullptr ? Number::of(*value.tensor()) : Number{value.item()};
+      if (kind.on_epoch) series.total.add(number, weight(name, options));
+      if (kind.on_step) series.latest = number;
+    }
     if (kind.on_step) {
-      series.latest = number;
       series.unreported = true;
       series.unpublished = !evaluating;
     }
@@ -64,7 +71,8 @@ class Logbook {
   /// Adds the step values that the loggers have not seen to `report`, taking them from `all_ranks`.
   void report_steps(const LoggedValues& all_ranks, Metrics& report) {
     for (const Series& series : all_ranks) {
-      if (series.unreported && series.logger) report[series.key("_step")] = series.latest.value();
+      if (!series.unreported || !series.logger) continue;
+      series.read_latest([&](const std::string& part, double value) { report[series.key("_step") + part] = value; });
     }
     for (Series& series : current()) series.unreported = false;
   }
@@ -74,12 +82,13 @@ class Logbook {
     publish_steps(training);
     if (!evaluating) publish_steps(all_ranks);
     for (const Series& series : all_ranks) {
-      if (series.total.weight == 0) continue;
-      const double value = series.total.result();
-      published_[series.key()] = published_[series.key("_epoch")] = results[series.key("_epoch")] = value;
-      if (series.logger) report[series.key("_epoch")] = value;
+      series.read_total([&](const std::string& part, double value) {
+        const std::string key = series.key("_epoch") + part;
+        published_[series.key() + part] = published_[key] = results[key] = value;
+        if (series.logger) report[key] = value;
+      });
     }
-    for (Series& series : current()) series.total = {series.kind.reduction};
+    for (Series& series : current()) series.clear_total();
   }
 
   [[nodiscard]] State state() {
@@ -99,7 +108,9 @@ class Logbook {
   void publish_steps(LoggedValues& values) {
     for (Series& series : values) {
       if (!std::exchange(series.unpublished, false)) continue;
-      published_[series.key()] = published_[series.key("_step")] = series.latest.value();
+      series.read_latest([&](const std::string& part, double value) {
+        published_[series.key() + part] = published_[series.key("_step") + part] = value;
+      });
     }
   }
 
@@ -122,6 +133,9 @@ class Logbook {
       misconfigured("[log] '{}' must be a single value, got {}. Reduce it first, with mean() for instance.", name,
                     value.tensor()->defined() ? fmt::format("shape [{}]", fmt::join(value.tensor()->sizes(), ", "))
                                               : "an undefined tensor");
+    }
+    if (kind.is_metric && kind.reduction != Reduction::mean) {
+      misconfigured("[log] '{}' is a metric, which combines its batches by itself. Leave reduce_fx out.", name);
     }
     if (options.batch_size && *options.batch_size < 0) {
       misconfigured("[log] batch_size of '{}' must be at least 0, got {}.", name, *options.batch_size);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,6 +15,19 @@
 
 namespace fulmen::detail {
 
+/// Calls `take(part, value)` for each element of a metric's value, where `part` spells its indices, as in "/0/2".
+void for_each_part(const Metric& metric, auto take) {
+  if (metric.empty()) return;
+  const at::Tensor values = metric.compute().to(at::kDouble).contiguous();
+  for (std::int64_t element = 0; element < values.numel(); ++element) {
+    std::string part;
+    for (std::int64_t dim = values.dim() - 1, rest = element; dim >= 0; rest /= values.size(dim--)) {
+      part.insert(0, fmt::format("/{}", rest % values.size(dim)));
+    }
+    take(part, values.const_data_ptr<double>()[element]);
+  }
+}
+
 /// One name's values in one loop.
 struct Series {
   /// What tells two series of one name apart.
@@ -22,6 +36,7 @@ struct Series {
     bool on_step = false;
     bool on_epoch = false;
     Reduction reduction = Reduction::mean;
+    bool is_metric = false;
     bool operator==(const Kind&) const = default;
   };
 
@@ -34,6 +49,25 @@ struct Series {
   bool unpublished = false;  ///< `latest` is not yet among the run's metrics.
   bool unreported = false;   ///< `latest` has not yet gone to the loggers.
   Total total{};
+  Metric latest_metric{};  ///< These two stand in for `latest` and `total` if the kind is a metric.
+  Metric total_metric{};
+
+  void clear_total() {
+    total = {kind.reduction};
+    total_metric = {};
+  }
+
+  /// Calls `take(part, value)` with the step's value. `part` is empty, or such as "/2" for one of a metric's several.
+  void read_latest(auto take) const {
+    if (kind.is_metric) return for_each_part(latest_metric, take);
+    take("", latest.value());
+  }
+
+  /// The same with the epoch's value, if there is one.
+  void read_total(auto take) const {
+    if (total.weight != 0) take("", total.result());
+    for_each_part(total_metric, take);
+  }
 
   [[nodiscard]] std::string key(std::string_view suffix_if_both = "") const {
     std::string text = name;
@@ -53,20 +87,27 @@ struct Series {
             {"latest", latest.value()},
             {"unreported", unreported},
             {"sum", total.sum.value()},
-            {"weight", total.weight}};
+            {"weight", total.weight},
+            {"metric", kind.is_metric ? State::List{latest_metric.state_dict(), total_metric.state_dict()} : State{}}};
   }
 
   static Series from(const State& state) {
     const auto reduction = static_cast<Reduction>(state.at("reduction").as<int>());
-    return {.name = state.at("name").as<std::string>(),
-            .kind = {state.at("loader").as<std::int64_t>(), state.at("on_step").as<bool>(),
-                     state.at("on_epoch").as<bool>(), reduction},
-            .logger = state.at("logger").as<bool>(),
-            .prog_bar = state.at("prog_bar").as<bool>(),
-            .sync_dist = state.at("sync_dist").as<bool>(),
-            .latest = state.at("latest").as<double>(),
-            .unreported = state.at("unreported").as<bool>(),
-            .total = {reduction, state.at("sum").as<double>(), state.at("weight").as<double>()}};
+    Series series{.name = state.at("name").as<std::string>(),
+                  .kind = {state.at("loader").as<std::int64_t>(), state.at("on_step").as<bool>(),
+                           state.at("on_epoch").as<bool>(), reduction},
+                  .logger = state.at("logger").as<bool>(),
+                  .prog_bar = state.at("prog_bar").as<bool>(),
+                  .sync_dist = state.at("sync_dist").as<bool>(),
+                  .latest = state.at("latest").as<double>(),
+                  .unreported = state.at("unreported").as<bool>(),
+                  .total = {reduction, state.at("sum").as<double>(), state.at("weight").as<double>()}};
+    if (const State* metric = state.find("metric"); metric != nullptr && !metric->is_none()) {
+      series.kind.is_metric = true;
+      series.latest_metric.load_state_dict(metric->list().at(0));
+      series.total_metric.load_state_dict(metric->list().at(1));
+    }
+    return series;
   }
 };
 
@@ -103,13 +144,16 @@ class LoggedValues {
   /// Combines the states of all ranks by name: totals always, and step values as a mean where `sync_dist` asks.
   static LoggedValues merge(const std::vector<State>& ranks, int own_rank) {
     LoggedValues merged = from(ranks.at(static_cast<std::size_t>(own_rank)));
-    for (Series& series : merged) series.total = {series.kind.reduction};
+    for (Series& series : merged) series.clear_total();
     std::vector<Total> steps;
+    std::map<std::size_t, Metric> step_metrics;
     for (const State& rank : ranks) {
       for (const Series& theirs : from(rank)) {
         Series& series = merged.find_or_add(theirs.name, theirs.kind);
         series.logger = theirs.logger;
         series.total.merge(theirs.total);
+        series.total_metric += theirs.total_metric;
+        if (theirs.sync_dist && !theirs.latest_metric.empty()) step_metrics[merged.last_] += theirs.latest_metric;
         steps.resize(merged.series_.size());
         steps[merged.last_].reduction = theirs.kind.reduction;
         if (theirs.sync_dist && theirs.kind.on_step) steps[merged.last_].add(theirs.latest);
@@ -121,6 +165,7 @@ class LoggedValues {
       // Once the epoch's value is out, it is the newer one under the plain name.
       merged.series_[i].unpublished = !merged.series_[i].kind.on_epoch || merged.series_[i].total.weight > 0;
     }
+    for (auto& [index, metric] : step_metrics) merged.series_[index].latest_metric = std::move(metric);
     return merged;
   }
 

@@ -75,7 +75,7 @@ class Metric {
   Metric() = default;
 
   Metric(const MetricFormula& formula, const at::Tensor& statistics)
-      : formula_{&formula}, parts_{statistics.detach().to(at::kDouble)} {}
+      : formula_{&formula}, parts_{statistics.detach().to(at::kDouble, /*non_blocking=*/false, /*copy=*/true)} {}
 
   /// Whether no batch has been added.
   [[nodiscard]] bool empty() const noexcept { return parts_.empty(); }
@@ -101,7 +101,7 @@ class Metric {
   /// The value as a float64 tensor on the CPU: a scalar, a value per class, or a matrix.
   [[nodiscard]] at::Tensor compute() const {
     if (empty()) detail::misconfigured("[Metric] there is nothing to compute: add a batch's metric first.");
-    return formula_->compute_(statistics());
+    return formula_->compute_(statistics().cpu());
   }
 
   /// The value of a metric that is one number.
@@ -114,7 +114,7 @@ class Metric {
 
   /// What a checkpoint or another rank needs.
   [[nodiscard]] State state_dict() const {
-    return empty() ? State{} : State{{"formula", formula_->name_}, {"statistics", statistics()}};
+    return empty() ? State{} : State{{"formula", formula_->name_}, {"statistics", statistics().cpu()}};
   }
 
   /// Becomes the metric that gave `state`.
@@ -125,7 +125,9 @@ class Metric {
   }
 
  private:
-  [[nodiscard]] at::Tensor statistics() const { return (parts_.size() == 1 ? parts_.front() : at::cat(parts_)).cpu(); }
+  friend class ScalarValue;
+
+  [[nodiscard]] at::Tensor statistics() const { return parts_.size() == 1 ? parts_.front() : at::cat(parts_); }
 
   void require_same_kind(const Metric& other) const {
     if (formula_->name_ != other.formula_->name_) {
