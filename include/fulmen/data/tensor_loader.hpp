@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,6 +16,7 @@
 #include <range/v3/view/subrange.hpp>
 
 #include <fulmen/core/batch.hpp>
+#include <fulmen/data/common_rows.hpp>
 #include <fulmen/data/pass.hpp>
 #include <fulmen/data/sampler.hpp>
 
@@ -31,27 +33,41 @@ struct TensorLoaderOptions {
 
 namespace detail {
 
-/// Walks the chunks of a row order and gathers each from the data.
-template <class Batch>
+template <class Transform, class Batch>
+concept RandomTransform = std::invocable<const Transform&, Batch, at::Generator&>;
+
+/// Walks the chunks of a row order, gathers each from the data, and transforms it.
+template <class Batch, class Transform>
 class GatherCursor {
  public:
   using single_pass = std::true_type;
 
   GatherCursor() = default;
-  GatherCursor(Batch data, Rows rows, std::int64_t batch_size, std::int64_t first_batch)
+  GatherCursor(Batch data, std::shared_ptr<const Transform> transform, Rows rows, std::int64_t batch_size,
+               std::int64_t first_batch, std::uint64_t seed)
       : data_{std::make_shared<const Batch>(std::move(data))},
+        transform_{std::move(transform)},
         rows_{std::make_shared<Rows>(std::move(rows))},
         batch_size_{batch_size},
-        batch_{first_batch} {}
+        batch_{first_batch},
+        seed_{seed} {}
 
-  [[nodiscard]] Batch read() const {
+  [[nodiscard]] auto read() const {
     const std::int64_t first = batch_ * batch_size_;
     const std::int64_t count = std::min(batch_size_, std::ssize(*rows_) - first);
     const at::Tensor index = at::from_blob(rows_->data() + first, {count}, at::kLong);
     // Always a copy, even of consecutive rows, so that a step may change its batch in place.
-    return map_tensors(*data_, [&](const at::Tensor& tensor) {
+    Batch batch = map_tensors(*data_, [&](const at::Tensor& tensor) {
       return tensor.index_select(0, tensor.is_cpu() ? index : index.to(tensor.device()));
     });
+    if constexpr (!Something<Transform>) {
+      return batch;
+    } else if constexpr (RandomTransform<Transform, Batch>) {
+      at::Generator generator = at::detail::createCPUGenerator(mix_seed(seed_, static_cast<std::uint64_t>(batch_)));
+      return (*transform_)(std::move(batch), generator);
+    } else {
+      return (*transform_)(std::move(batch));
+    }
   }
   void next() { ++batch_; }
   [[nodiscard]] bool equal(ranges::default_sentinel_t end) const { return distance_to(end) == 0; }
@@ -61,31 +77,37 @@ class GatherCursor {
 
  private:
   std::shared_ptr<const Batch> data_;
+  std::shared_ptr<const Transform> transform_;
   std::shared_ptr<Rows> rows_;
   std::int64_t batch_size_ = 1;
   std::int64_t batch_ = 0;
+  std::uint64_t seed_ = 0;
 };
 
 }  // namespace detail
 
 /// Batches of tensors that are already in memory, with one gather per tensor and batch. `Batch` is a tensor or any
 /// nesting of tensors with equally many rows. It is a range, so it composes with range-v3's views.
-template <class Batch>
+template <class Batch, class Transform = detail::Nothing>
 class TensorLoader {
+  static_assert(!detail::Something<Transform> || std::invocable<const Transform&, Batch> ||
+                    detail::RandomTransform<Transform, Batch>,
+                "fulmen: a TensorLoader's transform must be callable when const, and take (batch) or (batch, "
+                "torch::Generator&), with the batch by value or const reference.");
+
  public:
-  /// Shares the tensors of `data`, without copying them.
-  explicit TensorLoader(Batch data, TensorLoaderOptions options = {})
-      : data_{std::move(data)}, options_{options}, rows_{batch_size(data_).value_or(-1)} {
+  /// Shares the tensors of `data`, without copying them. Each batch is replaced by `transform(batch)`, or by
+  /// `transform(batch, generator)` with a CPU generator whose seed follows from the pass and the batch's index.
+  explicit TensorLoader(Batch data, TensorLoaderOptions options = {}, Transform transform = {})
+      : data_{std::move(data)},
+        transform_{std::make_shared<const Transform>(std::move(transform))},
+        options_{options},
+        rows_{detail::common_rows("TensorLoader", data_)} {
     if (options.batch_size < 1) {
       detail::misconfigured("[TensorLoader] batch_size must be at least 1, got {}.", options.batch_size);
     }
-    if (rows_ < 0) detail::misconfigured("[TensorLoader] the data holds no tensor with rows. Pass at least one.");
-    for_each_tensor(std::as_const(data_), [&](const at::Tensor& tensor) {
-      if (tensor.dim() > 0 && tensor.size(0) == rows_) return;
-      detail::misconfigured("[TensorLoader] all tensors must have equally many rows, got {} and {}.", rows_,
-                            tensor.dim() > 0 ? fmt::to_string(tensor.size(0)) : "a scalar");
-    });
-    if (!options_.seed) options_.seed = options.shuffle ? detail::draw_seed() : 0;
+    if (!options_.seed)
+      options_.seed = options.shuffle || detail::RandomTransform<Transform, Batch> ? detail::draw_seed() : 0;
   }
 
   /// The batches of one pass, as a sized range that may outlive the loader.
@@ -94,7 +116,12 @@ class TensorLoader {
     const auto order = detail::mix_seed(pass.seed.value_or(seed()), static_cast<std::uint64_t>(pass.epoch));
     detail::Rows rows = detail::shard_rows(detail::sample_rows(rows_, options_.shuffle, order), pass);
     if (options_.drop_last) rows.resize(rows.size() - (rows.size() % static_cast<std::size_t>(options_.batch_size)));
-    detail::GatherCursor<Batch> cursor{data_, std::move(rows), options_.batch_size, pass.first_batch};
+    detail::GatherCursor<Batch, Transform> cursor{data_,
+                                                  transform_,
+                                                  std::move(rows),
+                                                  options_.batch_size,
+                                                  pass.first_batch,
+                                                  detail::mix_seed(order, static_cast<std::uint64_t>(pass.rank))};
     return ranges::make_subrange(ranges::basic_iterator<decltype(cursor)>{std::move(cursor)}, end());
   }
 
@@ -114,6 +141,7 @@ class TensorLoader {
 
  private:
   Batch data_;
+  std::shared_ptr<const Transform> transform_;
   TensorLoaderOptions options_;
   std::int64_t rows_;
   mutable std::int64_t next_epoch_ = 0;
