@@ -11,10 +11,11 @@ die() {
 
 digest() { sha256sum | cut -c1-12; }
 
-# The packages of the environment `run` or `dev`, one a line.
+# The packages of the environment `run`, `dev` or `tensorboard`, one a line.
 packages_of() {
   local files=("${root:?}/environment.yml")
   [[ $1 == run ]] || files+=("$root/environment-dev.yml")
+  [[ $1 != tensorboard ]] || files=("$root/environment-tensorboard.yml")
   sed -sn '/^dependencies:/,$ s/^ *- *\([^[:space:]]*\).*/\1/p' "${files[@]}"
 }
 
@@ -45,6 +46,14 @@ install_environment() (
     die "could not install the environment. Run the command again to retry."
   touch "$prefix/.complete"
 )
+
+# Tells the tests of a Python that has TensorBoard, unless the user has.
+provide_tensorboard() {
+  [[ -z ${FULMEN_TENSORBOARD_PYTHON:-} ]] || return 0
+  is_installed tensorboard || install_environment tensorboard
+  FULMEN_TENSORBOARD_PYTHON=$(prefix_of tensorboard)/bin/python
+  export FULMEN_TENSORBOARD_PYTHON
+}
 
 # Describes this checkout to pkg-config, through a link, because $(pkg-config ...) cannot carry a space.
 write_pkg_config() {

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include <fulmen/core/errors.hpp>
+#include <fulmen/loggers/csv_cells.hpp>
+#include <fulmen/loggers/log_file.hpp>
+
+namespace fulmen::detail {
+
+/// Lightning's `metrics.csv`: a sorted header, a row per call, and empty cells for what a row lacks.
+class CsvWriter {
+ public:
+  /// Continues the file if there is one. Rows from step `redo_from` on are about to be made again, so they are taken
+  /// out, and the file as it was stays beside it as `metrics.csv.1` or the next free number.
+  explicit CsvWriter(std::filesystem::path path, std::optional<std::int64_t> redo_from = {}) : path_{std::move(path)} {
+    rewrite({}, redo_from.value_or(never));
+  }
+
+  /// Adds a row from pairs of name and value.
+  void write(std::int64_t step, const auto& values) {
+    Row row;
+    for (const auto& [name, value] : values) row[defused(name)] = fmt::format("{}", value);
+    row["step"] = fmt::format("{}", step);
+    if (!std::ranges::all_of(row, [this](const auto& cell) { return columns_.contains(cell.first); }))
+      rewrite(row, never);
+    file_->append(line_of(row, columns_));
+  }
+
+ private:
+  using Row = std::map<std::string, std::string>;
+  static constexpr std::int64_t never = std::numeric_limits<std::int64_t>::max();
+
+  static std::string line_of(const Row& row, const std::set<std::string>& columns) {
+    std::vector<std::string> cells;
+    cells.reserve(columns.size());
+    for (const std::string& column : columns) cells.push_back(row.contains(column) ? row.at(column) : "");
+    return csv_line(cells);
+  }
+
+  /// Copies the file row by row under a header that also has the columns of `wider`. A torn last line is dropped.
+  void rewrite(const Row& wider, std::int64_t redo_from) {
+    std::ifstream old{path_, std::ios::binary};
+    if (std::error_code error; !old && std::filesystem::exists(path_, error)) throw IoError{path_, "cannot be read"};
+    const std::vector<std::string> header = read_header(old);
+    std::set<std::string> columns{header.begin(), header.end()};
+    for (const auto& cell : wider) columns.insert(cell.first);
+    replace_log_file(path_, [&](LogFile& file) {
+      std::string pending = csv_line({columns.begin(), columns.end()});
+      bool dropped = false;
+      while (const auto cells = read_csv_line(old)) {
+        if (*cells == std::vector<std::string>{""}) continue;
+        const Row row = row_of(header, *cells);
+        if (step_of(row) >= redo_from) {
+          dropped = true;
+        } else if (pending += line_of(row, columns); pending.size() > 65536) {
+          file.append(std::exchange(pending, {}));
+        }
+      }
+      if (old.bad()) throw IoError{path_, "cannot be read"};
+      file.append(pending);
+      if (dropped) keep_copy();
+    });
+    file_.emplace(path_);
+    columns_ = std::move(columns);
+  }
+
+  [[nodiscard]] std::vector<std::string> read_header(std::istream& input) const {
+    if (input.peek() == 0xef) {  // a spreadsheet may have added a byte order mark
+      std::string mark(3, '\0');
+      if (!input.read(mark.data(), 3) || mark != "\xef\xbb\xbf") input.seekg(0);
+    }
+    if (input.peek() == std::istream::traits_type::eof()) return {"step"};
+    const auto header = read_csv_line(input);
+    if (!header || std::ranges::find(*header, "step") == header->end()) not_ours("its header has no column 'step'");
+    return *header;
+  }
+
+  [[nodiscard]] Row row_of(const std::vector<std::string>& header, const std::vector<std::string>& cells) const {
+    if (cells.size() != header.size()) not_ours("a row's length differs from the header's");
+    Row row;
+    for (std::size_t i = 0; i < cells.size(); ++i) row[header[i]] = cells[i];
+    return row;
+  }
+
+  [[nodiscard]] std::int64_t step_of(const Row& row) const {
+    const std::string& text = row.at("step");
+    std::int64_t step = 0;
+    if (std::from_chars(text.data(), text.data() + text.size(), step).ec != std::errc{}) not_ours("a row has no step");
+    return step;
+  }
+
+  void keep_copy() const {
+    std::filesystem::path copy;
+    for (int number = 1; copy.empty() || !claim_file(copy); ++number)
+      copy = fmt::format("{}.{}", path_.string(), number);
+    std::error_code error;
+    std::filesystem::copy_file(path_, copy, std::filesystem::copy_options::overwrite_existing, error);
+    if (error) throw IoError{copy, "cannot write: " + error.message()};
+  }
+
+  [[noreturn]] void not_ours(const char* reason) const {
+    throw IoError{path_,
+                  fmt::format("cannot continue this log, as {}. Move it away or log to another version.", reason)};
+  }
+
+  std::filesystem::path path_;
+  std::set<std::string> columns_;
+  std::optional<LogFile> file_;
+};
+
+}  // namespace fulmen::detail
