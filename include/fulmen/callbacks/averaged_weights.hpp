@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <unordered_set>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/GradMode.h>
+#include <torch/nn/module.h>
+
+#include <fulmen/core/state.hpp>
+
+namespace fulmen::detail {
+
+/// A running average of a module's floating tensors, which can stand in for them. Values are copied in and out, since
+/// optimizers and strategies hold on to the tensors' memory.
+class AveragedWeights {
+ public:
+  AveragedWeights() = default;
+
+  /// Starts at the present values. The average is at least float32, in which small steps do not round away.
+  AveragedWeights(const torch::nn::Module& module, bool use_buffers) {
+    std::unordered_set<const void*> seen;
+    for (const auto& tensors : {module.parameters(), use_buffers ? module.buffers() : std::vector<at::Tensor>{}}) {
+      for (const at::Tensor& tensor : tensors) {
+        if (!tensor.defined() || !tensor.is_floating_point() || !seen.insert(tensor.unsafeGetTensorImpl()).second)
+          continue;
+        const auto type = c10::promoteTypes(tensor.scalar_type(), at::kFloat);
+        entries_.push_back(
+            {.live = tensor, .average = tensor.detach().to(type, /*non_blocking=*/false, /*copy=*/true)});
+      }
+    }
+  }
+
+  /// Moves the average by `share` of the way to the present values.
+  void move_average(double share) {
+    const c10::NoGradGuard no_grad;
+    for (const Entry& entry : entries_) entry.average.lerp_(entry.live.to(entry.average.scalar_type()), share);
+  }
+
+  void show_average() {
+    const c10::NoGradGuard no_grad;
+    for (Entry& entry : entries_) {
+      if (!entry.trained.defined()) entry.trained = entry.live.clone();
+      entry.live.copy_(entry.average);
+    }
+  }
+
+  void show_trained() {
+    const c10::NoGradGuard no_grad;
+    for (Entry& entry : entries_) {
+      if (entry.trained.defined()) entry.live.copy_(entry.trained);
+      entry.trained.reset();
+    }
+  }
+
+  /// Writes the average under each of the names that its tensor has in the module.
+  void put_average(const torch::nn::Module& module, State& state_dict) const {
+    for (const auto& named : {module.named_parameters(), module.named_buffers()}) {
+      for (const auto& item : named) {
+        const auto entry =
+            std::ranges::find_if(entries_, [&](const Entry& each) { return each.live.is_same(item.value()); });
+        if (entry != entries_.end()) state_dict[item.key()] = entry->average.to(entry->live.scalar_type());
+      }
+    }
+  }
+
+  [[nodiscard]] State state() const {
+    State::List list;
+    for (const Entry& entry : entries_) {
+      list.push_back(
+          {{"average", entry.average}, {"trained", entry.trained.defined() ? entry.trained : entry.live.detach()}});
+    }
+    return list;
+  }
+
+  /// Also gives the module its trained values.
+  void load(const State& state) {
+    if (state.list().size() != entries_.size())
+      throw StateError{"its averaged weights do not fit the model and use_buffers"};
+    const c10::NoGradGuard no_grad;
+    for (std::size_t i = 0; i < entries_.size(); ++i) {
+      entries_[i].average.copy_(state.list()[i].at("average").as<at::Tensor>());
+      entries_[i].live.copy_(state.list()[i].at("trained").as<at::Tensor>());
+    }
+  }
+
+ private:
+  struct Entry {
+    at::Tensor live;
+    at::Tensor average;
+    at::Tensor trained{};  ///< Defined while the module shows the average.
+  };
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace fulmen::detail

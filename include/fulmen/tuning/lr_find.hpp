@@ -1,0 +1,148 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <vector>
+
+#include <fulmen/trainer.hpp>
+#include <fulmen/tuning/model_snapshot.hpp>
+
+namespace fulmen {
+
+/// How `lr_find` sweeps.
+struct LrFindOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  double early_stop_threshold = 4;  ///< Stops when the smoothed loss is this many times its best.
+  double max_lr = 1;                ///< The last rate.
+  double min_lr = 1e-8;             ///< The first rate.
+  Count num_training = 100;         ///< The updates, each at a rate that is higher by the same factor.
+};
+
+/// The loss against the learning rate.
+struct LrFindResult {
+  std::vector<double> lrs;     ///< The rate of each update.
+  std::vector<double> losses;  ///< The smoothed loss before each update.
+
+  /// The rate at which the loss fell fastest, leaving out the first 10 points and the last. Nothing if it never fell.
+  [[nodiscard]] std::optional<double> suggestion() const {
+    std::optional<double> best;
+    double steepest = 0;
+    for (std::size_t i = 10; i + 1 < losses.size(); ++i) {
+      if (const double slope = losses[i + 1] - losses[i - 1]; slope < steepest) {
+        steepest = slope;
+        best = lrs[i];
+      }
+    }
+    return best;
+  }
+};
+
+namespace detail {
+
+/// The arithmetic of a sweep.
+class RateSweep {
+ public:
+  explicit RateSweep(const LrFindOptions& options) : options_{options} {
+    require_at_least("lr_find", "num_training", options.num_training, 2);
+    if (const bool rises = options.min_lr > 0 && options.min_lr < options.max_lr;
+        !rises || std::isinf(options.max_lr)) {
+      misconfigured("[lr_find] min_lr must be above 0 and below a finite max_lr, got {} and {}.", options.min_lr,
+                    options.max_lr);
+    }
+    if (std::isnan(options.early_stop_threshold) || options.early_stop_threshold <= 1) {
+      misconfigured("[lr_find] early_stop_threshold must be above 1, got {}.", options.early_stop_threshold);
+    }
+  }
+
+  [[nodiscard]] double rate() const {
+    const double progress = static_cast<double>(result_.lrs.size()) / static_cast<double>(options_.num_training - 1);
+    return options_.min_lr * std::pow(options_.max_lr / options_.min_lr, progress);
+  }
+
+  /// Records an update's loss. False when the sweep is over.
+  bool record(double loss) {
+    constexpr double smoothing = 0.98;
+    if (!std::isfinite(loss)) return false;
+    result_.lrs.push_back(rate());
+    moving_ = std::lerp(loss, moving_, smoothing);
+    const double smoothed = result_.losses.emplace_back(moving_ / (1 - std::pow(smoothing, result_.lrs.size())));
+    best_ = std::min(best_, smoothed);
+    const bool diverged = smoothed - best_ > (options_.early_stop_threshold - 1) * std::abs(best_);
+    return !diverged && std::ssize(result_.lrs) < options_.num_training;
+  }
+
+  [[nodiscard]] const LrFindResult& result() const { return result_; }
+
+ private:
+  LrFindOptions options_;
+  LrFindResult result_;
+  double moving_ = 0;
+  double best_ = HUGE_VAL;
+};
+
+template <class Run, class Source>
+void sweep_rates(Run& run, Source& source, RateSweep& sweep) {
+  static_assert(Run::Optimizers::size == 1,
+                "fulmen: lr_find tunes one optimizer. Let configure_optimizers return one.");
+  auto& optimizer = run.optimizers().get();
+  auto prepared = prepare_source<Stage::fit>(run, source);
+  Total loss;
+  for (std::int64_t epoch = 0;; ++epoch) {
+    const std::int64_t batches_before = run.batch_idx();
+    auto&& range = open_pass(prepared.source(), {.epoch = epoch});
+    Cursor cursor{range};
+    while (auto batch = cursor.next()) {
+      for (std::size_t group = 0; group < std::size(optimizer.param_groups()); ++group)
+        optim::set_learning_rate(optimizer, group, sweep.rate());
+      const StepResult step = run.step(*std::move(batch));
+      if (step.loss.defined()) loss.add(Number::of(step.loss));
+      if (!run.is_stepping_batch()) continue;
+      const at::Tensor own = at::scalar_tensor(std::exchange(loss, {}).result(), at::kDouble);
+      if (step.updated && !sweep.record(run.accelerator().reduce(own).template item<double>())) return;
+      if (run.should_stop()) return;
+    }
+    if (run.batch_idx() == 0) refuse_empty_data("training");
+    if (run.batch_idx() == batches_before) return;  // a source that can be read only once
+  }
+}
+
+}  // namespace detail
+
+/// Trains briefly at rising rates, with the trainer's policies, accumulation and clipping but none of its callbacks.
+/// Afterwards, even after an exception, the model's tensors and the random generators are as they were.
+template <class A, class S, class P, class... Callbacks, class Model, BatchSource Data>
+[[nodiscard]] LrFindResult lr_find(const Trainer<A, S, P, Callbacks...>& trainer, Model& model, Data&& data,
+                                   const LrFindOptions& options = {}) {
+  detail::RateSweep sweep{options};
+  const TrainerOptions& given = trainer.options();
+  const auto& policies = trainer.accelerator();
+  // The module's schedule is overridden, but it is still built, perhaps from estimated_stepping_batches.
+  const std::int64_t steps = std::max<std::int64_t>(options.num_training, given.max_steps.value_or(1'000'000));
+  Trainer<A, S, P> probe{{.accumulate_grad_batches = given.accumulate_grad_batches,
+                          .gradient_clip_algorithm = given.gradient_clip_algorithm,
+                          .gradient_clip_val = given.gradient_clip_val,
+                          .max_steps = steps},
+                         policies.policy(),
+                         policies.strategy(),
+                         policies.precision()};
+
+  const State random = detail::random_state(policies.device());
+  const detail::ModelSnapshot snapshot{detail::module_in(model)};
+  std::exception_ptr error;
+  try {
+    auto run = probe.start(model);
+    detail::sweep_rates(run, detail::dereference(data), sweep);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  snapshot.restore();
+  detail::set_random_state(policies.device(), random);
+  if (error) std::rethrow_exception(error);
+  return sweep.result();
+}
+
+}  // namespace fulmen

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/GradMode.h>
+#include <torch/nn/module.h>
+
+namespace fulmen::detail {
+
+/// A module's parameters, gradients and buffers as they were, kept on the host. It takes the gradients away.
+class ModelSnapshot {
+ public:
+  explicit ModelSnapshot(torch::nn::Module& module) {
+    for (const auto& tensors : {module.parameters(), module.buffers()}) {
+      for (const at::Tensor& tensor : tensors) {
+        if (!tensor.defined()) continue;
+        const at::Tensor values =
+            tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+        entries_.push_back(
+            {.live = tensor, .memory = tensor.variable_data(), .values = values, .gradient = tensor.grad()});
+      }
+    }
+    for (const Entry& entry : entries_) entry.live.mutable_grad().reset();
+  }
+
+  /// A run may have cast or moved a tensor, so each gets back its old memory as well as its old values.
+  void restore() const {
+    const c10::NoGradGuard no_grad;
+    for (const Entry& entry : entries_) {
+      entry.live.mutable_grad().reset();
+      entry.live.set_data(entry.memory.copy_(entry.values));
+      entry.live.mutable_grad() = entry.gradient;
+    }
+  }
+
+ private:
+  struct Entry {
+    at::Tensor live, memory, values, gradient;
+  };
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace fulmen::detail
