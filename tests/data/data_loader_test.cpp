@@ -1,11 +1,19 @@
+#include "support/pch.hpp"
+
 #include <atomic>
 #include <numeric>
 #include <set>
 
 #include <fulmen/data/data_loader.hpp>
+#include <fulmen/data/generate.hpp>
 #include <fulmen/data/random_split.hpp>
+#include <fulmen/data/tensor_loader.hpp>
+#include <fulmen/module.hpp>
+#include <fulmen/optim/adam.hpp>
+#include <fulmen/trainer.hpp>
 
-#include "support/pch.hpp"
+#include "checkpoint/helpers.hpp"
+#include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
 namespace {
@@ -73,6 +81,35 @@ struct Squares : torch::data::Dataset<Squares> {
 struct Point {
   Tensor position, speed;
   friend auto batch_members(Point& point) { return std::tie(point.position, point.speed); }
+};
+
+using Batch = std::tuple<Tensor, Tensor>;
+
+/// Its weights depend on the samples, their order, their noise and dropout.
+struct Learner : fulmen::Module {
+  Tensor weight = register_parameter("weight", torch::ones({8}));
+  std::vector<Batch> seen;
+  int most_workers = 0;
+  int validations = 0;
+
+  Tensor training_step(const Batch& batch) {
+    seen.push_back(batch);
+    most_workers = std::max(most_workers, Noisy::workers.load());
+    const auto& [index, noise] = batch;
+    return (torch::dropout(weight, 0.5, true) * (index + noise.remainder(7)).unsqueeze(1)).sin().mean();
+  }
+  void validation_step(const Batch& /*batch*/) { ++validations; }
+  auto configure_optimizers() { return fulmen::optim::Adam{parameters(), {.lr = 0.1}}; }
+};
+
+/// Saves as `<step>.ckpt` after every n-th update.
+struct SaveEvery {
+  std::int64_t steps;
+  std::filesystem::path folder;
+
+  void on_train_batch_end(auto& run) const {
+    if (run.global_step() % steps == 0) run.save_checkpoint(folder / fmt::format("{}.ckpt", run.global_step()));
+  }
 };
 
 }  // namespace
@@ -236,4 +273,88 @@ TEST_CASE("DataLoader names a bad option", "[data]") {
   const support::Warnings warnings;
   CHECK(std::get<1>(*make({.pin_memory = true}).begin()).is_pinned() == torch::cuda::is_available());
   CHECK(support::Warnings::messages().empty() == torch::cuda::is_available());
+}
+
+TEST_CASE("a TensorLoader's transform draws anew for each batch, epoch and rank, and again after a seek", "[data]") {
+  // [transform]
+  const auto add_noise = [](const torch::Tensor& batch, torch::Generator& generator) {
+    return std::tuple{batch, batch + torch::randint(1 << 30, batch.sizes(), generator)};
+  };
+  const fulmen::TensorLoader loader{torch::zeros({6}), {.batch_size = 2}, add_noise};
+  // [/transform]
+  const Numbers noise = column<1>(loader.batches({}));
+  CHECK(column<1>(loader.batches({.first_batch = 1})) == Numbers(noise.begin() + 2, noise.end()));
+  std::set<std::int64_t> all{noise.begin(), noise.end()};
+  for (const auto value : column<1>(loader.batches({.epoch = 1}))) all.insert(value);
+  for (const auto value : column<1>(loader.batches({.rank = 1, .world_size = 2}))) all.insert(value);
+  CHECK(all.size() == 15);
+  CHECK(column(fulmen::TensorLoader{torch::arange(3), {}, [](const Tensor& batch) { return std::tuple{-batch}; }}) ==
+        Numbers{0, -1, -2});
+}
+
+TEST_CASE("resuming inside an epoch, with loader threads and in a new process, is exact", "[data]") {
+  const auto train = [](Learner& model, const std::filesystem::path& folder, fulmen::RunOptions options) {
+    const DataLoader loader{Noisy{.length = 60}, {.batch_size = 3, .num_workers = 2, .shuffle = true}};
+    fulmen::Trainer<>{{.max_epochs = 1}}.with(SaveEvery{7, folder}).fit(model, loader, std::move(options));
+    return fulmen::State{{"rows", column(model.seen)},
+                         {"noise", column<1>(model.seen)},
+                         {"state_dict", {{"weight", model.weight.detach()}}}};
+  };
+  Learner model;
+  if (const char* given = std::getenv("FULMEN_TEST_RESUME_IN")) {
+    const std::filesystem::path folder = given;
+    fulmen::seed_everything(2);
+    fulmen::write_checkpoint(folder / "resumed", train(model, folder, {.ckpt_path = folder / "7.ckpt"}));
+    SUCCEED("the parent compares");
+    return;
+  }
+  const support::TempDir dir;
+  fulmen::seed_everything(1);
+  const fulmen::State whole = train(model, dir.path(), {});
+  REQUIRE(checkpoint_tests::run_program({"/usr/bin/env", "FULMEN_TEST_RESUME_IN=" + dir.path().string(),
+                                         std::filesystem::read_symlink("/proc/self/exe"),
+                                         "resuming inside an epoch*loader threads*", "--out", dir / "child.log"}));
+  const fulmen::State resumed = fulmen::read_checkpoint(dir / "resumed");
+  for (const char* key : {"rows", "noise"}) {
+    const auto all = whole.at(key).as<Numbers>();
+    CHECK(resumed.at(key).as<Numbers>() == Numbers(all.begin() + 21, all.end()));
+  }
+  CHECK(resumed.at("state_dict").at("weight").as<Tensor>().equal(model.weight));
+}
+
+TEST_CASE("background loading keeps to the host's thread budget", "[data]") {
+  const support::TempDir dir;
+  const int before = torch::get_num_threads();
+  torch::set_num_threads(2);
+  Learner model;
+  auto trainer = fulmen::Trainer<>{{.max_steps = 30}}.with(SaveEvery{100, dir.path()});
+  trainer.fit(model, DataLoader{Noisy{}, {.num_workers = 3}});
+  CHECK(Noisy::workers == 0);
+  CHECK(model.most_workers >= 1);
+  CHECK(model.most_workers <= 3);
+  CHECK(Noisy::compute_threads == 2);
+  CHECK(torch::get_num_threads() == 2);
+  torch::set_num_threads(before);
+}
+
+TEST_CASE("data made on the fly sees the latest weights, and is asked for no batch too many", "[data]") {
+  const support::TempDir dir;
+  Learner model;
+  std::vector<Tensor> weights_at_call;
+  fulmen::Generate games{[&] {
+    weights_at_call.push_back(model.weight.detach().clone());
+    return Batch{torch::tensor({1}), torch::tensor({2})};
+  }};
+  auto trainer = fulmen::Trainer<>{{.max_steps = 100, .num_sanity_val_steps = 0, .val_check_interval = 25}}.with(
+      SaveEvery{25, dir.path()});
+  trainer.fit(model, games, std::vector<Batch>(1));
+  REQUIRE(weights_at_call.size() == 100);
+  CHECK(model.validations == 4);
+  CHECK(checkpoint_tests::names_in(dir.path()) == std::set<std::string>{"25.ckpt", "50.ckpt", "75.ckpt", "100.ckpt"});
+  for (const std::size_t step : {25, 50, 75}) {
+    const auto saved =
+        fulmen::read_checkpoint(dir / fmt::format("{}.ckpt", step)).at("state_dict").at("weight").as<Tensor>();
+    CHECK(weights_at_call[step].equal(saved));
+    CHECK_FALSE(weights_at_call[step - 1].equal(saved));
+  }
 }

@@ -1,8 +1,14 @@
+#include "support/pch.hpp"
+
 #include <nlohmann/json.hpp>
 
-#include <fulmen/metrics.hpp>
+#include <fulmen/data/tensor_loader.hpp>
+#include <fulmen/metrics/metrics.hpp>
+#include <fulmen/module.hpp>
+#include <fulmen/optim/sgd.hpp>
+#include <fulmen/trainer.hpp>
 
-#include "support/pch.hpp"
+#include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
 namespace {
@@ -47,6 +53,43 @@ Metric restored(const Metric& metric) {
   Metric copy;
   copy.load_state_dict(metric.state_dict());
   return copy;
+}
+
+// [own-metric]
+const fulmen::MetricFormula worst_error_formula{
+    "worst error", [](const torch::Tensor& worst) { return worst; },
+    [](const torch::Tensor& left, const torch::Tensor& right) { return left.maximum(right); }};
+
+fulmen::Metric worst_error(const torch::Tensor& predictions, const torch::Tensor& targets) {
+  return {worst_error_formula, (predictions - targets).abs().max()};
+}
+// [/own-metric]
+
+using Batch = std::tuple<Tensor, Tensor>;
+
+/// Its batches are scores and labels already.
+struct Scorer : fulmen::Module {
+  Tensor weight = register_parameter("weight", torch::zeros({}));
+
+  Tensor training_step(const Batch& batch) {
+    const auto& [scores, labels] = batch;
+    log("auroc", metrics::auroc(scores, labels), {.on_epoch = true, .on_step = true});
+    log("worst", worst_error(scores, labels), {.on_epoch = true, .on_step = false});
+    return weight * 1;
+  }
+  // [log-metrics]
+  void validation_step(const Batch& batch) {
+    const auto& [scores, labels] = batch;
+    log("val_f1", fulmen::metrics::f1_score(scores, labels));
+    log("val_confusion", fulmen::metrics::confusion_matrix(scores, labels));
+  }
+  // [/log-metrics]
+  auto configure_optimizers() { return fulmen::optim::SGD{parameters(), {.lr = 0.1}}; }
+};
+
+/// At 0.5 there are 2 true positives, a false one and a false negative. Of 9 pairs, 6 are ranked rightly.
+Batch six_samples() {
+  return {torch::tensor({0.875, 0.125, 0.25, 0.75, 0.625, 0.375}), torch::tensor({1, 0, 1, 0, 1, 0})};
 }
 
 }  // namespace
@@ -131,4 +174,58 @@ TEST_CASE("metrics refuse input that would give a plausible wrong number", "[met
   CHECK_THROWS_WITH(metrics::confusion_matrix(scores, labels).value(), ContainsSubstring("has 9 values"));
   CHECK_THROWS_WITH(Metric{}.value(), ContainsSubstring("nothing to compute"));
   CHECK_THROWS_AS(Metric{}.load_state_dict({{"formula", "unheard of"}, {"statistics", scores}}), fulmen::StateError);
+}
+
+TEST_CASE("a logged metric covers its epoch, whatever the batches", "[metrics]") {
+  Scorer model;
+  const fulmen::TensorLoader loader{six_samples(), {.batch_size = GENERATE(1, 4)}};
+  fulmen::Trainer<> trainer;
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    CHECK(trainer.validate(model, loader) == fulmen::Metrics{{"val_f1", 2.0 / 3},
+                                                             {"val_confusion/0/0", 2},
+                                                             {"val_confusion/0/1", 1},
+                                                             {"val_confusion/1/0", 1},
+                                                             {"val_confusion/1/1", 2}});
+  }
+}
+
+TEST_CASE("a logged metric's epoch survives a resume, and starts anew afterwards", "[metrics]") {
+  const support::TempDir dir;
+  Scorer model;
+  const auto pair = [](std::int64_t index) { return fulmen::detail::slice_batch(six_samples(), 2 * index, 2); };
+  const std::int64_t stop = GENERATE(2, 3);
+  fulmen::Trainer<> trainer;
+  {
+    auto run = trainer.start(model);
+    for (std::int64_t index = 0; index < stop; ++index) run.step(pair(index));
+    CHECK(run.metrics().at("auroc_step") == (stop == 2 ? 0 : 1));
+    run.save_checkpoint(dir / "open.ckpt");
+  }
+  auto run = trainer.start(model, {.ckpt_path = dir / "open.ckpt"});
+  if (stop == 2) run.step(pair(2));
+  run.end_epoch();
+  CHECK_THAT(run.metrics().at("auroc_epoch"), WithinAbs(6.0 / 9, 1e-15));
+  CHECK(run.metrics().at("worst") == 0.75);
+  run.step(pair(0));
+  run.end_epoch();
+  CHECK(run.metrics().at("auroc") == 1);
+  CHECK(run.metrics().at("worst") == 0.125);
+  CHECK_THROWS_WITH(run.log("sum", metrics::mean(model.weight), {.reduce_fx = fulmen::Reduction::sum}),
+                    ContainsSubstring("Leave reduce_fx out"));
+}
+
+TEST_CASE("ranks add up their metrics by name, also for a rank that logged nothing", "[metrics]") {
+  std::array<fulmen::detail::Logbook, 3> ranks;
+  for (const auto& [rank, first, rows] : {std::array{1, 0, 2}, std::array{2, 2, 4}}) {
+    const auto [scores, labels] = fulmen::detail::slice_batch(six_samples(), first, rows);
+    ranks.at(rank).log("auroc", metrics::auroc(scores, labels), {.on_epoch = true, .on_step = true, .sync_dist = true});
+  }
+  const std::vector states{ranks[0].training.state(), ranks[1].training.state(), ranks[2].training.state()};
+  for (int rank = 0; rank < 3; ++rank) {
+    fulmen::Metrics results;
+    fulmen::Metrics report;
+    ranks.at(rank).close_epoch(fulmen::detail::LoggedValues::merge(states, rank), results, report);
+    CHECK_THAT(results.at("auroc_epoch"), WithinAbs(6.0 / 9, 1e-15));
+    CHECK_THAT(ranks.at(rank).metrics().at("auroc_step"), WithinAbs(6.0 / 9, 1e-15));
+  }
 }
