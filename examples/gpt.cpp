@@ -94,13 +94,13 @@ int main(int argc, char** argv) try {
   std::filesystem::path text = "/usr/share/common-licenses";
   std::filesystem::path out = "runs";
   std::int64_t steps = 800;
-  bool resume = false;
+  std::optional<std::filesystem::path> resume;
   CLI::App app{"Trains a small GPT on a text, and samples from it."};
   app.option_defaults()->always_capture_default();
   app.add_option("--text", text, "A text file, or a folder of them");
   app.add_option("--out", out, "The folder for logs and checkpoints");
   app.add_option("--steps", steps, "Updates in all");
-  app.add_flag("--resume", resume, "Go on from the last checkpoint, such as the one that Ctrl-C leaves");
+  app.add_option("--resume", resume, "A checkpoint to go on from, such as the one that Ctrl-C leaves");
   CLI11_PARSE(app, argc, argv);
 
   using namespace fulmen;
@@ -108,14 +108,20 @@ int main(int argc, char** argv) try {
   const auto passages = examples::read_passages(text, longest - 1);
   const auto [train, val] = random_split(passages, {0.95, 0.05});
   Gpt gpt{/*layers=*/2, /*width=*/64};
+  const auto interrupted = out / "gpt" / "interrupted.ckpt";
   auto trainer =
       Trainer<AutoDevice>{
           {.accumulate_grad_batches = 2, .gradient_clip_val = 1.0, .log_every_n_steps = 10, .max_steps = steps}}
           .with(ModelSummary{{.max_depth = 3}}, ProgressBar{}, LearningRateMonitor{}, ThroughputMonitor{},
-                CsvLogger{out, {.name = "gpt"}}, TensorBoardLogger{out, {.name = "gpt"}});
+                CsvLogger{out, {.name = "gpt"}}, TensorBoardLogger{out, {.name = "gpt"}},
+                ModelCheckpoint{{.dirpath = out / "gpt"}}, CheckpointOnSignal{{.path = interrupted}});
 
   const DataLoader held_out{val, {.batch_size = 64}, pad};
-  trainer.fit(gpt, DataLoader{train, {.batch_size = 16, .num_workers = 1, .shuffle = true}, pad}, held_out);
+  const DataLoader shuffled{train, {.batch_size = 16, .num_workers = 1, .shuffle = true}, pad};
+  if (trainer.fit(gpt, shuffled, held_out, {.ckpt_path = resume}).stop_reason == StopReason::signal) {
+    fmt::print("To go on, add --resume {:?}\n", interrupted.string());
+    return 0;
+  }
 
   for (int line = 0; line < 5; ++line) fmt::print("{:?}\n", gpt.sample(0.7));
   const double loss = std::log(trainer.validate(gpt, held_out).at("val_perplexity"));

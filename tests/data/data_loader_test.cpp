@@ -313,7 +313,7 @@ TEST_CASE("resuming inside an epoch, with loader threads and in a new process, i
   const fulmen::State whole = train(model, dir.path(), {});
   REQUIRE(checkpoint_tests::run_program({"/usr/bin/env", "FULMEN_TEST_RESUME_IN=" + dir.path().string(),
                                          std::filesystem::read_symlink("/proc/self/exe"),
-                                         "resuming inside an epoch*loader threads*", "--out", dir / "child.log"}));
+                                         "*with loader threads and in a new process*", "--out", dir / "child.log"}));
   const fulmen::State resumed = fulmen::read_checkpoint(dir / "resumed");
   for (const char* key : {"rows", "noise"}) {
     const auto all = whole.at(key).as<Numbers>();
