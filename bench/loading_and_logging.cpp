@@ -38,10 +38,10 @@ struct Outputs {
   }
 };
 
-/// Rows of a table, perhaps mirrored and normalized as an augmentation would.
+/// As many images as Fashion-MNIST has, perhaps mirrored and normalized as an augmentation would.
 struct Images : torch::data::Dataset<Images> {
-  Tensor pixels = torch::rand({4096, 28, 28});
-  Tensor labels = torch::randint(10, {4096});
+  Tensor pixels = torch::rand({60'000, 28, 28});
+  Tensor labels = torch::randint(10, {60'000});
   bool augment = false;
 
   torch::data::Example<> get(std::size_t index) override {
@@ -152,7 +152,7 @@ void tenfold_data(benchmark::State& state) {
 BENCHMARK(loading)
     ->ArgNames({"workers", "augment"})
     ->ArgsProduct({{0, 2}, {0, 1}})
-    ->Iterations(51)
+    ->Iterations(11)
     ->Unit(benchmark::kMillisecond);
 BENCHMARK(logging)->Iterations(500)->Unit(benchmark::kMillisecond);
 BENCHMARK(million_steps)->Iterations(1)->Unit(benchmark::kSecond);

@@ -79,7 +79,10 @@ class Prefetcher {
       lock.lock();
       if (made.item) slot_of(index).item.emplace(std::move(*made.item));
       slot_of(index).error = std::move(made.error);
-      if (index == delivered_) arrived_.notify_one();
+      if (index != delivered_) continue;
+      lock.unlock();  // or the reader would wake only to wait for the lock
+      arrived_.notify_one();
+      lock.lock();
     }
   }
 
