@@ -32,7 +32,6 @@ struct Gan : fulmen::Module {
   nn::Sequential critic = register_module("critic", nn::Sequential{nn::Linear{side * side, 256}, leaky(),
                                                                    nn::Linear{256, 128}, leaky(), nn::Linear{128, 1}});
 
-  // [manual-step]
   static constexpr bool automatic_optimization = false;
   enum Optimizer : std::uint8_t { of_generator, of_critic };
 
@@ -60,7 +59,6 @@ struct Gan : fulmen::Module {
     return std::tuple{fulmen::optim::Adam{generator->parameters(), options},
                       fulmen::optim::Adam{critic->parameters(), options}};
   }
-  // [/manual-step]
 
   /// Compares generated and real images by the Fréchet distance of their pixels at 7 x 7. Lower is better.
   void validation_step(const Tensor& real) {

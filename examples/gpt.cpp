@@ -47,14 +47,12 @@ struct Gpt : fulmen::Module {
     net = register_module("net", std::make_shared<examples::Transformer>(longest, layers, width));
   }
 
-  // [token-weights]
   fulmen::StepOutput training_step(const Batch& batch) {
     const auto& [bytes, targets] = batch;
     const Tensor loss = torch::nn::functional::cross_entropy(net->forward(bytes).flatten(0, 1), targets.flatten());
     log("train_loss", loss, {.prog_bar = true});
     return {loss, targets.ne(padding).sum()};  // batches of one update weigh by their tokens
   }
-  // [/token-weights]
 
   void validation_step(const Batch& batch) {
     const auto& [bytes, targets] = batch;

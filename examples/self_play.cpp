@@ -62,7 +62,6 @@ struct Player : fulmen::Module {
   auto configure_optimizers() { return fulmen::optim::AdamW{parameters(), {.lr = 2e-3}}; }
 };
 
-// [replay-buffer]
 /// The newest positions, and the games under way. As a callback with these two hooks, it is in every checkpoint.
 struct ReplayBuffer {
   Tensor positions = torch::zeros({0, 9});
@@ -73,7 +72,6 @@ struct ReplayBuffer {
     positions = state.at("positions").as<Tensor>();
     games = state.at("games").as<Tensor>();
   }
-  // [/replay-buffer]
 
   void play(Player& player) {
     games = player.move(games, /*chance=*/0.5);

@@ -13,6 +13,7 @@
 
 namespace fulmen {
 
+// [weight-averaging-options]
 /// How `WeightAveraging` averages.
 struct WeightAveragingOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
@@ -22,6 +23,7 @@ struct WeightAveragingOptions {
   Count start = 0;                     ///< The intervals to let pass first.
   bool use_buffers = true;             ///< Averages floating buffers too, such as batch norm's statistics.
 };
+// [/weight-averaging-options]
 
 /// Keeps an average of the weights. A fit evaluates with it, checkpoints offer it as the model's weights, and the model
 /// holds it when training ends. Training itself, resumed or not, goes on from the weights that are not averaged.

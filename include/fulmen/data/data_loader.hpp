@@ -21,6 +21,7 @@
 
 namespace fulmen {
 
+// [data-loader-options]
 /// How a `DataLoader` makes batches.
 struct DataLoaderOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
@@ -35,6 +36,7 @@ struct DataLoaderOptions {
   bool shuffle = false;                 ///< Takes the samples in a new order each epoch.
   std::vector<double> weights{};        ///< Draws samples with chances in proportion to these.
 };
+// [/data-loader-options]
 
 namespace detail {
 

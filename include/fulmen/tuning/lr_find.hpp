@@ -13,6 +13,7 @@
 
 namespace fulmen {
 
+// [lr-find-options]
 /// How `lr_find` sweeps.
 struct LrFindOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
@@ -21,6 +22,7 @@ struct LrFindOptions {
   double min_lr = 1e-8;             ///< The first rate.
   Count num_training = 100;         ///< The updates, each at a rate that is higher by the same factor.
 };
+// [/lr-find-options]
 
 /// The loss against the learning rate.
 struct LrFindResult {
