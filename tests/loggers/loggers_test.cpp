@@ -44,7 +44,7 @@ auto logging_to(const fs::path& folder, fulmen::TrainerOptions options = {.log_e
 json read_with(const std::string& python, const std::string& kind, const fs::path& folder) {
   const support::TempDir scratch;
   REQUIRE(checkpoint_tests::run_program(
-      {python, FULMEN_SOURCE_DIR "/tests/loggers/read_logs.py", kind, folder, scratch / "logs.json"}));
+      {python, fs::path{FULMEN_SOURCE_DIR} / "tests/loggers/read_logs.py", kind, folder, scratch / "logs.json"}));
   return json::parse(read_bytes(scratch / "logs.json"));
 }
 
@@ -69,7 +69,7 @@ void crash_and_resume(const fs::path& folder) {
           "epoch,step,x\n0,0,0\n0,1,1\n0,2,2\n0,3,3\n");  // nothing is closed yet
   }
   std::ofstream{folder / "version_0/metrics.csv", std::ios::app} << "0,4";
-  std::ofstream{folder / "version_0/events.out.tfevents.000000.fulmen", std::ios::app} << "\x30";
+  std::ofstream{folder / "version_0/events.out.tfevents.000000.fulmen", std::ios::app} << "\x10";
   auto trainer = logging_to(folder);
   auto run = trainer.start(model, {.ckpt_path = folder / "early.ckpt"});
   for (const double x : {20, 30, 40}) run.step(x);
@@ -145,7 +145,7 @@ TEST_CASE("Python reads back awkward names and hyperparameters, and formulas sta
   json row{{"epoch", "0"}, {"step", "1"}, {"x", "nan"}};
   for (const char* name : {"'=1+1", "' @sum", "'-x", "''=1+1", "a,\"b\"\r\nc", "précis"}) row[name] = "0.1";
   CHECK(read["rows"].at(1) == row);
-  CHECK(read["rows"].at(0)["précis"] == "");
+  CHECK(read["rows"].at(0)["précis"].get<std::string>().empty());
   CHECK(read["hparams"] == json{{"lr", 1e-5},
                                 {"whole", 2.0},
                                 {"yes", "no"},

@@ -26,7 +26,7 @@ namespace fulmen {
 /// pairs, maps, vectors, `Example`s and structs with `batch_members` are collated part by part. Anything else stays a
 /// `std::vector`.
 template <class Sample>
-auto default_collate(std::vector<Sample> samples);
+auto default_collate(std::vector<Sample> samples);  // NOLINT(*-unnecessary-value-param): nested parts are moved out
 
 namespace detail {
 
@@ -104,7 +104,7 @@ Sample collate_struct(std::vector<Sample>& samples, std::index_sequence<I...> /*
 }  // namespace detail
 
 template <class Sample>
-auto default_collate(std::vector<Sample> samples) {
+auto default_collate(std::vector<Sample> samples) {  // NOLINT(*-unnecessary-value-param)
   using detail::Specializes;
   if (samples.empty()) detail::misconfigured("[default_collate] there must be at least one sample.");
   if constexpr (std::same_as<Sample, at::Tensor>) {

@@ -45,9 +45,8 @@ class Prefetcher {
     std::unique_lock lock{mutex_};
     Slot& slot = slot_of(delivered_);
     arrived_.wait(lock, [&] { return slot.item || slot.error; });
-    Slot taken = std::move(slot);
+    Slot taken{.item = std::move(slot.item), .error = std::exchange(slot.error, nullptr)};
     slot.item.reset();
-    slot.error = nullptr;
     ++delivered_;
     lock.unlock();
     room_.notify_one();

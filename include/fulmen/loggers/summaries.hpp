@@ -35,7 +35,7 @@ inline at::Tensor image_grid(const at::Tensor& images) {
 inline Proto image_summary(std::string_view name, const at::Tensor& image) {
   const std::int64_t channels = image.dim() >= 3 ? image.size(-3) : 1;
   if (image.dim() < 2 || image.dim() > 4 || image.numel() == 0 || channels == 2 || channels > 4 ||
-      !(image.is_floating_point() || image.scalar_type() == at::kByte)) {
+      (!image.is_floating_point() && image.scalar_type() != at::kByte)) {
     misconfigured(
         "[TensorBoardLogger] image '{}' must be floating or uint8, and [H, W], [C, H, W] or [N, C, H, W] with "
         "1, 3 or 4 channels; got {} {}.",

@@ -43,7 +43,7 @@ inline at::Tensor class_ratios(const at::Tensor& counts) {
   return divide_or_zero(counts[hits_row], counts[chances_row]);
 }
 
-inline at::Tensor weighted_mean(const at::Tensor& values, const at::Tensor& weights) {
+inline at::Tensor mean_over_classes(const at::Tensor& values, const at::Tensor& weights) {
   return divide_or_zero(values.mul(weights).sum(), weights.sum());
 }
 
@@ -51,11 +51,11 @@ inline const MetricFormula per_class_formula{"per-class ratio", class_ratios};
 
 inline const MetricFormula macro_formula{
     "macro-averaged ratio", [](const at::Tensor& counts) {
-      return weighted_mean(class_ratios(counts), counts[as_target_row].add(counts[as_predicted_row]).gt(0));
+      return mean_over_classes(class_ratios(counts), counts[as_target_row].add(counts[as_predicted_row]).gt(0));
     }};
 
 inline const MetricFormula weighted_formula{"support-weighted ratio", [](const at::Tensor& counts) {
-                                              return weighted_mean(class_ratios(counts), counts[as_target_row]);
+                                              return mean_over_classes(class_ratios(counts), counts[as_target_row]);
                                             }};
 
 /// The matrix has one more row, for the invalid samples.
