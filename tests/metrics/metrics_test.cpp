@@ -6,6 +6,7 @@
 #include <fulmen/metrics/metrics.hpp>
 #include <fulmen/module.hpp>
 #include <fulmen/optim/sgd.hpp>
+#include <fulmen/strategies/data_parallel.hpp>
 #include <fulmen/trainer.hpp>
 
 #include "support/temp_dir.hpp"
@@ -84,6 +85,7 @@ struct Scorer : fulmen::Module {
     log("val_confusion", fulmen::metrics::confusion_matrix(scores, labels));
   }
   // [/log-metrics]
+  Scorer replicate() const { return {}; }
   auto configure_optimizers() { return fulmen::optim::SGD{parameters(), {.lr = 0.1}}; }
 };
 
@@ -176,10 +178,10 @@ TEST_CASE("metrics refuse input that would give a plausible wrong number", "[met
   CHECK_THROWS_AS(Metric{}.load_state_dict({{"formula", "unheard of"}, {"statistics", scores}}), fulmen::StateError);
 }
 
-TEST_CASE("a logged metric covers its epoch, whatever the batches", "[metrics]") {
+TEST_CASE("a logged metric covers its epoch, whatever the batches and replicas", "[metrics]") {
   Scorer model;
   const fulmen::TensorLoader loader{six_samples(), {.batch_size = GENERATE(1, 4)}};
-  fulmen::Trainer<> trainer;
+  fulmen::Trainer<fulmen::Cpu, fulmen::DataParallel> trainer{{}, fulmen::Cpu{{.devices = GENERATE(1, 3)}}};
   for (int repeat = 0; repeat < 2; ++repeat) {
     CHECK(trainer.validate(model, loader) == fulmen::Metrics{{"val_f1", 2.0 / 3},
                                                              {"val_confusion/0/0", 2},

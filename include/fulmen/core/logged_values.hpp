@@ -52,6 +52,8 @@ struct Series {
   Metric latest_metric{};  ///< These two stand in for `latest` and `total` if the kind is a metric.
   Metric total_metric{};
 
+  [[nodiscard]] bool has_total() const { return total.weight > 0 || !total_metric.empty(); }
+
   void clear_total() {
     total = {kind.reduction};
     total_metric = {};
@@ -163,7 +165,7 @@ class LoggedValues {
       if (steps[i].weight == 0) continue;
       merged.series_[i].latest = steps[i].result();
       // Once the epoch's value is out, it is the newer one under the plain name.
-      merged.series_[i].unpublished = !merged.series_[i].kind.on_epoch || merged.series_[i].total.weight > 0;
+      merged.series_[i].unpublished = !merged.series_[i].kind.on_epoch || merged.series_[i].has_total();
     }
     for (auto& [index, metric] : step_metrics) merged.series_[index].latest_metric = std::move(metric);
     return merged;

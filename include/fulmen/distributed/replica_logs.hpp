@@ -71,6 +71,12 @@ inline at::Tensor reduce_logged(const at::Tensor& values, std::span<const double
 /// Calls of one name as one. Each has a `batch_size`.
 inline LogCall join_calls(const std::vector<LogCall>& calls, c10::Device device) {
   LogCall joined = calls.front();
+  if (std::ranges::all_of(calls, [](const LogCall& call) { return call.value.formula() != nullptr; })) {
+    Metric all;
+    for (const LogCall& call : calls) all += Metric{*call.value.formula(), *call.value.tensor()};
+    joined.value = all;
+    return joined;
+  }
   std::vector<at::Tensor> values;
   std::vector<double> weights;
   std::int64_t rows = 0;
