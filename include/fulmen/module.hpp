@@ -34,7 +34,7 @@ class Module : public torch::nn::Module {
   /// Records a number, a one-element tensor or a metric. It never waits for a device; outside a run it does nothing.
   void log(std::string_view name, const ScalarValue& value, const LogOptions& options = {}) const {
     if (parts_.value.buffer != nullptr) {
-      parts_.value.buffer->push_back({std::string{name}, value, options});
+      parts_.value.buffer->push_back({std::string{name}, value.snapshot(), options});
     } else if (parts_.value.context != nullptr) {
       parts_.value.context->log(name, value, options);
     }

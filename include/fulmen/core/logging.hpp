@@ -54,6 +54,13 @@ class ScalarValue {
     return is_tensor_ ? tensor_.item<double>() : number_;
   }
 
+  /// A copy that later changes to the tensor do not reach.
+  [[nodiscard]] ScalarValue snapshot() const {
+    ScalarValue copy = *this;
+    if (tensor_.defined()) copy.tensor_ = tensor_.detach().clone();
+    return copy;
+  }
+
  private:
   double number_ = 0;
   at::Tensor tensor_;
