@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -17,9 +18,11 @@ namespace detail {
 struct Loan {
   RunContext* context = nullptr;
   LogBuffer* buffer = nullptr;  ///< If set, `log` writes here and not to the run.
+  mutable bool asked = false;   ///< The borrower has called `context()`.
 
   [[nodiscard]] RunContext& run() const {
     if (context == nullptr) misconfigured("[context] there is no run. Call context() from a hook.");
+    if (buffer != nullptr) asked = true;  // a borrower with a buffer has its thread to itself
     return *context;
   }
 };
@@ -109,6 +112,11 @@ class Lender {
     }
   }
   void lend(DataModule& data) { lend(Inside::parts(data).value, nullptr); }
+
+  /// Whether a module that was lent the buffer has reached past it, through `context()`.
+  [[nodiscard]] bool context_was_asked_for() const {
+    return std::ranges::any_of(lent_, [](const Lent& lent) { return lent.loan->asked; });
+  }
 
  private:
   struct Lent {
