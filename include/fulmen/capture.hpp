@@ -1,0 +1,6 @@
+#pragma once
+
+// The `Captured` strategy. `fulmen.hpp` leaves it out, since it brings LibTorch's dispatcher and autograd's headers.
+
+#include <fulmen/capture/captured.hpp>
+#include <fulmen/fulmen.hpp>

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+#include <fulmen/accelerators/capabilities.hpp>
+#include <fulmen/capture/session.hpp>
+#include <fulmen/core/gradients.hpp>
+#include <fulmen/core/step_output.hpp>
+#include <fulmen/hooks/call.hpp>
+#include <fulmen/module.hpp>
+
+namespace fulmen {
+namespace detail::capture {
+
+template <class Model, class Batch>
+constexpr auto audit_step() {
+  static_assert(arity_v<hooks::training_step, Model, Batch, const std::int64_t, const std::int64_t> <= 1,
+                "fulmen: Captured cannot replay a training_step that takes batch_idx, since it would stay as it was "
+                "recorded. Remove the parameter, or use SingleDevice.");
+  static_assert(!is_overridden_v<hooks::training_step_end, Model>,
+                "fulmen: under Captured the step's output has no graph for training_step_end to extend. Move its code "
+                "into training_step or on_train_batch_end.");
+  static_assert(!is_overridden_v<hooks::backward, Model>,
+                "fulmen: Captured replays backward, so the module's own backward would not run. Use on_before_backward "
+                "and on_after_backward, or SingleDevice.");
+  return true;
+}
+
+/// What `Captured` keeps for one run: the part of it that must know the types of the batch and the output.
+class CapturedRun {
+ public:
+  CapturedRun(RunContext& run, const CapturedOptions& options, CaptureStats& stats) : session_{run, options, stats} {}
+
+  template <class Model, class Batch, class Next>
+  auto training_step(RunContext& run, Model& module, Batch& batch, Next& next) {
+    static_assert(audit_step<Model, Batch>());
+    using Output = decltype(next(module, batch));
+    if constexpr (TrainingOutput<Output>) {  // otherwise the loop explains what is wrong
+      note_address(&typeid(Batch), parts_of(batch));
+      const Way way = session_.begin(module, bytes_of_object(module), parts_);
+      if (way == Way::replayed) return replay<Output>();
+      if (way == Way::observed) return observe(run, module, batch, next);
+    }
+    return next(module, batch);
+  }
+
+  void backward(RunContext& /*run*/, const at::Tensor& root, const BackwardOptions& options, auto& next) {
+    const at::Tensor loss = session_.loss();
+    if (loss.defined() && root.is_same(loss) && !options.gradient.defined()) return session_.backward({});
+    next(root, options);  // If the loop or the precision has scaled the loss, this finds out by how much.
+    if (loss.defined() && loss.grad().defined()) session_.backward(loss.grad());
+  }
+
+ private:
+  static std::span<const std::byte> bytes_of_object(const auto& module) {
+    return std::as_bytes(std::span{std::addressof(module), 1});
+  }
+
+  Parts& parts_of(auto& value) {
+    parts_.clear();
+    take_apart(value, parts_);
+    return parts_;
+  }
+
+  template <class Output>
+  Output replay() {
+    Output output = *static_cast<const Output*>(session_.recording().step.output.get());
+    session_.end_replayed_forward(parts_of(output), *loss_of(output));
+    return output;
+  }
+
+  template <class Model, class Batch, class Next>
+  auto observe(RunContext& run, Model& module, const Batch& batch, Next& next) {
+    Observation& observation = session_.observation();
+    auto output = [&] {
+      Batch own = batch;
+      for (at::Tensor* tensor : parts_of(own).tensors) *tensor = observation.recorder.input(*tensor);
+      Lender lender{run, &observation.logs};
+      lender.lend(module);
+      const Interception interception{observation.recorder};
+      auto result = next(module, own);
+      if (lender.context_was_asked_for()) observation.recorder.object("the step calls context(), whose answers change");
+      return result;
+    }();
+    if (session_.end_observed_forward(parts_of(output), loss_of(output), bytes_of_object(module))) {
+      observation.output = std::make_shared<const decltype(output)>(output);
+    }
+    return output;
+  }
+
+  Session session_;
+  Parts parts_;  // reused, so that a replay need not allocate its lists
+};
+
+}  // namespace detail::capture
+
+/// Records the training step's forward and backward pass once per batch shape, and replays them without autograd and
+/// without the module's code. What cannot be replayed runs eagerly, after a warning.
+class Captured {
+ public:
+  /// Both would need the step to run, to say which optimizer it is for or when to update.
+  static constexpr Capabilities capabilities{.manual_optimization = false, .several_optimizers = false};
+  /// A precision's own `backward` would not run.
+  template <class A, class S, class P>
+  static constexpr bool works_with = !is_overridden_v<calls::backward, P>;
+
+  Captured() = default;
+  explicit Captured(const CapturedOptions& options) : options_{options} {
+    require_positive("check_every_n_steps", options.check_every_n_steps);
+    require_positive("initial_checks", options.initial_checks);
+    require_positive("max_recordings", options.max_recordings);
+  }
+
+  /// The only process.
+  [[nodiscard]] int global_rank() const { return 0; }
+  /// One process.
+  [[nodiscard]] int world_size() const { return 1; }
+
+  /// How the steps of the latest fit ran.
+  [[nodiscard]] const CaptureStats& stats() const { return stats_; }
+
+  /// Each run records anew.
+  detail::capture::CapturedRun connect(RunContext& run) {
+    if (run.entry_point() == Stage::fit) stats_ = {};
+    return {run, options_, stats_};
+  }
+
+ private:
+  static void require_positive(std::string_view option, Count value) {
+    if (value < 1) detail::misconfigured("[Captured] {} must be at least 1, got {}.", option, value);
+  }
+
+  CapturedOptions options_;
+  CaptureStats stats_;
+};
+
+}  // namespace fulmen

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <fulmen/capture/leaves.hpp>
+#include <fulmen/capture/parts.hpp>
+#include <fulmen/capture/program.hpp>
+#include <fulmen/capture/snapshot.hpp>
+
+namespace fulmen::detail::capture {
+
+/// All that one eager step did.
+struct Step {
+  Trace trace;
+  std::vector<at::Tensor> leaves;
+  std::shared_ptr<const void> output;  ///< As the step returned it. A replay copies it and puts its own tensors in.
+  LogBuffer logs;
+  Signature host_values;  ///< What the output and the logs hold besides tensors.
+};
+
+/// A step that can be replayed, and how far it is trusted.
+struct Recording {
+  explicit Recording(Step recorded) : step{std::move(recorded)}, program{step.trace}, snapshot{step.trace, program.memory()} {
+    for (const at::Tensor& leaf : step.leaves) layouts.push_back(View::of(leaf, 0));
+  }
+
+  /// Whether the tensors that it works on are still as they were.
+  [[nodiscard]] bool valid() {
+    const auto unchanged = [](const at::Tensor& leaf, const View& layout) {
+      return leaf.requires_grad() && !has_hooks(leaf) && layout.describes(leaf);
+    };
+    return program.memory().intact() && std::ranges::equal(step.leaves, layouts, unchanged);
+  }
+
+  /// Replays forward. False if a guard failed, and then nothing has changed.
+  [[nodiscard]] bool try_forward(std::span<const at::Tensor> inputs) {
+    program.memory().bind(inputs);
+    if (guarded) snapshot.take();
+    const bool completed = program.forward();
+    if (!completed) snapshot.restore();
+    return completed;
+  }
+
+  Step step;
+  Program program;
+  Snapshot snapshot;
+  bool guarded = std::ranges::any_of(step.trace.forward, [](const Instruction& one) { return one.answer.has_value(); });
+  std::vector<View> layouts;
+  std::int64_t checks = 0;
+  std::int64_t replays = 0;
+  std::int64_t replays_at_check = 0;
+  std::optional<std::int64_t> replays_at_doubt;  ///< When it was last checked ahead of time.
+  bool in_doubt = false;                         ///< Something has happened that often changes what a step does.
+};
+
+}  // namespace fulmen::detail::capture

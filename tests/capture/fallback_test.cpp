@@ -1,0 +1,224 @@
+#include "support/pch.hpp"
+
+#include "capture/scripted.hpp"
+
+namespace {
+
+using namespace capture_tests;
+using Catch::Matchers::ContainsSubstring;
+
+Tensor doubled(const Tensor& tensor) { return tensor * 2; }
+Tensor positive_part(const Tensor& tensor) { return tensor.masked_select(tensor > 0); }
+
+TORCH_LIBRARY(capture_tests, library) {
+  library.def("untagged(Tensor tensor) -> Tensor");
+  library.def("compliant(Tensor tensor) -> Tensor", {at::Tag::pt2_compliant_tag});
+  library.def("lying(Tensor tensor) -> Tensor", {at::Tag::pt2_compliant_tag});
+  library.impl("untagged", c10::DispatchKey::CPU, doubled);
+  library.impl("compliant", c10::DispatchKey::CPU, doubled);
+  library.impl("lying", c10::DispatchKey::CPU, positive_part);
+}
+
+Tensor call(const std::string& name, const Tensor& tensor) {
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("capture_tests::" + name).c_str(), "");
+  return op.typed<Tensor(const Tensor&)>().call(tensor.detach());
+}
+
+/// Requires the eager result, no replay at all, and one warning that gives the reason.
+void require_fallback(const Experiment& experiment, const std::string& reason) {
+  const Outcome outcome = require_as_eager(experiment);
+  REQUIRE(outcome.warnings.size() == 1);
+  CHECK_THAT(outcome.warnings[0], ContainsSubstring("[Captured] training goes on eagerly") && ContainsSubstring(reason));
+  CHECK_THAT(outcome.stats.fallback.value_or(""), ContainsSubstring(reason));
+  CHECK(outcome.stats.replayed == 0);
+}
+
+void require_fallback(const std::function<Tensor(Scripted&, const Tensor&)>& change, const std::string& reason) {
+  INFO(reason);
+  require_fallback({classifier(change), classified_rows(160)}, reason);
+}
+
+TEST_CASE("An operation that cannot be replayed is named", "[capture]") {
+  require_fallback([](Scripted&, const Tensor& z) { return z / z.abs().max().item<double>(); }, "item()");
+  require_fallback([](Scripted&, const Tensor& z) { return z.allclose(z) ? z : -z; }, "hands a tensor's value");
+  require_fallback([](Scripted&, const Tensor& z) { return z * (z > 0).nonzero().size(0); }, "aten::nonzero");
+  require_fallback([](Scripted&, const Tensor& z) { return z * z.index({z > 0}).sum(); }, "aten::index returns");
+  require_fallback([](Scripted&, const Tensor& z) { return z + call("untagged", z); }, "capture_tests::untagged");
+  require_fallback([](Scripted&, const Tensor& z) { return z + torch::eye(3).to_sparse().to_dense()[0]; }, "sparse");
+  require_fallback([](Scripted&, const Tensor& z) { return z + torch::ones({1}).resize_({9})[0]; }, "aten::resize_");
+  require_fallback(
+      [](Scripted&, const Tensor& z) {
+        z.register_hook([](const Tensor& gradient) { return gradient / gradient.norm().item<double>(); });
+        return z;
+      },
+      "item()");
+}
+
+TEST_CASE("A replay that gets another answer from equal is undone", "[capture]") {
+  const Script script = [](Scripted& self) {
+    const Tensor calls = self.register_buffer("calls", torch::zeros({}));
+    classifier([=](Scripted&, const Tensor& logits) {
+      const Tensor z = torch::dropout(logits, 0.5, true);
+      return calls.add_(1).equal(torch::full({}, 9.0)) ? -z : z;
+    })(self);
+  };
+  const Outcome outcome = require_as_eager({script, classified_rows(160)});
+  CHECK(outcome.stats.replayed == 4);
+  REQUIRE(outcome.warnings.size() == 1);
+  CHECK_THAT(outcome.warnings[0], ContainsSubstring("from step 8: aten::equal gave another answer"));
+}
+
+TEST_CASE("A custom operation that vouches for its schema is replayed", "[capture]") {
+  const Script script = classifier([](Scripted&, const Tensor& z) { return z + call("compliant", z); });
+  require_replayed({script, classified_rows(80)}, 6);
+}
+
+TEST_CASE("An operation whose shape changes without notice is an error", "[capture]") {
+  const Script script = [](Scripted& self) {
+    self.step = [weight = self.register_parameter("weight", torch::ones({}))](const Tensor& x, const Tensor&) {
+      return Output{{call("lying", x).sum() * weight}};
+    };
+  };
+  Experiment experiment{script, std::vector(6, Batch{torch::ones({2}), torch::ones({2})})};
+  experiment.batches.emplace_back(torch::arange(2.0), torch::ones({2}));
+  CHECK_THROWS_WITH(train(experiment, fulmen::Captured{}), ContainsSubstring("capture_tests::lying returned another shape"));
+}
+
+TEST_CASE("A step with effects that a replay would miss runs eagerly", "[capture]") {
+  Tensor kept;
+  require_fallback([&](Scripted&, const Tensor& z) { return kept = z.detach().exp(), z; }, "keeps the result of aten::exp");
+  require_fallback([](Scripted& self, const Tensor& z) { return ++self.member > 10 ? z * 2 : z; }, "changes a member");
+  require_fallback([](Scripted& self, const Tensor& z) { return self.context().global_step() > 10 ? z * 2 : z; }, "context()");
+
+  const Script hook = [](Scripted& self) { self.parameters()[0].register_hook([](const Tensor& g) { return g * 2; }); };
+  require_fallback({classifier() + hook, classified_rows(160)}, "register_hook");
+}
+
+TEST_CASE("The first checks find a step that depends on the host", "[capture]") {
+  std::vector<float> large((1U << 18U) + 1);
+  require_fallback([](Scripted& self, const Tensor& z) { return z * (1 + (1e-12 * self.seen->batches)); }, "gives aten::mul other");
+  require_fallback([](Scripted& self, const Tensor& z) { return z.clamp_max(self.seen->batches); }, "aten::clamp_max other");
+  require_fallback([](Scripted& self, const Tensor& z) { return self.seen->batches % 2 == 0 ? z.sin() : z.cos(); },
+                   "runs aten::cos where it ran aten::sin");
+  require_fallback([](Scripted& self, const Tensor& z) { return self.log("n", self.seen->batches), z; }, "other numbers");
+  require_fallback([](Scripted&, const Tensor& z) { return z * torch::tensor(std::vector{*z.data_ptr<float>()}); }, "other arguments");
+  require_fallback([&](Scripted&, const Tensor& z) { return z + torch::from_blob(large.data(), {std::ssize(large)}).sum(); }, "1 MiB");
+  // Only the values show these two, since the operations and their arguments are the same each time.
+  require_fallback([](Scripted&, const Tensor& z) { return torch::manual_seed(1), z + torch::rand({3}) + torch::rand({3}); }, "other values");
+  require_fallback(
+      [](Scripted&, const Tensor& z) {
+        z.register_hook([](const Tensor& gradient) { *gradient.data_ptr<float>() = 1; });
+        return z;
+      },
+      "other gradients");
+}
+
+TEST_CASE("Batches, outputs and gradients that cannot be replayed run eagerly", "[capture]") {
+  Experiment experiment{classifier(), classified_rows(160)};
+  SECTION("a batch that requires a gradient") {
+    for (auto& [x, y] : experiment.batches) x = x.clone().requires_grad_();
+    require_fallback(experiment, "batch requires a gradient");
+  }
+  SECTION("a sparse batch") {
+    for (auto& [x, y] : experiment.batches) x = x.to_sparse();
+    require_fallback(experiment, "batch holds a sparse");
+  }
+  SECTION("a sparse gradient") {
+    experiment.script = [](Scripted& self) {
+      auto table = self.add(torch::nn::Embedding{torch::nn::EmbeddingOptions{3, 2}.sparse(true)});
+      self.step = [=](const Tensor&, const Tensor& y) mutable { return Output{{table(y).square().sum()}}; };
+    };
+    require_fallback(experiment, "sparse");
+  }
+  SECTION("a skipped batch") {
+    experiment.script = classifier() + [](Scripted& self) {
+      self.step = [&self, step = self.step](const Tensor& x, const Tensor& y) {
+        return self.seen->batches % 3 == 0 ? std::nullopt : step(x, y);
+      };
+    };
+    require_fallback(experiment, "no loss");
+  }
+  SECTION("a tensor that is replaced before each step") {
+    Tensor scale;
+    experiment.script = classifier([&](Scripted&, const Tensor& z) { return z * scale; }) + [&](Scripted& self) {
+      self.before_batch = [&](std::int64_t batches) { scale = torch::full({}, batches + 1.0); };
+    };
+    require_fallback(experiment, "replaced all the time");
+  }
+}
+
+TEST_CASE("A later change on the host is found", "[capture]") {
+  double outside = 1;
+  Experiment experiment{{}, classified_rows(240), {.max_epochs = 1}, {.check_every_n_steps = 10}};
+  const auto changing_at = [&](std::int64_t when, const std::function<void(Scripted&)>& change) {
+    return classifier([&](Scripted& self, const Tensor& z) { return z * (outside + self.member); }) +
+           [&, when, change](Scripted& self) {
+             outside = 1;
+             self.before_batch = [&, when, change](std::int64_t batches) {
+               if (batches == when) change(self);
+             };
+           };
+  };
+  Outcome outcome;
+  SECTION("at once in a member of the module") {
+    experiment.script = changing_at(8, [](Scripted& self) { self.member = 1; });
+    outcome = require_as_eager(experiment);
+    CHECK(outcome.stats.replayed == 4);
+  }
+  SECTION("at once between epochs") {
+    experiment.options.max_epochs = 2;
+    experiment.script = changing_at(30, [&](Scripted&) { outside = 2; });
+    outcome = require_as_eager(experiment);
+    CHECK(outcome.stats.replayed == 24);
+  }
+  SECTION("at once if it is a new hook") {
+    experiment.script = changing_at(8, [](Scripted& self) {
+      self.parameters()[0].register_hook([](const Tensor& gradient) { return -gradient; });
+    });
+    outcome = require_as_eager(experiment);
+    CHECK(outcome.stats.replayed == 4);
+  }
+  SECTION("otherwise by the next check, which owns up to the replays since the last") {
+    experiment.script = changing_at(8, [&](Scripted&) { outside = 2; });
+    outcome = train(experiment, fulmen::Captured{experiment.capture});
+    CHECK_THAT(outcome.warnings.at(0), ContainsSubstring("from step 14") && ContainsSubstring("Up to 10 replays"));
+  }
+  CHECK(outcome.warnings.size() == 1);
+  CHECK(outcome.stats.fallback);
+}
+
+TEST_CASE("Shapes that never repeat run eagerly, with one warning", "[capture]") {
+  Experiment experiment{classifier(), {}};
+  const Tensor x = torch::randn({220, 6});
+  for (int rows = 1; rows <= 220; ++rows) experiment.batches.emplace_back(x.slice(0, 0, rows), torch::zeros({rows}, torch::kLong));
+  const Outcome outcome = require_as_eager(experiment);
+  CHECK(outcome.stats.eager == 220);
+  REQUIRE(outcome.warnings.size() == 1);
+  CHECK_THAT(outcome.warnings[0], ContainsSubstring("200 steps in a row ran eagerly"));
+}
+
+TEST_CASE("A bad batch throws LibTorch's error in every kind of step, and the run goes on", "[capture]") {
+  const std::size_t bad_step = GENERATE(1, 2, 6);  // while recording, checking and replaying
+  const Experiment experiment{classifier(), classified_rows(80)};
+  const Outcome eager = train(experiment, fulmen::SingleDevice{});
+  fulmen::seed_everything(7);
+  Scripted model;
+  experiment.script(model);
+  fulmen::Trainer<fulmen::Cpu, fulmen::Captured> trainer{experiment.options};
+  auto run = trainer.start(model);
+  for (std::size_t step = 0; step < experiment.batches.size(); ++step) {
+    const auto& [x, y] = experiment.batches[step];
+    if (step == bad_step) CHECK_THROWS_WITH(run.step(Batch{x, y + 3}), ContainsSubstring("out of bounds"));
+    run.step(Batch{x, y});
+  }
+  CHECK(trainer.accelerator().strategy().stats().replayed == 6);
+  CHECK(distance(model.parameters(), {eager.state.begin(), eager.state.end() - 1}) == 0);
+}
+
+TEST_CASE("Captured refuses options that make no sense", "[capture]") {
+  CHECK_THROWS_WITH(fulmen::Captured{{.check_every_n_steps = 0}}, "[Captured] check_every_n_steps must be at least 1, got 0.");
+  CHECK_THROWS_WITH(fulmen::Captured{{.initial_checks = 0}}, "[Captured] initial_checks must be at least 1, got 0.");
+  CHECK_THROWS_WITH(fulmen::Captured{{.max_recordings = -1}}, "[Captured] max_recordings must be at least 1, got -1.");
+}
+
+}  // namespace
