@@ -8,6 +8,13 @@ import fashion_mnist
 from project import Build, files
 
 
+def command(build: Build, name: str) -> list[str | Path]:
+    """A benchmark that has a Python script of its name is run by that script."""
+    program = build.folder / "bench" / name
+    drivers = files(f"bench/{name}.py")
+    return [sys.executable, drivers[0], program] if drivers else [program]
+
+
 def main(flags: list[str]) -> int:
     names = [source.stem for source in files("bench/*.cpp")]
     if flags and not flags[0].startswith("-"):
@@ -21,7 +28,7 @@ def main(flags: list[str]) -> int:
     build = Build.optimized("benchmarks")
     if not build.make([f"bench/{name}" for name in names]):
         return 1
-    statuses = [subprocess.run([build.folder / "bench" / name, *flags], check=False).returncode for name in names]
+    statuses = [subprocess.run([*command(build, name), *flags], check=False).returncode for name in names]
     failed = sum(status != 0 for status in statuses)
     print(f"{len(names) - failed} passed, {failed} failed", file=sys.stderr)  # stdout may be JSON
     return int(failed > 0)

@@ -73,7 +73,8 @@ struct Perceptron : fulmen::Module {
 };
 
 /// One epoch as a careful LibTorch user writes it: `index_select` batches and `torch::optim::AdamW`.
-inline void hand_loop(Perceptron& model, const Workload& workload) {
+template <class Model>
+void hand_loop(Model& model, const Workload& workload) {
   torch::optim::AdamW optimizer{model.parameters(), learning_rate};
   for (const auto& rows : torch::randperm(workload.inputs.size(0)).split(workload.batch_size)) {
     const auto loss = model.loss(workload.inputs.index_select(0, rows), workload.labels.index_select(0, rows));
