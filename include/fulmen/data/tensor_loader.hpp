@@ -6,17 +6,18 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
-#include <ATen/ops/from_blob.h>
 #include <range/v3/iterator/basic_iterator.hpp>
 #include <range/v3/iterator/default_sentinel.hpp>
 #include <range/v3/view/subrange.hpp>
 
 #include <fulmen/core/batch.hpp>
 #include <fulmen/data/common_rows.hpp>
+#include <fulmen/data/gather.hpp>
 #include <fulmen/data/pass.hpp>
 #include <fulmen/data/sampler.hpp>
 
@@ -55,11 +56,9 @@ class GatherCursor {
   [[nodiscard]] auto read() const {
     const std::int64_t first = batch_ * batch_size_;
     const std::int64_t count = std::min(batch_size_, std::ssize(*rows_) - first);
-    const at::Tensor index = at::from_blob(rows_->data() + first, {count}, at::kLong);
+    const std::span rows{rows_->data() + first, static_cast<std::size_t>(count)};
     // Always a copy, even of consecutive rows, so that a step may change its batch in place.
-    Batch batch = map_tensors(*data_, [&](const at::Tensor& tensor) {
-      return tensor.index_select(0, tensor.is_cpu() ? index : index.to(tensor.device()));
-    });
+    Batch batch = map_tensors(*data_, [&](const at::Tensor& tensor) { return gather_rows(tensor, rows); });
     if constexpr (!Something<Transform>) {
       return batch;
     } else if constexpr (RandomTransform<Transform, Batch>) {

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/from_blob.h>
+
+namespace fulmen::detail {
+
+/// Whether the rows are plain bytes on the host, and too few for `index_select` to share among threads.
+inline bool is_small_plain_gather(const at::Tensor& tensor, std::span<const std::int64_t> rows) {
+  constexpr std::int64_t most_elements = 32768;
+  if (!tensor.is_cpu() || tensor.layout() != c10::kStrided || !tensor.is_contiguous() || tensor.requires_grad() ||
+      tensor.is_quantized() || tensor.is_conj() || tensor.is_neg() || tensor.numel() == 0) {
+    return false;
+  }
+  const std::int64_t length = tensor.size(0);
+  return tensor.numel() / length * std::ssize(rows) <= most_elements &&
+         std::ranges::all_of(rows, [&](std::int64_t row) { return row >= 0 && row < length; });
+}
+
+/// A copy of some rows of a tensor. `index_select` would take a tenth of a small network's replayed step.
+inline at::Tensor gather_rows(const at::Tensor& tensor, std::span<std::int64_t> rows) {
+  if (!is_small_plain_gather(tensor, rows)) {
+    return tensor.index_select(0, at::from_blob(rows.data(), {std::ssize(rows)}, at::kLong).to(tensor.device()));
+  }
+  c10::DimVector sizes{tensor.sizes()};
+  sizes[0] = std::ssize(rows);
+  at::Tensor gathered = at::detail::empty_cpu(sizes, tensor.scalar_type());
+  const std::size_t bytes = tensor.nbytes() / static_cast<std::size_t>(tensor.size(0));
+  const auto* from = static_cast<const std::byte*>(tensor.const_data_ptr());
+  auto* to = static_cast<std::byte*>(gathered.mutable_data_ptr());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    std::memcpy(to + (i * bytes), from + (static_cast<std::size_t>(rows[i]) * bytes), bytes);
+  }
+  return gathered;
+}
+
+}  // namespace fulmen::detail
