@@ -68,8 +68,11 @@ void write_start(const Workload& workload, const std::string& path) {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const std::map<std::string, void (*)(Network&, const Workload&)> contenders{
-      {"captured", captured}, {"eager", eager}, {"hand", bench::hand_loop<Network>}, {"limit", limit}, {"tutorial", tutorial_loop}};
+  const std::map<std::string, void (*)(Network&, const Workload&)> contenders{{"captured", captured},
+                                                                              {"eager", eager},
+                                                                              {"hand", bench::hand_loop<Network>},
+                                                                              {"limit", limit},
+                                                                              {"tutorial", tutorial_loop}};
   if (arguments.size() < 2 || !(arguments.size() == 3 || contenders.contains(arguments[1]))) {
     std::fputs("Run this through ./dev bench comparison.\n", stderr);
     return 2;

@@ -5,6 +5,7 @@ Each contender is a process of its own, so that its peak memory is its own. They
 
 import argparse
 import contextlib
+import math
 import os
 import re
 import statistics
@@ -78,7 +79,7 @@ def measure(program: str, workload: str, names: list[str], turns: int, python_tu
         }
     for turn in range(turns):
         for name, contender in contenders.items():
-            if contender.runs and (name in IN_CPP or turn % -(-turns // python_turns) == 0):
+            if contender.runs and (name in IN_CPP or turn % math.ceil(turns / python_turns) == 0):
                 contender.train()
     return {name: contender.finish() for name, contender in contenders.items()}
 

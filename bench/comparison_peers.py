@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import sys
 import time
 import warnings
@@ -51,7 +52,7 @@ class Gathered:
         self.inputs, self.labels, self.batch_size = inputs, labels, batch_size
 
     def __len__(self) -> int:
-        return -(-len(self.inputs) // self.batch_size)
+        return math.ceil(len(self.inputs) / self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         for rows in torch.split(torch.randperm(len(self.inputs)), self.batch_size):

@@ -2,8 +2,6 @@
 
 // How fast a perceptron can be trained on LibTorch's BLAS: forward, backward and AdamW by hand, with no tensors.
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -11,6 +9,8 @@
 #include <functional>
 #include <stdexcept>
 #include <vector>
+
+#include <dlfcn.h>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -27,12 +27,14 @@ inline void gemm(bool turn_a, bool turn_b, int m, int n, int k, const float* a, 
   static auto* const sgemm = reinterpret_cast<Sgemm*>(dlsym(RTLD_DEFAULT, "sgemm_"));
   if (sgemm == nullptr) throw std::runtime_error{"this LibTorch does not expose its BLAS"};
   const float one = 1;
-  sgemm(turn_b ? "T" : "N", turn_a ? "T" : "N", &n, &m, &k, &one, b, turn_b ? &k : &n, a, turn_a ? &m : &k, &beta, c, &n);
+  sgemm(turn_b ? "T" : "N", turn_a ? "T" : "N", &n, &m, &k, &one, b, turn_b ? &k : &n, a, turn_a ? &m : &k, &beta, c,
+        &n);
 }
 
 /// Weights, with a gradient and AdamW's moments.
 struct Parameter {
-  explicit Parameter(const torch::Tensor& tensor) : values{tensor.data_ptr<float>()}, rest{torch::zeros({3, tensor.numel()})} {}
+  explicit Parameter(const torch::Tensor& tensor)
+      : values{tensor.data_ptr<float>()}, rest{torch::zeros({3, tensor.numel()})} {}
 
   float* values;
   torch::Tensor rest;
@@ -76,7 +78,8 @@ inline void softmax_gradient(float* logits, int classes, std::int64_t label, int
   const float largest = *std::max_element(logits, logits + classes);
   float sum = 0;
   for (int i = 0; i < classes; ++i) sum += logits[i] = std::exp(logits[i] - largest);
-  for (int i = 0; i < classes; ++i) logits[i] = ((logits[i] / sum) - (i == label ? 1.F : 0.F)) / static_cast<float>(rows);
+  for (int i = 0; i < classes; ++i)
+    logits[i] = ((logits[i] / sum) - (i == label ? 1.F : 0.F)) / static_cast<float>(rows);
 }
 
 /// One epoch on a `Perceptron`'s parameters, which come as weight, bias, weight, bias.
@@ -99,25 +102,30 @@ BENCH_VECTORIZED inline void train(const std::vector<torch::Tensor>& tensors, co
   for (std::int64_t step = 0; step < workload.steps(); ++step) {
     const auto* picked = order.const_data_ptr<std::int64_t>() + (step * workload.batch_size);
     const auto rows = static_cast<int>(std::min(workload.batch_size, order.size(0) - (step * workload.batch_size)));
-    for (std::ptrdiff_t r = 0; r < rows; ++r) std::copy_n(inputs + (picked[r] * widths[0]), widths[0], x[0] + (r * widths[0]));
+    for (std::ptrdiff_t r = 0; r < rows; ++r)
+      std::copy_n(inputs + (picked[r] * widths[0]), widths[0], x[0] + (r * widths[0]));
     for (std::size_t l = 0; l < layers; ++l) {
       const int width = widths[l + 1];
       float* out = x[l + 1];
       for (std::ptrdiff_t r = 0; r < rows; ++r) std::copy_n(parameters[(2 * l) + 1].values, width, out + (r * width));
       gemm(false, true, rows, width, widths[l], x[l], parameters[2 * l].values, 1, out);
-      if (l + 1 < layers) std::transform(out, out + (std::ptrdiff_t{rows} * width), out, [](float v) { return std::max(v, 0.F); });
+      if (l + 1 < layers)
+        std::transform(out, out + (std::ptrdiff_t{rows} * width), out, [](float v) { return std::max(v, 0.F); });
     }
-    for (std::ptrdiff_t r = 0; r < rows; ++r) softmax_gradient(x[layers] + (r * widths[layers]), widths[layers], labels[picked[r]], rows);
+    for (std::ptrdiff_t r = 0; r < rows; ++r)
+      softmax_gradient(x[layers] + (r * widths[layers]), widths[layers], labels[picked[r]], rows);
     for (std::size_t l = layers; l-- > 0;) {
       const int width = widths[l + 1];
       const float* from = l + 1 == layers ? x[layers] : dx[l + 1];
       float* bias = parameters[(2 * l) + 1].gradient;
       std::fill_n(bias, width, 0.F);
-      for (std::ptrdiff_t r = 0; r < rows; ++r) std::transform(bias, bias + width, from + (r * width), bias, std::plus{});
+      for (std::ptrdiff_t r = 0; r < rows; ++r)
+        std::transform(bias, bias + width, from + (r * width), bias, std::plus{});
       gemm(true, false, width, widths[l], rows, from, x[l], 0, parameters[2 * l].gradient);
       if (l == 0) break;
       gemm(false, false, rows, widths[l], width, from, parameters[2 * l].values, 0, dx[l]);
-      std::transform(dx[l], dx[l] + (std::ptrdiff_t{rows} * widths[l]), x[l], dx[l], [](float d, float v) { return v > 0 ? d : 0.F; });
+      std::transform(dx[l], dx[l] + (std::ptrdiff_t{rows} * widths[l]), x[l], dx[l],
+                     [](float d, float v) { return v > 0 ? d : 0.F; });
     }
     for (const Parameter& parameter : parameters) adamw(parameter, static_cast<double>(step + 1));
   }

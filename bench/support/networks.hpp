@@ -60,8 +60,8 @@ struct Network : fulmen::Module {
 
   void become_convolutional() {
     using namespace torch::nn;
-    auto layers = add(Sequential{Conv2d(1, 8, 3), BatchNorm2d(8), ReLU(), MaxPool2d(2), Conv2d(8, 16, 3), BatchNorm2d(16),
-                                 ReLU(), MaxPool2d(2), Flatten(), Dropout(0.1), Linear(400, 10)});
+    auto layers = add(Sequential{Conv2d(1, 8, 3), BatchNorm2d(8), ReLU(), MaxPool2d(2), Conv2d(8, 16, 3),
+                                 BatchNorm2d(16), ReLU(), MaxPool2d(2), Flatten(), Dropout(0.1), Linear(400, 10)});
     loss = [=](const torch::Tensor& images, const torch::Tensor& labels) mutable {
       return functional::cross_entropy(layers->forward(images), labels);
     };

@@ -28,7 +28,8 @@ Tensor call(const std::string& name, const Tensor& tensor) {
 void require_fallback(const Experiment& experiment, const std::string& reason) {
   const Outcome outcome = require_as_eager(experiment);
   REQUIRE(outcome.warnings.size() == 1);
-  CHECK_THAT(outcome.warnings[0], ContainsSubstring("[Captured] training goes on eagerly") && ContainsSubstring(reason));
+  CHECK_THAT(outcome.warnings[0],
+             ContainsSubstring("[Captured] training goes on eagerly") && ContainsSubstring(reason));
   CHECK_THAT(outcome.stats.fallback.value_or(""), ContainsSubstring(reason));
   CHECK(outcome.stats.replayed == 0);
 }
@@ -81,14 +82,17 @@ TEST_CASE("An operation whose shape changes without notice is an error", "[captu
   };
   Experiment experiment{script, std::vector(6, Batch{torch::ones({2}), torch::ones({2})})};
   experiment.batches.emplace_back(torch::arange(2.0), torch::ones({2}));
-  CHECK_THROWS_WITH(train(experiment, fulmen::Captured{}), ContainsSubstring("capture_tests::lying returned another shape"));
+  CHECK_THROWS_WITH(train(experiment, fulmen::Captured{}),
+                    ContainsSubstring("capture_tests::lying returned another shape"));
 }
 
 TEST_CASE("A step with effects that a replay would miss runs eagerly", "[capture]") {
   Tensor kept;
-  require_fallback([&](Scripted&, const Tensor& z) { return kept = z.detach().exp(), z; }, "keeps the result of aten::exp");
+  require_fallback([&](Scripted&, const Tensor& z) { return kept = z.detach().exp(), z; },
+                   "keeps the result of aten::exp");
   require_fallback([](Scripted& self, const Tensor& z) { return ++self.member > 10 ? z * 2 : z; }, "changes a member");
-  require_fallback([](Scripted& self, const Tensor& z) { return self.context().global_step() > 10 ? z * 2 : z; }, "context()");
+  require_fallback([](Scripted& self, const Tensor& z) { return self.context().global_step() > 10 ? z * 2 : z; },
+                   "context()");
 
   const Script hook = [](Scripted& self) { self.parameters()[0].register_hook([](const Tensor& g) { return g * 2; }); };
   require_fallback({classifier() + hook, classified_rows(160)}, "register_hook");
@@ -96,15 +100,23 @@ TEST_CASE("A step with effects that a replay would miss runs eagerly", "[capture
 
 TEST_CASE("The first checks find a step that depends on the host", "[capture]") {
   std::vector<float> large((1U << 18U) + 1);
-  require_fallback([](Scripted& self, const Tensor& z) { return z * (1 + (1e-12 * self.seen->batches)); }, "gives aten::mul other");
-  require_fallback([](Scripted& self, const Tensor& z) { return z.clamp_max(self.seen->batches); }, "aten::clamp_max other");
+  require_fallback([](Scripted& self, const Tensor& z) { return z * (1 + (1e-12 * self.seen->batches)); },
+                   "gives aten::mul other");
+  require_fallback([](Scripted& self, const Tensor& z) { return z.clamp_max(self.seen->batches); },
+                   "aten::clamp_max other");
   require_fallback([](Scripted& self, const Tensor& z) { return self.seen->batches % 2 == 0 ? z.sin() : z.cos(); },
                    "runs aten::cos where it ran aten::sin");
-  require_fallback([](Scripted& self, const Tensor& z) { return self.log("n", self.seen->batches), z; }, "other numbers");
-  require_fallback([](Scripted&, const Tensor& z) { return z * torch::tensor(std::vector{*z.data_ptr<float>()}); }, "other arguments");
-  require_fallback([&](Scripted&, const Tensor& z) { return z + torch::from_blob(large.data(), {std::ssize(large)}).sum(); }, "1 MiB");
+  require_fallback([](Scripted& self, const Tensor& z) { return self.log("n", self.seen->batches), z; },
+                   "other numbers");
+  require_fallback([](Scripted&, const Tensor& z) { return z * torch::tensor(std::vector{*z.data_ptr<float>()}); },
+                   "other arguments");
+  require_fallback(
+      [&](Scripted&, const Tensor& z) { return z + torch::from_blob(large.data(), {std::ssize(large)}).sum(); },
+      "1 MiB");
   // Only the values show these two, since the operations and their arguments are the same each time.
-  require_fallback([](Scripted&, const Tensor& z) { return torch::manual_seed(1), z + torch::rand({3}) + torch::rand({3}); }, "other values");
+  require_fallback(
+      [](Scripted&, const Tensor& z) { return torch::manual_seed(1), z + torch::rand({3}) + torch::rand({3}); },
+      "other values");
   require_fallback(
       [](Scripted&, const Tensor& z) {
         z.register_hook([](const Tensor& gradient) { *gradient.data_ptr<float>() = 1; });
@@ -129,6 +141,16 @@ TEST_CASE("Batches, outputs and gradients that cannot be replayed run eagerly", 
       self.step = [=](const Tensor&, const Tensor& y) mutable { return Output{{table(y).square().sum()}}; };
     };
     require_fallback(experiment, "sparse");
+  }
+  SECTION("a hook that changes the loss's own gradient") {
+    experiment.script = classifier() + [](Scripted& self) {
+      self.step = [step = self.step](const Tensor& x, const Tensor& y) {
+        Output output = step(x, y);
+        output->loss.register_hook([](const Tensor& gradient) { gradient.mul_(2); });
+        return output;
+      };
+    };
+    require_fallback(experiment, "loss's own gradient");
   }
   SECTION("a skipped batch") {
     experiment.script = classifier() + [](Scripted& self) {
@@ -190,7 +212,8 @@ TEST_CASE("A later change on the host is found", "[capture]") {
 TEST_CASE("Shapes that never repeat run eagerly, with one warning", "[capture]") {
   Experiment experiment{classifier(), {}};
   const Tensor x = torch::randn({220, 6});
-  for (int rows = 1; rows <= 220; ++rows) experiment.batches.emplace_back(x.slice(0, 0, rows), torch::zeros({rows}, torch::kLong));
+  for (int rows = 1; rows <= 220; ++rows)
+    experiment.batches.emplace_back(x.slice(0, 0, rows), torch::zeros({rows}, torch::kLong));
   const Outcome outcome = require_as_eager(experiment);
   CHECK(outcome.stats.eager == 220);
   REQUIRE(outcome.warnings.size() == 1);
@@ -216,7 +239,8 @@ TEST_CASE("A bad batch throws LibTorch's error in every kind of step, and the ru
 }
 
 TEST_CASE("Captured refuses options that make no sense", "[capture]") {
-  CHECK_THROWS_WITH(fulmen::Captured{{.check_every_n_steps = 0}}, "[Captured] check_every_n_steps must be at least 1, got 0.");
+  CHECK_THROWS_WITH(fulmen::Captured{{.check_every_n_steps = 0}},
+                    "[Captured] check_every_n_steps must be at least 1, got 0.");
   CHECK_THROWS_WITH(fulmen::Captured{{.initial_checks = 0}}, "[Captured] initial_checks must be at least 1, got 0.");
   CHECK_THROWS_WITH(fulmen::Captured{{.max_recordings = -1}}, "[Captured] max_recordings must be at least 1, got -1.");
 }

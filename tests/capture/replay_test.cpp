@@ -103,6 +103,35 @@ TEST_CASE("A replay does not run the module's code", "[capture]") {
   CHECK(std::tuple{stats.eager, stats.recorded, stats.checked, stats.replayed} == std::tuple{1, 1, 5, 93});
 }
 
+TEST_CASE("The manual's example replays", "[capture]") {
+  Scripted model;
+  classifier()(model);
+  const std::vector<Batch> batches = classified_rows(80);
+  // [captured]
+  using namespace fulmen;
+  Trainer<Cpu, Captured> trainer{{.max_epochs = 3}};
+  trainer.fit(model, batches);
+  const CaptureStats& stats = trainer.accelerator().strategy().stats();
+  // [/captured]
+  CHECK(stats.replayed == 25);
+}
+
+TEST_CASE("Numbers and the structure of a batch are part of its signature", "[capture]") {
+  using Mixed = std::tuple<std::map<std::string, Tensor>, std::optional<Tensor>, double, torch::data::Example<>>;
+  const Tensor one = torch::ones({1});
+  const auto signature = [](Mixed batch, std::size_t tensors) {
+    fulmen::detail::capture::Parts parts;
+    take_apart(batch, parts);
+    CHECK(parts.tensors.size() == tensors);
+    return parts.rest;
+  };
+  const auto first = signature({{{"a", one}}, {}, 0.5, {one, one}}, 3);
+  CHECK(signature({{{"a", one * 2}}, {}, 0.5, {one, one}}, 3) == first);
+  CHECK(signature({{{"b", one}}, {}, 0.5, {one, one}}, 3) != first);
+  CHECK(signature({{{"a", one}}, one, 0.5, {one, one}}, 4) != first);
+  CHECK(signature({{{"a", one}}, {}, 0.25, {one, one}}, 3) != first);
+}
+
 TEST_CASE("The trainer's features work on replayed steps", "[capture]") {
   Experiment experiment{perceptron(), classified_rows(rows), {.max_epochs = 6}};
   SECTION("accumulation, with a short last window") {
@@ -160,7 +189,8 @@ TEST_CASE("Steps of many kinds are replayed", "[capture]") {
     experiment.script = [](Scripted& outer) {
       const Tensor temperature = torch::ones({});
       const auto generator = at::detail::createCPUGenerator(3);
-      classifier([=](Scripted&, const Tensor& logits) { return logits / temperature + torch::randn({3}, generator); })(outer);
+      classifier([=](Scripted&, const Tensor& logits) { return logits / temperature + torch::randn({3}, generator); })(
+          outer);
       outer.before_batch = [=](std::int64_t batches) { temperature.fill_(1 + batches); };
     };
   }
@@ -186,17 +216,24 @@ TEST_CASE("A step may change its batch in place", "[capture]") {
   const Experiment experiment{script, classified_rows(80)};
   CHECK(train(experiment, fulmen::Captured{}).stats.replayed == 6);
   const std::vector<Batch> before = classified_rows(80);
-  for (std::size_t i = 0; i < before.size(); ++i) CHECK(std::get<0>(experiment.batches[i]).equal(std::get<0>(before[i]) * 2));
+  for (std::size_t i = 0; i < before.size(); ++i)
+    CHECK(std::get<0>(experiment.batches[i]).equal(std::get<0>(before[i]) * 2));
 }
 
 TEST_CASE("A change of mode, of requires_grad or of storage records anew", "[capture]") {
   std::function<void(Scripted&)> change;
-  SECTION("mode") { change = [](Scripted& self) { self.children()[0]->children()[5]->eval(); }; }
-  SECTION("requires_grad") { change = [](Scripted& self) { self.parameters()[0].set_requires_grad(false); }; }
+  SECTION("mode") {
+    change = [](Scripted& self) { self.children()[0]->children()[5]->eval(); };
+  }
+  SECTION("requires_grad") {
+    change = [](Scripted& self) { self.parameters()[0].set_requires_grad(false); };
+  }
   SECTION("a parameter's storage") {
     change = [](Scripted& self) { self.parameters()[0].set_data(self.parameters()[0].detach() * 2); };
   }
-  SECTION("a buffer's storage") { change = [](Scripted& self) { self.buffers()[0].set_data(torch::ones({4})); }; }
+  SECTION("a buffer's storage") {
+    change = [](Scripted& self) { self.buffers()[0].set_data(torch::ones({4})); };
+  }
   const Script script = convolutional(torch::kFloat) + [&](Scripted& self) {
     self.before_batch = [&](std::int64_t batches) {
       if (batches == 10) change(self);
@@ -223,7 +260,8 @@ TEST_CASE("The cache is bounded, and gives up only recordings that lie idle", "[
   CHECK(require_replayed(experiment, 32 + 140).recorded == 3);
 }
 
-TEST_CASE("A host's loop steps, validates its losses and resumes a checkpoint to the same bits", "[capture]") {
+TEST_CASE("A host's loop and a resumed fit reach the same bits", "[capture]") {
+  const support::Warnings of_a_vector_that_cannot_seek;
   const support::TempDir folder;
   const Experiment experiment{perceptron(), classified_rows(160), {.max_epochs = 2}};
   const Outcome eager = train(experiment, fulmen::SingleDevice{});
@@ -257,24 +295,57 @@ Tensor random_graph(unsigned seed, std::vector<Tensor> pool, const Tensor& buffe
     const Tensor a = pick();
     const Tensor b = pick();
     const auto at = static_cast<std::int64_t>(random() % 3);
-    Tensor c = a.clone(seed % 3 == 0 ? torch::MemoryFormat::Preserve : torch::MemoryFormat::Contiguous);  // its own, to change in place
+    Tensor c = a.clone(seed % 3 == 0 ? torch::MemoryFormat::Preserve
+                                     : torch::MemoryFormat::Contiguous);  // its own, to change in place
     switch (random() % 16) {
-      case 0: c = a + b; break;
-      case 1: c = a * b.sigmoid(); break;
-      case 2: c = (a - b).relu(); break;
-      case 3: c = a.mm(b.t()).mm(b).tanh(); break;
-      case 4: c = a.t().reshape({4, 6}); break;
-      case 5: c = a.select(0, at).expand({4, 6}); break;
-      case 6: c = torch::cat({a.slice(1, 0, at), b.slice(1, at)}, 1); break;
-      case 7: c.narrow(1, at, 2).add_(b.narrow(1, 1, 2)); break;
-      case 8: c.t().select(0, at).zero_(); break;
-      case 9: c.as_strided({24}, {1}).slice(0, at, 24, 5).mul_(0.5); break;
-      case 10: c.diagonal(at).copy_(b.select(1, at)); break;
-      case 11: c = c.t_().unsqueeze_(0).relu_().squeeze(0).t(); break;
-      case 12: c = torch::dropout(a, 0.25, true); break;
-      case 13: c = a.log_softmax(at % 2) - b.sum(at % 2, true) * 0.1; break;
-      case 14: c = a + buffer.select(0, at).mul_(0.5).add_(b.detach().mean(0)); break;
-      default: c.masked_fill_(b > 0, 0.25); break;
+      case 0:
+        c = a + b;
+        break;
+      case 1:
+        c = a * b.sigmoid();
+        break;
+      case 2:
+        c = (a - b).relu();
+        break;
+      case 3:
+        c = a.mm(b.t()).mm(b).tanh();
+        break;
+      case 4:
+        c = a.t().reshape({4, 6});
+        break;
+      case 5:
+        c = a.select(0, at).expand({4, 6});
+        break;
+      case 6:
+        c = torch::cat({a.slice(1, 0, at), b.slice(1, at)}, 1);
+        break;
+      case 7:
+        c.narrow(1, at, 2).add_(b.narrow(1, 1, 2));
+        break;
+      case 8:
+        c.t().select(0, at).zero_();
+        break;
+      case 9:
+        c.as_strided({24}, {1}).slice(0, at, 24, 5).mul_(0.5);
+        break;
+      case 10:
+        c.diagonal(at).copy_(b.select(1, at));
+        break;
+      case 11:
+        c = c.t_().unsqueeze_(0).relu_().squeeze(0).t();
+        break;
+      case 12:
+        c = torch::dropout(a, 0.25, true);
+        break;
+      case 13:
+        c = a.log_softmax(at % 2) - b.sum(at % 2, true) * 0.1;
+        break;
+      case 14:
+        c = a + buffer.select(0, at).mul_(0.5).add_(b.detach().mean(0));
+        break;
+      default:
+        c.masked_fill_(b > 0, 0.25);
+        break;
     }
     pool.push_back(c);
   }

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <type_traits>
+#include <string_view>
 #include <typeinfo>
-#include <utility>
 
 #include <fulmen/accelerators/capabilities.hpp>
 #include <fulmen/capture/session.hpp>

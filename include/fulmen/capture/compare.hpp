@@ -14,7 +14,7 @@
 
 namespace fulmen::detail::capture {
 
-inline bool same_argument(const c10::IValue& a, const c10::IValue& b) {  // NOLINT(misc-no-recursion)
+inline bool same_argument(const c10::IValue& a, const c10::IValue& b) {   // NOLINT(misc-no-recursion)
   if (a.isTensor() || b.isTensor()) return a.isTensor() && b.isTensor();  // operands are compared on their own
   if (a.isDouble() && b.isDouble()) {
     return std::bit_cast<std::uint64_t>(a.toDouble()) == std::bit_cast<std::uint64_t>(b.toDouble());

@@ -22,7 +22,8 @@ class Observation {
   Recorder recorder;
   LogBuffer logs;
   std::shared_ptr<const void> output;
-  std::optional<Rehearsal> rehearsal;  ///< In a check, of the recording that the step should agree with.
+  std::optional<Rehearsal> rehearsal;     ///< In a check, of the recording that the step should agree with.
+  std::optional<std::string> difference;  ///< What the rehearsal found.
 
   explicit Observation(c10::Device device) : recorder{device} {}
 
@@ -59,15 +60,14 @@ class Observation {
     return step;
   }
 
-  std::optional<std::string> difference;  ///< What the rehearsal found.
-
  private:
   std::vector<at::Tensor> record_backward(const at::Tensor& seed) {
     recorder.turn_backward();
     recorder.trace.seed = recorder.trace.blocks.size();
-    const at::Tensor own_seed = recorder.input(seed);
+    const at::Tensor own_seed = recorder.input(seed.clone());
     const Interception interception{recorder};
     std::vector<at::Tensor> all = differentiate(std::exchange(loss_, {}), own_seed, leaves_);
+    if (recorder.trace.blocks[recorder.trace.seed].written) recorder.object("backward changes the loss's own gradient");
     std::vector<at::Tensor> gradients;
     std::vector<at::Tensor> leaves;
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -97,7 +97,8 @@ class Observation {
   }
 
   [[nodiscard]] bool is_gradient(std::size_t block) const {
-    return std::ranges::any_of(recorder.trace.gradients, [&](const auto& view) { return view && view->block == block; });
+    return std::ranges::any_of(recorder.trace.gradients,
+                               [&](const auto& view) { return view && view->block == block; });
   }
 
   /// Now that the graph is gone, what is still alive tells the module's state from the step's own tensors.

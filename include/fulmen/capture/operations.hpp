@@ -82,8 +82,8 @@ inline bool returns_only_tensors(const c10::OperatorHandle& op) {
 inline std::optional<std::string> objection_to(const c10::OperatorHandle& op, std::span<const c10::IValue> arguments) {
   if (touches_no_values(op) || is_guard(op)) return std::nullopt;
   if (!is_builtin(op) && !op.hasTag(at::Tag::pt2_compliant_tag)) {
-    return fmt::format("the custom operation {} is not tagged pt2_compliant_tag, so it may do more than its schema says",
-                       name_of(op));
+    return fmt::format(
+        "the custom operation {} is not tagged pt2_compliant_tag, so it may do more than its schema says", name_of(op));
   }
   if (op.hasTag(at::Tag::data_dependent_output) || !returns_only_tensors(op)) {
     return fmt::format("{}{} hands a tensor's value to the host", name_of(op),

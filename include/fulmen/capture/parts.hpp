@@ -6,7 +6,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-
 #include <optional>
 #include <ranges>
 #include <tuple>
@@ -104,9 +103,14 @@ void take_apart(T& value, Parts& parts) {
 
 inline void take_apart(LogBuffer& calls, Parts& parts) {
   for (auto& [name, value, options] : calls) {
-    auto all = std::tuple{options.add_dataloader_idx, options.batch_size.value_or(-1) + 0, options.logger,
-                          options.on_epoch,           options.on_step,                     options.prog_bar,
-                          options.reduce_fx,          options.sync_dist};
+    auto all = std::tuple{options.add_dataloader_idx,
+                          options.batch_size.value_or(-1) + 0,
+                          options.logger,
+                          options.on_epoch,
+                          options.on_step,
+                          options.prog_bar,
+                          options.reduce_fx,
+                          options.sync_dist};
     take_apart(name, parts);
     take_apart(value, parts);
     take_apart(all, parts);

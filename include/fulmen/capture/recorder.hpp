@@ -101,8 +101,9 @@ class Recorder {
 
   static bool are_views(const std::vector<at::Tensor>& results, const std::vector<Use>& uses) {
     return !results.empty() && std::ranges::all_of(results, [&](const at::Tensor& result) {
-      return result.defined() &&
-             std::ranges::any_of(uses, [&](const Use& use) { return use.tensor.defined() && result.is_alias_of(use.tensor); });
+      return result.defined() && std::ranges::any_of(uses, [&](const Use& use) {
+               return use.tensor.defined() && result.is_alias_of(use.tensor);
+             });
     });
   }
 

@@ -26,7 +26,8 @@ struct Step {
 
 /// A step that can be replayed, and how far it is trusted.
 struct Recording {
-  explicit Recording(Step recorded) : step{std::move(recorded)}, program{step.trace}, snapshot{step.trace, program.memory()} {
+  explicit Recording(Step recorded)
+      : step{std::move(recorded)}, program{step.trace}, snapshot{step.trace, program.memory()} {
     for (const at::Tensor& leaf : step.leaves) layouts.push_back(View::of(leaf, 0));
   }
 

@@ -133,9 +133,10 @@ class Session {
     }
     if (!cache_.admits(signature)) {
       if (++eager_in_a_row_ == eager_steps_before_warning && !std::exchange(warned_of_misses_, true)) {
-        warn(fmt::format("[Captured] {} steps in a row ran eagerly, because the batches' shapes or numbers or the "
-                         "parameters' storage keep changing. Pad batches to a few shapes, or raise max_recordings.",
-                         eager_in_a_row_));
+        warn(
+            fmt::format("[Captured] {} steps in a row ran eagerly, because the batches' shapes or numbers or the "
+                        "parameters' storage keep changing. Pad batches to a few shapes, or raise max_recordings.",
+                        eager_in_a_row_));
       }
       inputs_.clear();
       return Way::eager;
@@ -157,7 +158,8 @@ class Session {
   void await_backward(at::Tensor& loss) { loss_ = loss.set_requires_grad(true); }
 
   const at::Tensor& one() {
-    if (!one_.defined() || one_.dtype() != loss_.dtype() || one_.sizes() != loss_.sizes() || one_.device() != loss_.device()) {
+    if (!one_.defined() || one_.dtype() != loss_.dtype() || one_.sizes() != loss_.sizes() ||
+        one_.device() != loss_.device()) {
       one_ = loss_.new_ones(loss_.sizes());
     }
     return one_;

@@ -92,13 +92,13 @@ using Kernel = void (*)(const Frame&);
 /// One operation. Operands and results are listed in order through all lists, with a gap for each that is undefined.
 struct Instruction {
   c10::OperatorHandle op;
-  c10::DispatchKeySet keys;                   ///< What was left of its dispatch.
-  bool grad_mode;                             ///< Some kernels ask, to know whether backward will follow.
-  std::optional<c10::ScalarType> autocast;    ///< For the operations that its kernel calls in turn.
-  std::vector<c10::IValue> arguments{};       ///< With every tensor undefined.
+  c10::DispatchKeySet keys;                 ///< What was left of its dispatch.
+  bool grad_mode;                           ///< Some kernels ask, to know whether backward will follow.
+  std::optional<c10::ScalarType> autocast;  ///< For the operations that its kernel calls in turn.
+  std::vector<c10::IValue> arguments{};     ///< With every tensor undefined.
   std::vector<std::optional<Operand>> operands{};
   std::vector<std::optional<View>> results{};  ///< Also has a gap for each that is no new block.
-  std::optional<bool> answer{};  ///< Makes it a guard: the rest of the trace holds only for this result.
+  std::optional<bool> answer{};                ///< Makes it a guard: the rest of the trace holds only for this result.
   Kernel kernel = nullptr;                     ///< If a pass has found one, it runs in place of `op`.
 };
 
@@ -109,7 +109,7 @@ struct Trace {
   std::vector<Instruction> forward{};
   std::vector<Instruction> backward{};
   std::vector<View> outputs{};                   ///< The tensors that the step returned or logged.
-  std::size_t seed = 0;                        ///< The block of the loss's gradient.
+  std::size_t seed = 0;                          ///< The block of the loss's gradient.
   std::vector<std::optional<View>> gradients{};  ///< One for each leaf. Each fills a block that backward makes.
 };
 

@@ -1,0 +1,14 @@
+// expect-error: fulmen: Captured replays backward
+#include <fulmen/capture.hpp>
+
+struct Model : fulmen::Module {
+  at::Tensor training_step(const at::Tensor& batch) { return batch; }
+#ifndef CORRECTED
+  void backward(const at::Tensor& loss) { loss.backward(); }
+#endif
+  auto configure_optimizers() { return fulmen::optim::SGD{parameters()}; }
+};
+
+void use(Model& model, const at::Tensor& batch) {
+  fulmen::Trainer<fulmen::Cpu, fulmen::Captured>{}.start(model).step(batch);
+}
