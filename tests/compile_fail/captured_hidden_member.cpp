@@ -17,5 +17,6 @@ struct Model : fulmen::Module {
 };
 
 void use(Model& model, const Batch& batch) {
-  fulmen::Trainer<fulmen::Cpu, fulmen::Captured>{}.start(model).step(batch);
+  fulmen::Trainer<fulmen::Cpu, fulmen::Captured> trainer;
+  trainer.start(model).step(batch);
 }

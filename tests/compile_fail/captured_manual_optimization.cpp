@@ -12,5 +12,6 @@ struct Model : fulmen::Module {
 };
 
 void use(Model& model, const at::Tensor& batch) {
-  fulmen::Trainer<fulmen::Cpu, fulmen::Captured>{}.start(model).step(batch);
+  fulmen::Trainer<fulmen::Cpu, fulmen::Captured> trainer;
+  trainer.start(model).step(batch);
 }
