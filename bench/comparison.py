@@ -81,7 +81,9 @@ def measure(program: str, workload: str, names: list[str], turns: int, python_tu
         for name, contender in contenders.items():
             if contender.runs and (name in IN_CPP or turn % math.ceil(turns / python_turns) == 0):
                 contender.train()
-    return {name: contender.finish() for name, contender in contenders.items()}
+    column = {name: contender.finish() for name, contender in contenders.items()}
+    print(f"{workload}: {column}", file=sys.stderr)  # the whole table takes minutes
+    return column
 
 
 def main() -> int:

@@ -82,9 +82,14 @@ class CapturedRun {
       for (at::Tensor* tensor : parts_of(own).tensors) *tensor = observation.recorder.input(*tensor);
       Lender lender{run, &observation.logs};
       lender.lend(module);
+      ModuleWatch members;
+      members.changed(bytes_of_object(module));
       const Interception interception{observation.recorder};
       auto result = next(module, own);
       if (lender.context_was_asked_for()) observation.recorder.object("the step calls context(), whose answers change");
+      if (members.changed(bytes_of_object(module))) {
+        observation.recorder.object("the step changes a member of the module, which a replay would not");
+      }
       return result;
     }();
     if (session_.end_observed_forward(parts_of(output), loss_of(output), bytes_of_object(module))) {

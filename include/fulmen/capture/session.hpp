@@ -55,9 +55,7 @@ class Session {
 
   /// Ends an observed forward pass. False after an objection: the output keeps its graph, and goes on eagerly.
   bool end_observed_forward(Parts& output, at::Tensor* loss, std::span<const std::byte> object) {
-    if (watch_.changed(object)) {
-      observation_->recorder.object("the step changes a member of the module, which a replay would not");
-    }
+    watch_.changed(object);  // lending the log buffer may have stirred padding, which is no reason for doubt
     observation_->end_forward(loss, output);
     for (const auto& [name, value, options] : observation_->logs) run_.log(name, value, options);
     if (const auto& objection = observation_->recorder.objection) {

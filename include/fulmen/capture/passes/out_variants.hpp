@@ -43,7 +43,7 @@ inline void use_out_variants(std::vector<Instruction>& instructions) {
     const bool keeps_its_shape =
         instruction.op.hasTag(at::Tag::pointwise) ||
         is_one_of(instruction.op, {"_log_softmax", "_log_softmax_backward_data", "_softmax", "_softmax_backward_data",
-                                   "addmm", "baddbmm", "bmm", "cat", "gelu", "gelu_backward", "mean", "mm", "sum"});
+                                   "addmm", "baddbmm", "bmm", "cat", "gelu", "gelu_backward", "mean", "mm"});
     if (!keeps_its_shape || !is_builtin(instruction.op) || instruction.results.size() != 1 || !instruction.results[0]) {
       continue;
     }
