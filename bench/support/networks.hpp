@@ -53,7 +53,7 @@ struct Network : fulmen::Module {
 
  private:
   template <class Layer>
-  Layer add(Layer layer) {
+  Layer add(const Layer& layer) {
     register_module(std::to_string(children().size()), layer);
     return layer;
   }

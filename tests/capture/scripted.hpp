@@ -37,7 +37,7 @@ struct Scripted : fulmen::Module {
   std::shared_ptr<Seen> seen = std::make_shared<Seen>();
 
   template <class Layer>
-  Layer add(Layer layer) {
+  Layer add(const Layer& layer) {
     return register_module(std::to_string(children().size()), layer);
   }
 
@@ -100,7 +100,7 @@ inline std::vector<Batch> classified_rows(std::int64_t rows, torch::Dtype type =
 }
 
 template <class Precision = fulmen::Fp32, class Strategy>
-Outcome train(const Experiment& experiment, Strategy strategy) {
+Outcome train(const Experiment& experiment, const Strategy& strategy) {
   const support::Warnings warnings;
   fulmen::seed_everything(7);
   Scripted model;
@@ -144,7 +144,8 @@ Outcome require_as_eager(const Experiment& experiment) {
 template <class Precision = fulmen::Fp32>
 fulmen::CaptureStats require_replayed(const Experiment& experiment, std::int64_t at_least) {
   const Outcome captured = require_as_eager<Precision>(experiment);
-  CHECK(captured.warnings == std::vector<std::string>{});
+  CAPTURE(captured.warnings);
+  CHECK(captured.warnings.empty());
   CHECK(captured.stats.replayed >= at_least);
   return captured.stats;
 }

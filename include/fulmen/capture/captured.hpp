@@ -51,7 +51,10 @@ class CapturedRun {
 
   void backward(RunContext& /*run*/, const at::Tensor& root, const BackwardOptions& options, auto& next) {
     const at::Tensor loss = session_.loss();
-    if (loss.defined() && root.is_same(loss) && !options.gradient.defined()) return session_.backward({});
+    if (loss.defined() && root.is_same(loss) && !options.gradient.defined()) {
+      session_.backward({});
+      return;
+    }
     next(root, options);  // If the loop or the precision has scaled the loss, this finds out by how much.
     if (loss.defined() && loss.grad().defined()) session_.backward(loss.grad());
   }

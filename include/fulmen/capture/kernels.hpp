@@ -49,7 +49,7 @@ void map(const T* a, const T* b, T* out, std::int64_t count, Function function) 
   for (std::array<T, lanes> left, right; i + lanes <= count; i += lanes) {
     std::memcpy(left.data(), a + i, sizeof left);
     std::memcpy(right.data(), b + i, sizeof right);
-    for (std::size_t lane = 0; lane < lanes; ++lane) left[lane] = function(left[lane], right[lane]);
+    for (std::size_t lane = 0; lane < left.size(); ++lane) left[lane] = function(left[lane], right[lane]);
     std::memcpy(out + i, left.data(), sizeof left);
   }
   for (; i < count; ++i) out[i] = function(a[i], b[i]);

@@ -30,7 +30,8 @@ class Observation {
   /// Ends the forward pass. Unless there is an objection, each tensor in `parts` becomes a copy outside the graph.
   void end_forward(const at::Tensor* loss, Parts& parts) {
     if (loss == nullptr || loss->numel() != 1 || !loss->requires_grad()) {
-      return recorder.object("the step returned no loss to differentiate");
+      recorder.object("the step returned no loss to differentiate");
+      return;
     }
     take_apart(logs, parts);
     leaves_ = leaves_of(*loss);

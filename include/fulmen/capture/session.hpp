@@ -72,21 +72,12 @@ class Session {
   /// The held step's backward pass, given the gradient of `loss()`, which is 1 if undefined.
   void backward(at::Tensor seed) {
     if (!seed.defined()) seed = one();
-    if (!observation_) {
+    if (observation_) {
+      conclude(observation_->backward(seed));
+    } else {
       recording_->program.backward(seed);
       const std::vector<at::Tensor>& leaves = recording_->step.leaves;
       for (std::size_t i = 0; i < leaves.size(); ++i) accumulate(leaves[i], recording_->program.gradient(i));
-      return end();
-    }
-    Step step = observation_->backward(seed);
-    if (const auto& objection = observation_->recorder.objection) return fall_back(*objection);
-    if (const auto& difference = observation_->difference) return fall_back(explained(*difference));
-    if (recording_ == nullptr) {
-      cache_.add(std::move(signature_), std::move(step));
-    } else {
-      ++recording_->checks;
-      recording_->replays_at_check = recording_->replays;
-      if (std::exchange(recording_->in_doubt, false)) recording_->replays_at_doubt = recording_->replays;
     }
     end();
   }
@@ -144,6 +135,21 @@ class Session {
     signature_ = signature;
     observation_.emplace(run_.device());
     return Way::observed;
+  }
+
+  /// Draws the consequences from an observed step.
+  void conclude(Step step) {
+    if (const auto& objection = observation_->recorder.objection) {
+      fall_back(*objection);
+    } else if (const auto& difference = observation_->difference) {
+      fall_back(explained(*difference));
+    } else if (recording_ == nullptr) {
+      cache_.add(std::move(signature_), std::move(step));
+    } else {
+      ++recording_->checks;
+      recording_->replays_at_check = recording_->replays;
+      if (std::exchange(recording_->in_doubt, false)) recording_->replays_at_doubt = recording_->replays;
+    }
   }
 
   [[nodiscard]] bool is_check_due(const Recording& recording) const {

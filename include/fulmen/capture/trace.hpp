@@ -120,7 +120,7 @@ c10::IValue map_operands(const c10::IValue& value, Transform&& transform) {
   if (!value.isList()) return value;
   c10::impl::GenericList list = value.toList().copy();
   for (std::size_t i = 0; i < list.size(); ++i) {
-    if (const c10::IValue element = list.get(i); element.isTensor()) list.set(i, transform(element.toTensor()));
+    if (list.get(i).isTensor()) list.set(i, transform(list.get(i).toTensor()));
   }
   return list;
 }

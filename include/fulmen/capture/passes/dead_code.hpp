@@ -16,6 +16,7 @@ inline bool has_other_effects(const c10::OperatorHandle& op) {
 /// Drops the operations whose results reach no output, no gradient and no memory that outlives the step.
 inline void drop_dead_code(Trace& trace) {
   std::vector<bool> needed;
+  needed.reserve(trace.blocks.size());
   for (const Block& block : trace.blocks) {
     needed.push_back(block.origin == Origin::input || block.origin == Origin::outside);
   }
@@ -25,12 +26,13 @@ inline void drop_dead_code(Trace& trace) {
   }
   for (std::vector<Instruction>* pass : {&trace.backward, &trace.forward}) {
     std::vector<Instruction> kept;
-    for (auto instruction = pass->rbegin(); instruction != pass->rend(); ++instruction) {
-      bool live = instruction->answer.has_value() || has_other_effects(instruction->op);
-      for_each_block(*instruction, [&](std::size_t block, bool written) { live |= written && needed[block]; });
+    for (; !pass->empty(); pass->pop_back()) {
+      Instruction& instruction = pass->back();
+      bool live = instruction.answer.has_value() || has_other_effects(instruction.op);
+      for_each_block(instruction, [&](std::size_t block, bool written) { live |= written && needed[block]; });
       if (!live) continue;
-      for_each_block(*instruction, [&](std::size_t block, bool) { needed[block] = true; });
-      kept.push_back(std::move(*instruction));
+      for_each_block(instruction, [&](std::size_t block, bool) { needed[block] = true; });
+      kept.push_back(std::move(instruction));
     }
     pass->assign(kept.rbegin(), kept.rend());
   }
