@@ -74,7 +74,7 @@ int main(int argc, char** argv) {
                                                                               {"hand", bench::hand_loop<Network>},
                                                                               {"limit", limit},
                                                                               {"tutorial", tutorial_loop}};
-  if (arguments.size() < 2 || !(arguments.size() == 3 || contenders.contains(arguments[1]))) {
+  if (arguments.size() < 2 || (arguments.size() != 3 && !contenders.contains(arguments[1]))) {
     std::fputs("Run this through ./dev bench comparison.\n", stderr);
     return 2;
   }

@@ -12,7 +12,7 @@
 
 #include <dlfcn.h>
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #include <immintrin.h>
 #endif
 
@@ -44,7 +44,7 @@ struct Parameter {
   float* square = mean + count;
 };
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #define BENCH_VECTORIZED __attribute__((target("avx2,fma")))
 #else
 #define BENCH_VECTORIZED
@@ -55,7 +55,7 @@ BENCH_VECTORIZED inline void adamw(const Parameter& p, double step) {
   const auto rate = static_cast<float>(learning_rate / (1 - std::pow(0.9, step)));
   const auto unbias = static_cast<float>(1 / std::sqrt(1 - std::pow(0.999, step)));
   std::int64_t i = 0;
-#if defined(__x86_64__)
+#ifdef __x86_64__
   for (; i + 8 <= p.count; i += 8) {
     const __m256 g = _mm256_loadu_ps(p.gradient + i);
     const __m256 m = (_mm256_loadu_ps(p.mean + i) * 0.9F) + (g * 0.1F);

@@ -100,8 +100,9 @@ TEST_CASE("A step with effects that a replay would miss runs eagerly", "[capture
 
 TEST_CASE("The first checks find a step that depends on the host", "[capture]") {
   std::vector<float> large((1U << 18U) + 1);
-  require_fallback([](Scripted& self, const Tensor& z) { return z * (1 + (1e-12 * self.seen->batches)); },
-                   "gives aten::mul other");
+  require_fallback(
+      [](Scripted& self, const Tensor& z) { return z * (1 + (1e-12 * static_cast<double>(self.seen->batches))); },
+      "gives aten::mul other");
   require_fallback([](Scripted& self, const Tensor& z) { return z.clamp_max(self.seen->batches); },
                    "aten::clamp_max other");
   require_fallback([](Scripted& self, const Tensor& z) { return self.seen->batches % 2 == 0 ? z.sin() : z.cos(); },
@@ -163,7 +164,7 @@ TEST_CASE("Batches, outputs and gradients that cannot be replayed run eagerly", 
   SECTION("a tensor that is replaced before each step") {
     Tensor scale;
     experiment.script = classifier([&](Scripted&, const Tensor& z) { return z * scale; }) + [&](Scripted& self) {
-      self.before_batch = [&](std::int64_t batches) { scale = torch::full({}, batches + 1.0); };
+      self.before_batch = [&](std::int64_t batches) { scale = torch::full({}, batches + 1, torch::kFloat); };
     };
     require_fallback(experiment, "replaced all the time");
   }
