@@ -8,6 +8,7 @@
 #include <fulmen/module.hpp>
 #include <fulmen/optim/optim.hpp>
 #include <fulmen/precision/cast.hpp>
+#include <fulmen/precision/fp16_mixed.hpp>
 #include <fulmen/tuning/lr_find.hpp>
 
 #include "support/temp_dir.hpp"
@@ -101,6 +102,14 @@ TEST_CASE("WeightAveraging validates with the average and trains on without it",
   CHECK(model.count.item<int>() == 6);
 }
 
+TEST_CASE("WeightAveraging keeps the infinities of a mask", "[callbacks]") {
+  Walker model;
+  const Tensor causal = torch::full({3, 3}, -HUGE_VAL).triu(1);
+  const Tensor mask = model.register_buffer("mask", causal.clone());
+  averaging({.max_epochs = 3}, {}).fit(model, batches(2), batches(1));
+  CHECK(mask.equal(causal));
+}
+
 TEST_CASE("a checkpoint offers the average, and resumes from the trained weights", "[callbacks]") {
   const support::TempDir dir;
   auto trainer = averaging({.max_steps = 6}, {});
@@ -183,6 +192,14 @@ TEST_CASE("lr_find matches a plain sweep and leaves no trace", "[callbacks]") {
   CHECK_THROWS_WITH(fulmen::lr_find(trainer, model, batches(3), {.min_lr = 2}), ContainsSubstring("got 2 and 1"));
   CHECK_THROWS_AS(fulmen::lr_find(trainer, model, batches(0)), fulmen::MisconfigurationError);
   CHECK_FALSE(fulmen::LrFindResult{}.suggestion());
+}
+
+TEST_CASE("lr_find ends when the loss overflows under a loss scaler", "[callbacks]") {
+  Bowl model;
+  model.failing_step = 50;
+  const fulmen::Trainer<fulmen::Cpu, fulmen::SingleDevice, fulmen::Fp16Mixed> trainer;
+  const auto found = fulmen::lr_find(trainer, model, batches(3), {.max_lr = 1e30, .min_lr = 1e25});
+  CHECK(found.losses.size() == 1);  // the first update takes x to -2e25, whose square is no float32
 }
 
 TEST_CASE("ModelSummary counts tied and frozen parameters once", "[callbacks]") {

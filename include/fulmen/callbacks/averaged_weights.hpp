@@ -36,7 +36,14 @@ class AveragedWeights {
   /// Moves the average by `share` of the way to the present values.
   void move_average(double share) {
     const c10::NoGradGuard no_grad;
-    for (const Entry& entry : entries_) entry.average.lerp_(entry.live.to(entry.average.scalar_type()), share);
+    for (const Entry& entry : entries_) {
+      const at::Tensor live = entry.live.to(entry.average.scalar_type());
+      if (entry.live.requires_grad()) {
+        entry.average.lerp_(live, share);
+      } else {  // a mask holds infinities, and so does a running minimum at first: lerp would make NaN of them
+        entry.average.copy_(entry.average.lerp(live, share).where(entry.average.isfinite(), live));
+      }
+    }
   }
 
   void show_average() {

@@ -103,8 +103,12 @@ void sweep_rates(Run& run, Source& source, RateSweep& sweep) {
       const StepResult step = run.step(*std::move(batch));
       if (step.loss.defined()) loss.add(Number::of(step.loss));
       if (!run.is_stepping_batch()) continue;
-      const at::Tensor own = at::scalar_tensor(std::exchange(loss, {}).result(), at::kDouble);
-      if (step.updated && !sweep.record(run.accelerator().reduce(own).template item<double>())) return;
+      const Total own = std::exchange(loss, {});
+      const auto mean = run.accelerator()
+                            .reduce(at::scalar_tensor(own.weight > 0 || step.updated ? own.result() : 0, at::kDouble))
+                            .template item<double>();
+      // A loss scaler drops every update once the loss itself overflows, so that too must end the sweep.
+      if ((step.updated || !std::isfinite(mean)) && !sweep.record(mean)) return;
       if (run.should_stop()) return;
     }
     if (run.batch_idx() == 0) refuse_empty_data("training");
