@@ -178,6 +178,13 @@ TEST_CASE("metrics refuse input that would give a plausible wrong number", "[met
   CHECK_THROWS_AS(Metric{}.load_state_dict({{"formula", "unheard of"}, {"statistics", scores}}), fulmen::StateError);
 }
 
+TEST_CASE("AUROC does not take a batch of small logits for probabilities", "[metrics]") {
+  // Class 1 leads by 0.8 and 3 where it is the target, and by 0.1 and 0.5 where it is not.
+  const Metric small = metrics::auroc(torch::tensor({{0.9, 1.0}, {0.0, 0.8}}), torch::tensor({0, 1}));
+  const Metric large = metrics::auroc(torch::tensor({{0.0, 3.0}, {2.0, 2.5}}), torch::tensor({1, 0}));
+  CHECK((small + large).value() == 1);
+}
+
 TEST_CASE("a logged metric covers its epoch, whatever the batches and replicas", "[metrics]") {
   Scorer model;
   const fulmen::TensorLoader loader{six_samples(), {.batch_size = GENERATE(1, 4)}};
@@ -214,6 +221,26 @@ TEST_CASE("a logged metric's epoch survives a resume, and starts anew afterwards
   CHECK(run.metrics().at("worst") == 0.125);
   CHECK_THROWS_WITH(run.log("sum", metrics::mean(model.weight), {.reduce_fx = fulmen::Reduction::sum}),
                     ContainsSubstring("Leave reduce_fx out"));
+}
+
+TEST_CASE("a resume at another number of ranks drops a metric's partial epoch", "[metrics]") {
+  const support::TempDir dir;
+  Scorer model;
+  fulmen::Trainer<> trainer;
+  {
+    auto run = trainer.start(model);
+    run.log("mean", metrics::mean(torch::full({1}, 10.0)), {.on_epoch = true});
+    run.step(six_samples());
+    run.save_checkpoint(dir / "one.ckpt");
+  }
+  fulmen::State checkpoint = fulmen::read_checkpoint(dir / "one.ckpt");
+  checkpoint["loop"] = fulmen::State::List(2, checkpoint.at("loop").list().at(0));
+  fulmen::write_checkpoint(dir / "two.ckpt", checkpoint);
+
+  auto run = trainer.start(model, {.ckpt_path = dir / "two.ckpt"});
+  run.log("mean", metrics::mean(torch::full({1}, 2.0)), {.on_epoch = true});
+  run.end_epoch();
+  CHECK(run.metrics().at("mean_epoch") == 2);
 }
 
 TEST_CASE("ranks add up their metrics by name, also for a rank that logged nothing", "[metrics]") {

@@ -56,7 +56,7 @@ inline void load_loop_state(RunState& state, const State& saved) {
 /// each rank had accumulated is dropped.
 inline void adapt_to_world_size(RunState& state, std::int64_t saved_ranks) {
   Progress& progress = state.progress;
-  for (Series& series : state.logbook.training) series.total = {series.kind.reduction};
+  for (Series& series : state.logbook.training) series.clear_total();
   for (OptimizerProgress& optimizer : state.optimizers) optimizer.window = {};
   if (progress.next == Next::start_epoch || progress.exhausted) return;
   progress.batches =

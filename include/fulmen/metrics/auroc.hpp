@@ -38,12 +38,15 @@ inline std::pair<at::Tensor, at::Tensor> class_areas(const at::Tensor& all_rows)
   const at::Tensor targets = rows.select(1, 1);
   const std::int64_t columns = rows.size(1) - 2;
   require_none_invalid(outside(targets, std::max<std::int64_t>(columns, 2)));
+  at::Tensor scores = rows.slice(1, 2);
+  // Logits of different rows are comparable only as probabilities. One batch may be too small to tell which they are.
+  if (columns > 1 && !scores.ge(0).logical_and(scores.le(1)).all().item<bool>()) scores = scores.softmax(1);
   const at::Tensor areas = rows.new_empty({columns});
   const at::Tensor support = rows.new_empty({columns});
   for (std::int64_t column = 0; column < columns; ++column) {
     const std::int64_t label = columns == 1 ? 1 : column;
     const at::Tensor is_positive = targets.eq(label);
-    areas[column].fill_(area_under_roc(rows.select(1, column + 2), is_positive, label));
+    areas[column].fill_(area_under_roc(scores.select(1, column), is_positive, label));
     support[column].fill_(is_positive.sum());
   }
   return {areas, support};
@@ -80,10 +83,7 @@ inline Metric auroc(const at::Tensor& scores, const at::Tensor& targets, const A
   if (!scores.is_floating_point()) detail::misconfigured("[auroc] it ranks samples, so it needs scores, not labels.");
   if (options.average == Average::micro)
     detail::misconfigured("[auroc] average must be macro, weighted or none, got micro.");
-  at::Tensor columns = batch.predictions.to(at::kDouble);
-  if (batch.has_class_scores()) {  // logits of different rows are comparable only as probabilities
-    columns = columns.where(columns.ge(0).logical_and(columns.le(1)).all(), columns.softmax(1));
-  }
+  const at::Tensor columns = batch.predictions.to(at::kDouble);
   const at::Tensor labels = batch.targets.to(at::kDouble).unsqueeze(1);
   const at::Tensor rows = at::cat({labels.ne(static_cast<std::int64_t>(options.ignore_index)).to(at::kDouble), labels,
                                    batch.has_class_scores() ? columns : columns.unsqueeze(1)},
