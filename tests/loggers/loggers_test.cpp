@@ -32,6 +32,7 @@ struct Echo : fulmen::Module {
     log("x", x);
     return weight * 1;
   }
+  void validation_step(double x) { log("val_x", x, {.on_epoch = false, .on_step = true}); }
   void test_step(double x) { log("test_x", x, {.batch_size = 1}); }
   auto configure_optimizers() { return fulmen::optim::SGD{parameters(), {.lr = 0.1}}; }
 };
@@ -123,7 +124,23 @@ TEST_CASE("a resumed run continues its curves and keeps what it replaces", "[log
   elsewhere.start(model, {.ckpt_path = dir / "early.ckpt"}).step(1.0);
   CHECK(names_in(dir / "other/version_0").empty());
 
-  CHECK(read_with_tensorboard(dir / "version_0")["scalars"]["x"] == json{{0, 0}, {1, 1}, {2, 20}, {3, 30}, {4, 40}});
+  json read = read_with_tensorboard(dir / "version_0");  // outside CHECK, where its SKIP would be a failure
+  CHECK(read["scalars"]["x"] == json{{0, 0}, {1, 1}, {2, 20}, {3, 30}, {4, 40}});
+}
+
+TEST_CASE("a resume keeps earlier evaluation steps, though their count is ahead of the updates", "[loggers]") {
+  const support::TempDir dir;
+  Echo model;
+  auto trainer = logging_to(dir.path());
+  {
+    auto run = trainer.start(model);
+    run.step(1.0);
+    run.validate(std::vector{5.0, 6.0, 7.0});
+    run.save_checkpoint(dir / "1.ckpt");
+    run.step(2.0);
+  }
+  trainer.start(model, {.ckpt_path = dir / "1.ckpt"}).step(3.0);
+  CHECK(read_bytes(dir / "version_0/metrics.csv") == "epoch,step,val_x,x\n0,0,,1\n0,0,5,\n0,1,6,\n0,2,7,\n0,1,,3\n");
 }
 
 TEST_CASE("Python reads back awkward names and hyperparameters, and formulas stay text", "[loggers]") {
@@ -138,12 +155,12 @@ TEST_CASE("Python reads back awkward names and hyperparameters, and formulas sta
   auto trainer = logging_to(dir.path());
   auto run = trainer.start(model);
   run.step(1.0);
-  for (const char* name : {"=1+1", " @sum", "-x", "'=1+1", "a,\"b\"\r\nc", "précis"}) run.log(name, 0.1);
+  for (const char* name : {"=1+1", " @sum", "-x", "'=1+1", "a,\"b\"\r\nc", "précis", "step"}) run.log(name, 0.1);
   run.step(std::nan(""));
 
   const json read = read_with(FULMEN_PYTHON, "csv", dir / "version_0");
   json row{{"epoch", "0"}, {"step", "1"}, {"x", "nan"}};
-  for (const char* name : {"'=1+1", "' @sum", "'-x", "''=1+1", "a,\"b\"\r\nc", "précis"}) row[name] = "0.1";
+  for (const char* name : {"'=1+1", "' @sum", "'-x", "''=1+1", "a,\"b\"\r\nc", "précis", "'step"}) row[name] = "0.1";
   CHECK(read["rows"].at(1) == row);
   CHECK(read["rows"].at(0)["précis"].get<std::string>().empty());
   CHECK(read["hparams"] == json{{"lr", 1e-5},

@@ -27,19 +27,25 @@ namespace fulmen::detail {
 class CsvWriter {
  public:
   /// Continues the file if there is one. Rows from step `redo_from` on are about to be made again, so they are taken
-  /// out, and the file as it was stays beside it as `metrics.csv.1` or the next free number.
-  explicit CsvWriter(std::filesystem::path path, std::optional<std::int64_t> redo_from = {}) : path_{std::move(path)} {
-    rewrite({}, redo_from.value_or(never));
+  /// out, and the file as it was stays beside it as `metrics.csv.1` or the next free number. The first `settled`
+  /// rows stay whatever their step, since evaluation's step values count batches and not updates.
+  explicit CsvWriter(std::filesystem::path path, std::optional<std::int64_t> redo_from = {}, std::int64_t settled = 0)
+      : path_{std::move(path)} {
+    rewrite({}, redo_from.value_or(never), settled);
   }
+
+  /// The rows in the file, without the header.
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
 
   /// Adds a row from pairs of name and value.
   void write(std::int64_t step, const auto& values) {
     Row row;
-    for (const auto& [name, value] : values) row[defused(name)] = fmt::format("{}", value);
+    for (const auto& [name, value] : values) row[name == "step" ? "'step" : defused(name)] = fmt::format("{}", value);
     row["step"] = fmt::format("{}", step);
     if (!std::ranges::all_of(row, [this](const auto& cell) { return columns_.contains(cell.first); }))
-      rewrite(row, never);
+      rewrite(row, never, 0);
     file_->append(line_of(row, columns_));
+    ++rows_;
   }
 
  private:
@@ -54,23 +60,26 @@ class CsvWriter {
   }
 
   /// Copies the file row by row under a header that also has the columns of `wider`. A torn last line is dropped.
-  void rewrite(const Row& wider, std::int64_t redo_from) {
+  void rewrite(const Row& wider, std::int64_t redo_from, std::int64_t settled) {
     std::ifstream old{path_, std::ios::binary};
     if (std::error_code error; !old && std::filesystem::exists(path_, error)) throw IoError{path_, "cannot be read"};
     const std::vector<std::string> header = read_header(old);
     std::set<std::string> columns{header.begin(), header.end()};
     for (const auto& cell : wider) columns.insert(cell.first);
+    std::int64_t kept = 0;
     replace_log_file(path_, [&](LogFile& file) {
       std::string pending = csv_line({columns.begin(), columns.end()});
       bool dropped = false;
       while (const auto cells = read_csv_line(old)) {
         if (*cells == std::vector<std::string>{""}) continue;
         const Row row = row_of(header, *cells);
-        if (step_of(row) >= redo_from) {
+        if (step_of(row) >= redo_from && kept >= settled) {
           dropped = true;
-        } else if (pending += line_of(row, columns); pending.size() > 65536) {
-          file.append(std::exchange(pending, {}));
+          continue;
         }
+        ++kept;
+        pending += line_of(row, columns);
+        if (pending.size() > 65536) file.append(std::exchange(pending, {}));
       }
       if (old.bad()) throw IoError{path_, "cannot be read"};
       file.append(pending);
@@ -78,6 +87,7 @@ class CsvWriter {
     });
     file_.emplace(path_);
     columns_ = std::move(columns);
+    rows_ = kept;
   }
 
   [[nodiscard]] std::vector<std::string> read_header(std::istream& input) const {
@@ -121,6 +131,7 @@ class CsvWriter {
 
   std::filesystem::path path_;
   std::set<std::string> columns_;
+  std::int64_t rows_ = 0;
   std::optional<LogFile> file_;
 };
 
