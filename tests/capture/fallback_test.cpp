@@ -153,6 +153,14 @@ TEST_CASE("Batches, outputs and gradients that cannot be replayed run eagerly", 
     };
     require_fallback(experiment, "loss's own gradient");
   }
+  SECTION("a step that reads the gradient so far, which a hook keeps alive") {
+    experiment.options.accumulate_grad_batches = 7;
+    experiment.script = classifier([](Scripted& self, const Tensor& z) {
+      const Tensor gradient = self.parameters()[0].grad();
+      return gradient.defined() ? z * gradient.norm() : z;
+    });
+    require_fallback(experiment, "a parameter's gradient");
+  }
   SECTION("a skipped batch") {
     experiment.script = classifier() + [](Scripted& self) {
       self.step = [&self, step = self.step](const Tensor& x, const Tensor& y) {
@@ -187,6 +195,14 @@ TEST_CASE("A later change on the host is found", "[capture]") {
     experiment.script = changing_at(8, [](Scripted& self) { self.member = 1; });
     outcome = require_as_eager(experiment);
     CHECK(outcome.stats.replayed == 4);
+  }
+  SECTION("at once in a member, even for one step just after an epoch's check") {
+    experiment.options.max_epochs = 2;
+    experiment.script = changing_at(0, [](Scripted&) {}) + [](Scripted& self) {
+      self.before_batch = [&self](std::int64_t batches) { self.member = batches % 33 == 0 ? 1 : 0; };
+    };
+    outcome = require_as_eager(experiment);
+    CHECK(outcome.stats.replayed == 26);
   }
   SECTION("at once between epochs") {
     experiment.options.max_epochs = 2;

@@ -142,6 +142,17 @@ TEST_CASE("The trainer's features work on replayed steps", "[capture]") {
     experiment.options.gradient_clip_val = 0.05;
     require_replayed(experiment, 45);
   }
+  SECTION("a hook on the loss") {
+    experiment.script = experiment.script + [](Scripted& self) {
+      self.before_backward = [](const Tensor& loss) { loss.register_hook([](const Tensor& g) { return -g; }); };
+    };
+    require_replayed(experiment, 45);
+  }
+  SECTION("a hook that counts in a member") {
+    experiment.script =
+        experiment.script + [](Scripted& self) { self.before_batch = [&self](std::int64_t) { ++self.member; }; };
+    require_replayed(experiment, 40);
+  }
   SECTION("bfloat16") { require_replayed<fulmen::Bf16Mixed>(experiment, 45); }
   SECTION("weights that depend on the batch, 0 among them") {
     experiment.options.accumulate_grad_batches = 2;

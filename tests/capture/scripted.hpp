@@ -24,6 +24,7 @@ using Output = std::optional<fulmen::StepOutput>;
 struct Scripted : fulmen::Module {
   std::function<Output(const Tensor& x, const Tensor& y)> step;
   std::function<void(std::int64_t batches_so_far)> before_batch;
+  std::function<void(const Tensor& loss)> before_backward;
   std::vector<Tensor> unregistered;  ///< More for the optimizer.
   double member = 0;
 
@@ -46,6 +47,9 @@ struct Scripted : fulmen::Module {
   void on_train_batch_start() {
     if (before_batch) before_batch(seen->batches);
     ++seen->batches;
+  }
+  void on_before_backward(const Tensor& loss) const {
+    if (before_backward) before_backward(loss);
   }
   // Neither hook copies, so they also show that a replay never overwrites what it has handed out.
   void on_after_backward() {

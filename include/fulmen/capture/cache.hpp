@@ -60,8 +60,12 @@ class Cache {
   /// How many recordings in a row became invalid before their first replay.
   [[nodiscard]] int wasted() const { return wasted_; }
 
-  void doubt_all() {
-    for (Entry& entry : entries_) entry.recording->in_doubt = true;
+  /// An urgent doubt is checked at once, however recent the last one was.
+  void doubt_all(bool urgent) {
+    for (Entry& entry : entries_) {
+      entry.recording->in_doubt = true;
+      if (urgent) entry.recording->replays_at_doubt.reset();
+    }
   }
 
   void clear() { entries_.clear(); }

@@ -51,7 +51,7 @@ class CapturedRun {
 
   void backward(RunContext& /*run*/, const at::Tensor& root, const BackwardOptions& options, auto& next) {
     const at::Tensor loss = session_.loss();
-    if (loss.defined() && root.is_same(loss) && !options.gradient.defined()) {
+    if (loss.defined() && root.is_same(loss) && !options.gradient.defined() && !has_hooks(loss)) {
       session_.backward({});
       return;
     }

@@ -36,6 +36,9 @@ class Observation {
     take_apart(logs, parts);
     leaves_ = leaves_of(*loss);
     if (std::ranges::any_of(leaves_, has_hooks)) recorder.object("a parameter has a hook from register_hook");
+    if (std::ranges::any_of(leaves_, [&](const at::Tensor& leaf) { return used_earlier_gradient(leaf); })) {
+      recorder.object("the step reads or adds to a parameter's gradient, which is another tensor after each update");
+    }
     if (!std::ranges::all_of(parts.tensors, [](const at::Tensor* tensor) { return is_plain(*tensor); })) {
       recorder.object("the step returns a sparse, quantized or otherwise special tensor");
     }
@@ -62,6 +65,12 @@ class Observation {
   }
 
  private:
+  [[nodiscard]] bool used_earlier_gradient(const at::Tensor& leaf) const {
+    const at::Tensor& gradient = leaf.grad();
+    const auto block = gradient.defined() && gradient.has_storage() ? recorder.find(gradient) : std::nullopt;
+    return block && recorder.trace.blocks[*block].origin == Origin::outside;
+  }
+
   std::vector<at::Tensor> record_backward(const at::Tensor& seed) {
     recorder.turn_backward();
     recorder.trace.seed = recorder.trace.blocks.size();

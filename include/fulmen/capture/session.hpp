@@ -22,7 +22,7 @@ enum class Way : std::uint8_t { eager, observed, replayed };
 /// Decides how each step of a run is carried out, and holds it from its forward to its backward pass.
 class Session {
  public:
-  /// Checks ahead of time are so many replays apart at least, so that they never cost more than replay saves.
+  /// Checks for a doubt that recurs are so many replays apart at least, so that they never cost more than replay saves.
   static constexpr std::int64_t replays_between_doubts = 32;
   static constexpr int most_wasted_recordings = 4;
   static constexpr std::int64_t eager_steps_before_warning = 200;
@@ -56,6 +56,7 @@ class Session {
   /// Ends an observed forward pass. False after an objection: the output keeps its graph, and goes on eagerly.
   bool end_observed_forward(Parts& output, at::Tensor* loss, std::span<const std::byte> object) {
     watch_.changed(object);  // lending the log buffer may have stirred padding, which is no reason for doubt
+    watch_.take_news();
     observation_->end_forward(loss, output);
     for (const auto& [name, value, options] : observation_->logs) run_.log(name, value, options);
     if (const auto& objection = observation_->recorder.objection) {
@@ -99,7 +100,7 @@ class Session {
       inputs_.push_back(*tensor);
     }
     const bool new_epoch = std::exchange(epoch_, run_.current_epoch()) != run_.current_epoch();
-    if (watch_.changed(object) || new_epoch) cache_.doubt_all();
+    if (watch_.changed(object) || new_epoch) cache_.doubt_all(watch_.take_news());
     watch_.note(module, batch);
 
     recording_ = cache_.find(batch.rest);
@@ -145,6 +146,7 @@ class Session {
       fall_back(explained(*difference));
     } else if (recording_ == nullptr) {
       cache_.add(std::move(signature_), std::move(step));
+      watch_.forget_changes();
     } else {
       ++recording_->checks;
       recording_->replays_at_check = recording_->replays;

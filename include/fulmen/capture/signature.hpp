@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
@@ -53,10 +54,20 @@ class ModuleWatch {
   /// Whether the bytes of the module's object differ from the last time. They show its plain members.
   bool changed(std::span<const std::byte> object) {
     if (bytes_.size() == object.size() && std::memcmp(bytes_.data(), object.data(), object.size()) == 0) return false;
+    stirred_.resize(object.size());
+    for (std::size_t i = 0; i < std::min(bytes_.size(), object.size()); ++i) {
+      if (bytes_[i] != object[i] && !stirred_[i]) stirred_[i] = news_ = true;
+    }
     bytes_.assign(object.begin(), object.end());
     modes_.clear();
     return true;
   }
+
+  /// Whether a byte has changed that never had before. A counter soon stops being news. Each piece is told once.
+  bool take_news() { return std::exchange(news_, false); }
+
+  /// Makes the next change of each byte news again.
+  void forget_changes() { stirred_.clear(); }
 
  private:
   static void note_modes(const torch::nn::Module& module, Parts& parts) {  // NOLINT(misc-no-recursion)
@@ -68,6 +79,8 @@ class ModuleWatch {
   Signature modes_;
   std::vector<at::Tensor> tensors_;
   std::vector<std::byte> bytes_;
+  std::vector<bool> stirred_;
+  bool news_ = false;
 };
 
 }  // namespace fulmen::detail::capture
