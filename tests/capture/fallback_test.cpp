@@ -1,6 +1,7 @@
 #include "support/pch.hpp"
 
 #include "capture/scripted.hpp"
+#include "support/ranks.hpp"
 
 namespace {
 
@@ -53,6 +54,42 @@ TEST_CASE("An operation that cannot be replayed is named", "[capture]") {
         return z;
       },
       "item()");
+}
+
+TEST_CASE("A backward pass that equal steers runs eagerly", "[capture]") {
+  require_fallback(
+      [](Scripted&, const Tensor& z) {
+        z.register_hook([](const Tensor& gradient) { return gradient.equal(-gradient) ? gradient : gradient * 2; });
+        return z;
+      },
+      "steers the backward pass");
+}
+
+TEST_CASE("A step that returns a sparse tensor runs eagerly", "[capture]") {
+  const Script script = [](Scripted& self) {
+    self.step = [weight = self.register_parameter("weight", torch::ones({})), count = torch::ones({1}).to_sparse()](
+                    const Tensor& x, const Tensor&) { return Output{{x.sum() * weight, count}}; };
+  };
+  require_fallback({script, classified_rows(160)}, "the step returns a sparse");
+}
+
+TEST_CASE("An absolute offset into the batch is never replayed", "[capture]") {
+  const Script script = [](Scripted& self) {
+    self.step = [weight = self.register_parameter("weight", torch::ones({}))](const Tensor& x, const Tensor&) {
+      return Output{{x.as_strided({2}, {1}, 0).sum() * weight}};
+    };
+  };
+  Experiment experiment{script, classified_rows(160)};
+  CHECK_THROWS_WITH(train(experiment, fulmen::Captured{}), ContainsSubstring("on a batch that is a view"));
+  for (auto& [x, y] : experiment.batches) x = x.clone(), y = y.clone();
+  require_fallback(experiment, "aten::as_strided");
+}
+
+TEST_CASE("Training is eager if another library holds the dispatch key", "[capture]") {
+  if (support::passed_on({1})) return;  // in a process of its own, where nothing has recorded yet
+  torch::Library other{torch::Library::IMPL, "_", c10::DispatchKey::Fake, __FILE__, __LINE__};
+  other.fallback(torch::CppFunction::makeFallthrough());
+  require_fallback({classifier(), classified_rows(160)}, "another library");
 }
 
 TEST_CASE("A replay that gets another answer from equal is undone", "[capture]") {

@@ -73,24 +73,32 @@ TEST_CASE("Captured trains networks to the same bits as SingleDevice", "[capture
   torch::manual_seed(1);
   const Tensor labels = torch::randint(3, {rows});
   Experiment experiment{{}, {}, {.max_steps = 200}};
-  SECTION("a perceptron") { experiment.script = perceptron(type), experiment.batches = classified_rows(rows, type); }
+  const auto check = [&] {
+    // More than the 180 full batches, so the short one was replayed too.
+    const fulmen::CaptureStats stats = require_replayed(experiment, 181);
+    CHECK(stats.recorded == 2);
+    CHECK(stats.eager + stats.recorded + stats.checked + stats.replayed == 200);
+  };
+  SECTION("a perceptron") {
+    experiment.script = perceptron(type), experiment.batches = classified_rows(rows, type);
+    check();
+  }
   SECTION("convolution, batch norm and dropout") {
     experiment.script = convolutional(type);
     experiment.batches = batches_of(torch::randn({rows, 1, 8, 8}, type), labels);
+    check();
   }
   SECTION("an LSTM") {
     experiment.script = recurrent(type);
     experiment.batches = batches_of(torch::randn({rows, 4, 6}, type), labels);
+    check();
   }
   SECTION("a transformer block with tied embeddings") {
     const Tensor text = torch::randint(11, {rows, 6});
     experiment.script = tied_transformer(type);
     experiment.batches = batches_of(text.slice(1, 0, 5), text.slice(1, 1));  // two strided views of one storage
+    check();
   }
-  // More than the 180 full batches, so the short one was replayed too.
-  const fulmen::CaptureStats stats = require_replayed(experiment, 181);
-  CHECK(stats.recorded == 2);
-  CHECK(stats.eager + stats.recorded + stats.checked + stats.replayed == 200);
 }
 
 TEST_CASE("A replay does not run the module's code", "[capture]") {
@@ -170,24 +178,29 @@ TEST_CASE("Steps of many kinds are replayed", "[capture]") {
   const auto with_logits = [&](auto change) {
     experiment.script = classifier([=](Scripted&, const Tensor& logits) { return change(logits); });
   };
+  const auto check = [&] { require_replayed(experiment, 16); };
   SECTION("constants that the host writes, and then changes in place") {
     with_logits([](const Tensor& logits) {
       std::array<float, 3> shift{0.5F, 0, -1};
       return logits * torch::tensor(std::vector<float>{1, 0, 2}).add_(1) + torch::from_blob(shift.data(), {3}).mul_(2) +
              torch::tensor({1.0F, 2.0F, 3.0F});
     });
+    check();
   }
   SECTION("an out argument that is resized") {
     with_logits([](const Tensor& logits) {
       Tensor out = torch::empty({0});
       return logits + torch::sin_out(out, logits.detach());
     });
+    check();
   }
   SECTION("random numbers that nothing uses") {
     with_logits([](const Tensor& logits) { return static_cast<void>(torch::rand({3})), logits + torch::randn({3}); });
+    check();
   }
   SECTION("indexing by integers") {
     with_logits([](const Tensor& logits) { return logits.index({torch::indexing::Slice(), torch::randperm(3)}); });
+    check();
   }
   SECTION("a gradient penalty") {
     with_logits([](const Tensor& logits) {
@@ -195,6 +208,7 @@ TEST_CASE("Steps of many kinds are replayed", "[capture]") {
       const Tensor slope = torch::autograd::grad({(logits * point).tanh().sum()}, {point}, {}, true, true)[0];
       return logits + slope.square();
     });
+    check();
   }
   SECTION("a generator of the module's own, and a tensor that the host changes in place") {
     experiment.script = [](Scripted& outer) {
@@ -204,6 +218,7 @@ TEST_CASE("Steps of many kinds are replayed", "[capture]") {
           outer);
       outer.before_batch = [=](std::int64_t batches) { temperature.fill_(1 + batches); };
     };
+    check();
   }
   SECTION("parameters that share a gradient, get none, or are not registered") {
     experiment.script = [](Scripted& outer) {
@@ -214,8 +229,8 @@ TEST_CASE("Steps of many kinds are replayed", "[capture]") {
       outer.register_parameter("unused", torch::ones({2}));
       classifier([=](Scripted&, const Tensor& logits) { return (a + b + logits) * torch::cat({left, right}); })(outer);
     };
+    check();
   }
-  require_replayed(experiment, 16);
 }
 
 TEST_CASE("A step may change its batch in place", "[capture]") {
@@ -233,26 +248,32 @@ TEST_CASE("A step may change its batch in place", "[capture]") {
 
 TEST_CASE("A change of mode, of requires_grad or of storage records anew", "[capture]") {
   std::function<void(Scripted&)> change;
+  const auto check = [&] {
+    const Script script = convolutional(torch::kFloat) + [&](Scripted& self) {
+      self.before_batch = [&](std::int64_t batches) {
+        if (batches == 10) change(self);
+      };
+    };
+    torch::manual_seed(1);
+    const Experiment experiment{script, batches_of(torch::randn({160, 1, 8, 8}), torch::randint(3, {160}))};
+    CHECK(require_replayed(experiment, 12).recorded == 2);
+  };
   SECTION("mode") {
     change = [](Scripted& self) { self.children()[0]->children()[5]->eval(); };
+    check();
   }
   SECTION("requires_grad") {
     change = [](Scripted& self) { self.parameters()[0].set_requires_grad(false); };
+    check();
   }
   SECTION("a parameter's storage") {
     change = [](Scripted& self) { self.parameters()[0].set_data(self.parameters()[0].detach() * 2); };
+    check();
   }
   SECTION("a buffer's storage") {
     change = [](Scripted& self) { self.buffers()[0].set_data(torch::ones({4})); };
+    check();
   }
-  const Script script = convolutional(torch::kFloat) + [&](Scripted& self) {
-    self.before_batch = [&](std::int64_t batches) {
-      if (batches == 10) change(self);
-    };
-  };
-  torch::manual_seed(1);
-  const Experiment experiment{script, batches_of(torch::randn({160, 1, 8, 8}), torch::randint(3, {160}))};
-  CHECK(require_replayed(experiment, 12).recorded == 2);
 }
 
 TEST_CASE("The cache is bounded, and gives up only recordings that lie idle", "[capture]") {

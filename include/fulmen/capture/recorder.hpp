@@ -13,6 +13,7 @@
 
 #include <fulmen/capture/interception.hpp>
 #include <fulmen/capture/operations.hpp>
+#include <fulmen/core/errors.hpp>
 #include <fulmen/precision/autocast.hpp>
 
 namespace fulmen::detail::capture {
@@ -37,6 +38,7 @@ class Recorder {
     at::Tensor own =
         at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(), [tensor](void*) {}, tensor.options());
     add_block(own, Origin::input);
+    rebased_ |= tensor.storage_offset() != 0;
     return own;
   }
 
@@ -57,6 +59,14 @@ class Recorder {
     const std::vector<c10::IValue> arguments(stack.begin() + static_cast<std::ptrdiff_t>(below), stack.end());
     if (auto reason = objection_to(op, arguments)) object(*std::move(reason));
     const std::vector<Use> uses = uses_of(op, arguments);
+    if (is_one_of(op, {"as_strided"}) && !arguments.back().isNone() && is_input(uses.front().tensor)) {
+      // The step sees its batch at offset 0, so for a batch that lay elsewhere even this step would be wrong.
+      if (rebased_)
+        misconfigured(
+            "[Captured] the step calls as_strided with an offset on a batch that is a view. Use narrow or unfold, or "
+            "clone the batch first.");
+      object("aten::as_strided gives the batch an offset, which depends on where the batch lies");
+    }
     const bool writes = !touches_no_values(op) && std::ranges::any_of(uses, &Use::written);
     for (const Use& use : uses) {
       if (require_plain(op, use.tensor) && writes) prepare(use);
@@ -97,6 +107,11 @@ class Recorder {
       });
     }
     return uses;
+  }
+
+  [[nodiscard]] bool is_input(const at::Tensor& tensor) const {
+    const auto index = tensor.has_storage() ? find(tensor) : std::nullopt;
+    return index && trace.blocks[*index].origin == Origin::input;
   }
 
   static bool are_views(const std::vector<at::Tensor>& results, const std::vector<Use>& uses) {
@@ -173,6 +188,7 @@ class Recorder {
   std::vector<Instruction> Trace::* instructions_ = &Trace::forward;
   std::unordered_map<const c10::StorageImpl*, std::size_t> known_;  // The weak references keep the addresses taken.
   std::vector<bool> untouched_;
+  bool rebased_ = false;
 };
 
 }  // namespace fulmen::detail::capture
