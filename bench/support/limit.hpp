@@ -16,7 +16,7 @@
 #include <immintrin.h>
 #endif
 
-#include "support/workloads.hpp"
+#include "workloads.hpp"
 
 namespace bench::limit {
 

@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "support/workloads.hpp"
+#include "workloads.hpp"
 
 namespace bench {
 

@@ -71,7 +71,9 @@ TEST_CASE("several processes get Lightning's numbers", "[parity]") {
   for (const Case& recorded : cases) {
     if (recorded.world_size() != ddp.world_size()) continue;
     INFO("case " << recorded.name << ": " << recorded.options.dump());
-    CHECK(differences(recorded, replay(Scenario{recorded}, ddp)) == std::vector<std::string>{});
+    const auto found = differences(recorded, replay(Scenario{recorded}, ddp));
+    CAPTURE(found);
+    CHECK(found.empty());
   }
 }
 

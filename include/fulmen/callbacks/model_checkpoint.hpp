@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -139,7 +140,7 @@ class ModelCheckpoint {
   static bool on_any_rank(auto& run, bool own) {
     if (run.world_size() == 1) return own;
     const std::vector<bool> ranks = run.accelerator().all_gather(own);
-    return std::find(ranks.begin(), ranks.end(), true) != ranks.end();
+    return std::ranges::any_of(ranks, std::identity{});
   }
 
   static bool is_idle(const RunContext& run) {

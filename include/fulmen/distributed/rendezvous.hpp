@@ -96,7 +96,7 @@ class Rendezvous {
       }
       if (!store_->check({"verdict"})) return DistributedError{fmt::format("[Gloo] a collective failed: {}", symptom)};
       const std::string verdict = store_->get_to_str("verdict");
-      const DistributedError error{"[Gloo] rank " + verdict, std::stoi(verdict)};
+      DistributedError error{"[Gloo] rank " + verdict, std::stoi(verdict)};
       sign_off(*error.rank());
       return error;
     } catch (const std::exception&) {
