@@ -333,6 +333,16 @@ struct Staged : torch::nn::Module {
   auto configure_optimizers() { return optim::SGD{{line->weight, line->bias}, {.lr = 0.1}}; }
 };
 
+struct ManualQuasi : Quasi {
+  static constexpr bool automatic_optimization = false;
+  void training_step(const Batch&, auto& optimizers) { optimizers.step(0); }
+};
+
+TEST_CASE("stepping LBFGS by hand without a closure is refused", "[loops]") {
+  ManualQuasi model;
+  CHECK_THAT(support::message_of([&] { Trainer<>{}.fit(model, batches(1)); }), ContainsSubstring("needs a closure"));
+}
+
 struct Zeroing : Line {
   std::optional<torch::Tensor> training_step(const Batch& batch, int index) {
     return index == 0 ? std::optional{loss(batch)} : std::nullopt;

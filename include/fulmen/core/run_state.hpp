@@ -68,6 +68,7 @@ struct RunState {
   AccumulationSchedule accumulation{{0, 1}};
   std::int64_t accumulate = 1;  ///< In this epoch.
   std::vector<OptimizerProgress> optimizers{};
+  std::vector<std::int64_t> closure_optimizers{};  ///< The indices of those that need a closure.
 
   StopRequests stop_requests{};  ///< Those of this rank.
   StopRequests agreed_stops{};   ///< Those that all ranks know.
@@ -82,6 +83,10 @@ struct RunState {
 
   [[nodiscard]] double seconds() const {
     return progress.seconds + std::chrono::duration<double>{std::chrono::steady_clock::now() - started}.count();
+  }
+
+  [[nodiscard]] bool takes_closure(std::int64_t optimizer_idx) const {
+    return std::ranges::count(closure_optimizers, optimizer_idx) > 0;
   }
 
   [[nodiscard]] bool minimum_reached() const {

@@ -42,10 +42,11 @@ class DdpRun {
     run.optimizers().for_each([&](const auto& each, std::int64_t index) {
       if (static_cast<const void*>(&each) == &optimizer) update.index = static_cast<std::size_t>(index);
     });
+    const bool searches = state_of(run).takes_closure(static_cast<std::int64_t>(update.index));
     const ScopedValue updating{update_, &update};
     return next(optimizer, [&] {
       const at::Tensor loss = closure();
-      return needs_closure(optimizer) ? mean_loss(loss) : loss;  // or the ranks' line searches would part ways
+      return searches ? mean_loss(loss) : loss;  // or the ranks' line searches would part ways
     });
   }
 

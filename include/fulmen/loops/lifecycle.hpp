@@ -61,13 +61,12 @@ void configure_optimizers(Run& run) {
 
   Inside::parts(optimizers).emplace(InPlace{[&] { return call_on<hooks::configure_optimizers>(run, run.module()); }});
   state.optimizers.resize(Run::Optimizers::size);
-  bool closure = false;
-  optimizers.for_each_entry([&]<class Entry>(Entry& entry, std::int64_t) {
+  optimizers.for_each_entry([&]<class Entry>(Entry& entry, std::int64_t optimizer_idx) {
     drop_duplicate_parameters(unwrap_optimizer(entry));
-    closure |= needs_closure(unwrap_optimizer(entry));
+    if (needs_closure(unwrap_optimizer(entry))) state.closure_optimizers.push_back(optimizer_idx);
     if constexpr (Specializes<Entry, optim::Scheduled>) entry.start();
   });
-  check_training_options(state, capabilities, is_manual_v<typename Run::ModuleType>, closure);
+  check_training_options(state, capabilities, is_manual_v<typename Run::ModuleType>, !state.closure_optimizers.empty());
 }
 
 /// Everything from the module's conversion to the first loop.

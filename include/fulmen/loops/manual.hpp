@@ -30,10 +30,9 @@ class ManualOptimizers {
 
   /// Updates one optimizer's weights. False if the update was dropped, after an overflow for instance.
   bool step(std::int64_t optimizer_idx = 0) {
-    run_.optimizers().visit(optimizer_idx, [](auto& optimizer) {
-      if (!detail::needs_closure(optimizer)) return;
+    if (detail::state_of(run_).takes_closure(optimizer_idx)) {
       detail::misconfigured("[optimizers.step] LBFGS needs a closure. Call step(optimizer_idx, closure).");
-    });
+    }
     return step(optimizer_idx, [] { return at::Tensor{}; });
   }
 
