@@ -110,7 +110,7 @@ struct Chatter : fulmen::Module {
     return std::nullopt;
   }
   void on_train_epoch_end() {
-    resident.push_back(fulmen::detail::resident_mib().value_or(0));
+    resident.push_back(fulmen::detail::in_mib(fulmen::detail::resident_bytes().value_or(0)));
     clock.push_back(static_cast<double>(std::clock()));
   }
   auto configure_optimizers() { return fulmen::optim::SGD{parameters(), {.lr = 0.1}}; }

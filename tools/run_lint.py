@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import docs
+import layers
 import tidy
 from project import capture, cpp_files, files, python_files
 from tally import Tally
@@ -24,6 +25,7 @@ def main() -> int:
     tally = Tally()
     for name, arguments in commands.items():
         tally.record_command(name, capture([*name.split(), *arguments]))
+    tally.record("includes", "\n".join(layers.problems()))
     for page in docs.pages():
         tally.record(page, "\n".join(docs.problems(page)))
     if not quick:

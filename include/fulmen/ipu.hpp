@@ -2,6 +2,7 @@
 
 // `Ipu`, `EmulatedIpu`, `IpuStrategy`, `IpuPrecision` and `ipu::Options`.
 
+#include <fulmen/fulmen.hpp>
 #include <fulmen/ipu/accelerator.hpp>
 #include <fulmen/ipu/options.hpp>
 #include <fulmen/ipu/precision.hpp>

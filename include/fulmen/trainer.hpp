@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <fulmen/accelerators/cpu.hpp>
+#include <fulmen/core/holders.hpp>
 #include <fulmen/loops/run.hpp>
 #include <fulmen/precision/fp32.hpp>
 #include <fulmen/strategies/single_device.hpp>
@@ -167,7 +168,7 @@ class Trainer {
 
   template <Stage stage, class Model, class Data>
   auto open(Model& model, Data& data, RunOptions options) {
-    constexpr detail::Entry<stage> entry;
+    constexpr detail::EntryPoint<stage> entry;
     auto& module = detail::module_in(model);
     if constexpr (detail::IsDataModule<Data>) {
       return Run<Trainer, detail::ModuleIn<Model>, Data>{entry, *this, module, data, std::move(options)};
@@ -213,22 +214,31 @@ class Trainer {
   detail::NotCopied<bool> running_;
 };
 
-/// The trainer's `N`-th callback of type `T`. One that was given as a `std::optional` comes back as that.
-template <class T, std::size_t N = 0, std::size_t from = 0, class Trainer>
-[[nodiscard]] auto& callback(Trainer& trainer) {
+namespace detail {
+
+template <class T, std::size_t N, std::size_t from, class Trainer>
+auto& find_callback(Trainer& trainer) {
   using Holders = std::remove_cvref_t<decltype(trainer.callbacks())>;
   static_assert(from < std::tuple_size_v<Holders>,
                 "fulmen: the trainer has no such callback. Add it with .with(...), and use the trainer that returns.");
   using Holder = std::tuple_element_t<from, Holders>;
-  if constexpr (!std::is_same_v<detail::CallbackIn<Holder>, T>) {
-    return callback<T, N, from + 1>(trainer);
+  if constexpr (!std::is_same_v<CallbackIn<Holder>, T>) {
+    return find_callback<T, N, from + 1>(trainer);
   } else if constexpr (N > 0) {
-    return callback<T, N - 1, from + 1>(trainer);
-  } else if constexpr (detail::Specializes<Holder, std::reference_wrapper>) {
+    return find_callback<T, N - 1, from + 1>(trainer);
+  } else if constexpr (Specializes<Holder, std::reference_wrapper>) {
     return std::get<from>(trainer.callbacks()).get();
   } else {
     return std::get<from>(trainer.callbacks());
   }
+}
+
+}  // namespace detail
+
+/// The trainer's `N`-th callback of type `T`. One that was given as a `std::optional` comes back as that.
+template <class T, std::size_t N = 0, class Trainer>
+[[nodiscard]] auto& callback(Trainer& trainer) {
+  return detail::find_callback<T, N, 0>(trainer);
 }
 
 }  // namespace fulmen

@@ -6,7 +6,7 @@
 #include <fulmen/callbacks/throughput_monitor.hpp>
 #include <fulmen/callbacks/weight_averaging.hpp>
 #include <fulmen/module.hpp>
-#include <fulmen/optim/optim.hpp>
+#include <fulmen/optim.hpp>
 #include <fulmen/precision/cast.hpp>
 #include <fulmen/precision/fp16_mixed.hpp>
 #include <fulmen/tuning/lr_find.hpp>

@@ -7,7 +7,7 @@
 
 #include <sys/resource.h>
 
-#include <fulmen/checkpoint/weights_file.hpp>
+#include <fulmen/weights.hpp>
 
 #include "checkpoint/helpers.hpp"
 #include "support/temp_dir.hpp"

@@ -3,10 +3,10 @@
 #include <limits>
 
 #include <fulmen/checkpoint/load.hpp>
-#include <fulmen/checkpoint/script_module.hpp>
-#include <fulmen/checkpoint/weights_file.hpp>
 #include <fulmen/optim/sgd.hpp>
+#include <fulmen/script_module.hpp>
 #include <fulmen/trainer.hpp>
+#include <fulmen/weights.hpp>
 
 #include "checkpoint/helpers.hpp"
 #include "support/temp_dir.hpp"

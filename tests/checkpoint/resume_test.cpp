@@ -6,7 +6,7 @@
 #include <fulmen/callbacks/checkpoint_on_signal.hpp>
 #include <fulmen/callbacks/early_stopping.hpp>
 #include <fulmen/data/tensor_loader.hpp>
-#include <fulmen/optim/optim.hpp>
+#include <fulmen/optim.hpp>
 #include <fulmen/precision/cast.hpp>
 #include <fulmen/precision/fp16_mixed.hpp>
 #include <fulmen/trainer.hpp>

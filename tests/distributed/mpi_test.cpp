@@ -7,8 +7,8 @@ TEST_CASE("Ddp runs on a lent MPI communicator", "[distributed]") { SKIP("The bu
 
 #else
 
-#include <fulmen/distributed/mpi.hpp>
 #include <fulmen/fulmen.hpp>
+#include <fulmen/mpi.hpp>
 #include <fulmen/strategies/ddp.hpp>
 
 #include "support/ranks.hpp"

@@ -2,7 +2,7 @@
 
 #include <fulmen/data/tensor_loader.hpp>
 #include <fulmen/ipu.hpp>
-#include <fulmen/optim/optim.hpp>
+#include <fulmen/optim.hpp>
 #include <fulmen/precision/bf16_mixed.hpp>
 #include <fulmen/trainer.hpp>
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <fulmen/data/tensor_loader.hpp>
-#include <fulmen/metrics/metrics.hpp>
+#include <fulmen/metrics.hpp>
 #include <fulmen/module.hpp>
 #include <fulmen/optim/sgd.hpp>
 #include <fulmen/strategies/data_parallel.hpp>

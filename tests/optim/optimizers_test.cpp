@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include <fulmen/optim/optim.hpp>
+#include <fulmen/optim.hpp>
 
 #include "support/warnings.hpp"
 

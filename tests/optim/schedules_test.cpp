@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include <fulmen/optim/optim.hpp>
+#include <fulmen/optim.hpp>
 
 namespace {
 

@@ -9,7 +9,7 @@
 
 #include <torch/optim.h>
 
-#include <fulmen/optim/optim.hpp>
+#include <fulmen/optim.hpp>
 
 #include "fields.hpp"
 

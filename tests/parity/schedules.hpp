@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include <fulmen/optim/optim.hpp>
+#include <fulmen/optim.hpp>
 
 #include "fields.hpp"
 

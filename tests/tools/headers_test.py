@@ -8,7 +8,7 @@ from compile_fail import flags_without_libtorch
 from project import compiler
 
 CALLBACK = """
-#include <fulmen/core/context.hpp>
+#include <fulmen/context.hpp>
 struct Stop { void on_train_batch_end(fulmen::RunContext& run) { run.request_stop(); } };
 """
 

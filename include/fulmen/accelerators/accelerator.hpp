@@ -5,6 +5,7 @@
 
 #include <c10/core/Device.h>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/named.hpp>
@@ -26,9 +27,7 @@ struct AcceleratorOptions {
 namespace detail {
 
 inline int checked_devices(std::string_view accelerator, const AcceleratorOptions& options) {
-  if (options.devices < 1 || options.devices > 1024) {
-    misconfigured("[{}] devices must be from 1 to 1024, got {}.", accelerator, options.devices);
-  }
+  OptionChecks{accelerator}.within("devices", options.devices, 1, 1024);
   return static_cast<int>(options.devices);
 }
 

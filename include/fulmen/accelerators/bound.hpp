@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <fulmen/accelerators/capabilities.hpp>
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/number.hpp>
 #include <fulmen/core/state.hpp>
 #include <fulmen/hooks/chain.hpp>
@@ -85,9 +86,7 @@ class BoundAccelerator {
   /// The value that `source_rank` gave: a tensor, a number, a string or a `State`.
   template <class T>
   [[nodiscard]] auto broadcast(const T& value, int source_rank = 0) {
-    if (source_rank < 0 || source_rank >= world_size()) {
-      detail::misconfigured("[broadcast] source_rank must be from 0 to {}, got {}.", world_size() - 1, source_rank);
-    }
+    detail::OptionChecks{"broadcast"}.within("source_rank", source_rank, 0, world_size() - 1);
     const State& sent = value;
     const State received = forward<calls::broadcast>([](const State& own, int) { return own; }, sent, source_rank);
     return received.as<Received<T>>();

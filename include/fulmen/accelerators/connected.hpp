@@ -6,7 +6,9 @@
 #include <vector>
 
 #include <fulmen/accelerators/connection.hpp>
+#include <fulmen/core/backward.hpp>
 #include <fulmen/core/batch.hpp>
+#include <fulmen/core/clipping.hpp>
 #include <fulmen/core/gradients.hpp>
 #include <fulmen/hooks/stages.hpp>
 #include <fulmen/optim/access.hpp>

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <fulmen/accelerators/bound.hpp>
+#include <fulmen/core/holders.hpp>
 #include <fulmen/hooks/dispatch.hpp>
 
 namespace fulmen::detail {

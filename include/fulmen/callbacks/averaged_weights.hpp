@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <unordered_set>
+#include <iterator>
+#include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -10,6 +11,7 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/core/state.hpp>
+#include <fulmen/core/tensors.hpp>
 
 namespace fulmen::detail {
 
@@ -21,15 +23,12 @@ class AveragedWeights {
 
   /// Starts at the present values. The average is at least float32, in which small steps do not round away.
   AveragedWeights(const torch::nn::Module& module, bool use_buffers) {
-    std::unordered_set<const void*> seen;
-    for (const auto& tensors : {module.parameters(), use_buffers ? module.buffers() : std::vector<at::Tensor>{}}) {
-      for (const at::Tensor& tensor : tensors) {
-        if (!tensor.defined() || !tensor.is_floating_point() || !seen.insert(tensor.unsafeGetTensorImpl()).second)
-          continue;
-        const auto type = c10::promoteTypes(tensor.scalar_type(), at::kFloat);
-        entries_.push_back(
-            {.live = tensor, .average = tensor.detach().to(type, /*non_blocking=*/false, /*copy=*/true)});
-      }
+    std::vector<at::Tensor> tensors = module.parameters();
+    if (use_buffers) std::ranges::copy(module.buffers(), std::back_inserter(tensors));
+    for (const at::Tensor& tensor : distinct(defined_only(std::move(tensors)))) {
+      if (!tensor.is_floating_point()) continue;
+      entries_.push_back(
+          {.live = tensor, .average = copy_of(tensor, c10::promoteTypes(tensor.scalar_type(), at::kFloat))});
     }
   }
 

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include <fulmen/checkpoint/atomic_file.hpp>
-#include <fulmen/checkpoint/signal_watch.hpp>
 #include <fulmen/core/context.hpp>
 #include <fulmen/hooks/callbacks.hpp>
+#include <fulmen/system/signal_watch.hpp>
 
 namespace fulmen {
 

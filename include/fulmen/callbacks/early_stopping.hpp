@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/context.hpp>
 #include <fulmen/core/mode.hpp>
 #include <fulmen/hooks/callbacks.hpp>
@@ -40,10 +41,9 @@ class EarlyStopping {
     if (options_.monitor.empty()) {
       detail::misconfigured(R"([EarlyStopping] monitor is empty. Name a logged metric: {{.monitor = "val_loss"}}.)");
     }
-    detail::require_at_least("EarlyStopping", "patience", options_.patience, 0);
-    if (!(options_.min_delta >= 0) || std::isinf(options_.min_delta)) {
-      detail::misconfigured("[EarlyStopping] min_delta must be finite and at least 0, got {}.", options_.min_delta);
-    }
+    const detail::OptionChecks check{"EarlyStopping"};
+    check.at_least("patience", options_.patience, 0);
+    check.not_negative("min_delta", options_.min_delta);
     for (const auto& [name, threshold] : {std::pair{"divergence_threshold", options_.divergence_threshold},
                                           std::pair{"stopping_threshold", options_.stopping_threshold}}) {
       if (threshold && std::isnan(*threshold))
@@ -66,16 +66,16 @@ class EarlyStopping {
   }
   /// One of the two places to check.
   void on_validation_end(RunContext& run) {
-    if (!checks_after_epochs(run)) check(run);
+    if (!checks_after_epochs(run)) judge(run);
   }
   /// The other.
   void on_train_epoch_end(RunContext& run) {
-    if (checks_after_epochs(run)) check(run);
+    if (checks_after_epochs(run)) judge(run);
   }
 
   /// Tells several of these apart in a checkpoint.
   [[nodiscard]] std::string state_key() const {
-    return fmt::format("EarlyStopping({}, {})", options_.monitor, options_.mode == Mode::min ? "min" : "max");
+    return fmt::format("EarlyStopping({}, {})", options_.monitor, options_.mode);
   }
   /// The best value and the wait.
   [[nodiscard]] State state_dict() const { return {{"best_score", best_}, {"wait_count", waited_}, {"last", last_}}; }
@@ -94,9 +94,7 @@ class EarlyStopping {
     return options_.check_on_train_epoch_end.value_or(per_epoch && run.options().check_val_every_n_epoch == 1);
   }
 
-  [[nodiscard]] bool better(double value, double than) const {
-    return options_.mode == Mode::min ? value < than : value > than;
-  }
+  [[nodiscard]] bool better(double value, double than) const { return detail::beats(options_.mode, value, than); }
 
   [[nodiscard]] bool decides_at_once(double value) const {
     return (options_.check_finite && !std::isfinite(value)) ||
@@ -108,7 +106,7 @@ class EarlyStopping {
     return last_ && (decides_at_once(*last_) || (waited_ > 0 && waited_ >= options_.patience));
   }
 
-  void check(RunContext& run) {
+  void judge(RunContext& run) {
     if (run.entry_point() != Stage::fit || run.sanity_checking() || run.epoch_cut_short()) return;
     if (run.options().fast_dev_run > 0) return;
     const auto value = detail::monitored(run, "EarlyStopping", options_.monitor, options_.strict);
@@ -116,10 +114,11 @@ class EarlyStopping {
 
     const bool gave_up = gives_up();
     const double sign = options_.mode == Mode::min ? 1 : -1;
-    const double worst = sign * std::numeric_limits<double>::infinity();
+
     last_ = value;
     if (!decides_at_once(*value)) {
-      const bool improved = better(*value + (sign * options_.min_delta), best_.value_or(worst));
+      const bool improved =
+          better(*value + (sign * options_.min_delta), best_.value_or(detail::worst_value(options_.mode)));
       if (improved) best_ = value;
       waited_ = improved ? 0 : waited_ + 1;
     }

@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/callbacks/model_checkpoint_options.hpp>
+#include <fulmen/callbacks/model_checkpoint/folder.hpp>
+#include <fulmen/callbacks/model_checkpoint/options.hpp>
 #include <fulmen/checkpoint/atomic_file.hpp>
-#include <fulmen/checkpoint/folder.hpp>
 #include <fulmen/core/context.hpp>
 #include <fulmen/hooks/callbacks.hpp>
 
@@ -108,7 +108,7 @@ class ModelCheckpoint {
 
   /// Tells several of these apart in a checkpoint.
   [[nodiscard]] std::string state_key() const {
-    return fmt::format("ModelCheckpoint({}, {})", options_.monitor, options_.mode == Mode::min ? "min" : "max");
+    return fmt::format("ModelCheckpoint({}, {})", options_.monitor, options_.mode);
   }
   /// The files kept, and whether a save is waiting.
   [[nodiscard]] State state_dict() const {
@@ -197,7 +197,7 @@ class ModelCheckpoint {
                            (moment == Moment::epoch && validates_each_epoch(run) && !run.epoch_cut_short());
       const bool known = run.metrics().contains(options_.monitor) ||
                          detail::publishes(detail::state_of(run).logbook.training, options_.monitor);
-      return overdue && !known ? State{{"logged", run.metrics().names()}} : State{};
+      return overdue && !known ? State{{"logged", detail::listed_names(run.metrics())}} : State{};
     }
     State decision{{"score", score}};
     if (folder_.ranking.admits(score)) {

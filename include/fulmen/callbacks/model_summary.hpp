@@ -6,13 +6,14 @@
 #include <cstdint>
 #include <cstdio>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include <fmt/format.h>
 #include <torch/nn/module.h>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/context.hpp>
+#include <fulmen/core/tensors.hpp>
 
 namespace fulmen {
 namespace detail {
@@ -24,9 +25,7 @@ struct ParameterCount {
   std::int64_t bytes = 0;
 
   explicit ParameterCount(const torch::nn::Module& module) {
-    std::unordered_set<const void*> seen;
-    for (const at::Tensor& parameter : module.parameters()) {
-      if (!seen.insert(parameter.unsafeGetTensorImpl()).second) continue;
+    for (const at::Tensor& parameter : distinct(module.parameters())) {
       all += parameter.numel();
       trainable += parameter.requires_grad() ? parameter.numel() : 0;
       bytes += parameter.numel() * parameter.element_size();
@@ -96,7 +95,7 @@ struct ModelSummaryOptions {
 class ModelSummary {
  public:
   explicit ModelSummary(ModelSummaryOptions options = {}) : options_{options} {
-    detail::require_at_least("ModelSummary", "max_depth", options.max_depth, -1);
+    detail::OptionChecks{"ModelSummary"}.at_least("max_depth", options.max_depth, -1);
     if (options.stream == nullptr) detail::misconfigured("[ModelSummary] stream is null. Pass stdout or an open file.");
   }
 

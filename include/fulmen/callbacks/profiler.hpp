@@ -20,6 +20,7 @@
 
 #include <fulmen/checkpoint/atomic_file.hpp>
 #include <fulmen/checkpoint/failure.hpp>
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/context.hpp>
 #include <fulmen/core/span.hpp>
 
@@ -50,7 +51,7 @@ class Profiler {
 
   Profiler() = default;
   explicit Profiler(ProfilerOptions options) : options_{std::move(options)} {
-    detail::require_at_least("Profiler", "max_trace_events", options_.max_trace_events, 1);
+    detail::OptionChecks{"Profiler"}.at_least("max_trace_events", options_.max_trace_events, 1);
   }
 
   /// The rows of the present or last run: by section, and within one the costliest first.

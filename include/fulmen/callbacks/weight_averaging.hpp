@@ -8,8 +8,9 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/callbacks/averaged_weights.hpp>
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/context.hpp>
-#include <fulmen/optim/scheduled.hpp>
+#include <fulmen/core/interval.hpp>
 
 namespace fulmen {
 
@@ -30,11 +31,10 @@ struct WeightAveragingOptions {
 class WeightAveraging {
  public:
   explicit WeightAveraging(WeightAveragingOptions options = {}) : options_{options} {
-    if (const double decay = options.decay.value_or(0); std::isnan(decay) || decay < 0 || decay > 1) {
-      detail::misconfigured("[WeightAveraging] decay must be from 0 to 1, got {}.", decay);
-    }
-    detail::require_at_least("WeightAveraging", "frequency", options.frequency, 1);
-    detail::require_at_least("WeightAveraging", "start", options.start, 0);
+    const detail::OptionChecks check{"WeightAveraging"};
+    check.fraction("decay", options.decay.value_or(0));
+    check.at_least("frequency", options.frequency, 1);
+    check.at_least("start", options.start, 0);
   }
 
   void on_train_batch_end(RunContext& run, torch::nn::Module& module) {

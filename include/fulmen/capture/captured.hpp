@@ -9,9 +9,10 @@
 
 #include <fulmen/accelerators/capabilities.hpp>
 #include <fulmen/capture/session.hpp>
-#include <fulmen/core/gradients.hpp>
+#include <fulmen/core/backward.hpp>
 #include <fulmen/core/step_output.hpp>
 #include <fulmen/hooks/call.hpp>
+#include <fulmen/loops/lender.hpp>
 #include <fulmen/module.hpp>
 
 namespace fulmen {

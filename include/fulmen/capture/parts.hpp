@@ -41,7 +41,10 @@ struct Parts {
   }
 };
 
-inline at::Tensor* tensor_in(ScalarValue& value) { return const_cast<at::Tensor*>(value.tensor()); }
+inline at::Tensor* tensor_in(ScalarValue& value) {
+  auto& tensor = Inside::parts(value).tensor;
+  return tensor ? &*tensor : nullptr;
+}
 
 /// Whether these members leave no room in a `T` for another.
 template <class T, class... Members>

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include <fulmen/core/inside.hpp>
 #include <fulmen/core/run_state.hpp>
 
 namespace fulmen {
@@ -72,7 +73,7 @@ class RunContext {
 
   /// Records a number, a tensor of one element or a metric. It never waits for a device.
   void log(std::string_view name, const ScalarValue& value, const LogOptions& options = {}) {
-    state_.logbook.log(name, value, options);
+    state_.logbook.log(name, detail::Inside::parts(value), options);
   }
   /// The newest value of each logged name. This waits for values that are still on a device.
   [[nodiscard]] const Metrics& metrics() const { return state_.logbook.metrics(); }
@@ -110,12 +111,6 @@ class RunContext {
 
 namespace detail {
 
-/// The one door through which the library reaches what its classes keep from users.
-struct Inside {
-  static RunState& state(RunContext& run) { return run.state_; }
-  static auto& parts(auto& owner) { return owner.parts_; }
-};
-
 inline RunState& state_of(RunContext& run) { return Inside::state(run); }
 
 /// The metric that `owner` watches. If it has not been logged, that is an error, or a warning unless `strict`.
@@ -123,7 +118,7 @@ inline std::optional<double> monitored(const RunContext& run, std::string_view o
                                        bool strict) {
   if (const auto value = run.metrics().find(monitor)) return value;
   const auto problem =
-      fmt::format("[{}] monitor = '{}' has not been logged. Logged: {}.", owner, monitor, run.metrics().names());
+      fmt::format("[{}] monitor = '{}' has not been logged. Logged: {}.", owner, monitor, listed_names(run.metrics()));
   if (strict) misconfigured("{} Log it, or monitor one of these.", problem);
   warn(problem);
   return std::nullopt;

@@ -9,8 +9,8 @@
 #include <fmt/ranges.h>
 
 #include <fulmen/core/errors.hpp>
+#include <fulmen/core/log_site.hpp>
 #include <fulmen/core/logged_values.hpp>
-#include <fulmen/hooks/tags.hpp>
 
 namespace fulmen::detail {
 
@@ -29,13 +29,13 @@ class Logbook {
 
   LoggedValues& current() { return evaluating ? evaluation : training; }
 
-  void log(std::string_view name, const ScalarValue& value, const LogOptions& options) {
+  void log(std::string_view name, const Scalar& value, const LogOptions& options) {
     const Series::Kind kind{
         .loader = options.add_dataloader_idx ? loader : -1,
         .on_step = options.on_step.value_or(site->rule == LogRule::step),
         .on_epoch = options.on_epoch.value_or(site->rule != LogRule::step),
         .reduction = options.reduce_fx,
-        .is_metric = value.formula() != nullptr,
+        .is_metric = value.formula != nullptr,
     };
     check(name, value, options, kind);
     Series& series = current().find_or_add(name, kind);
@@ -45,11 +45,11 @@ class Logbook {
       chosen_.insert({series.key("_step"), series.key("_epoch")});
     }
     if (kind.is_metric) {
-      Metric metric{*value.formula(), *value.tensor()};
+      Metric metric = value.metric();
       if (kind.on_epoch) series.total_metric += metric;
       if (kind.on_step) series.latest_metric = std::move(metric);
     } else {
-      const Number number = value.tensor() != nullptr ? Number::of(*value.tensor()) : Number{value.item()};
+      const Number number = value.tensor ? Number::of(*value.tensor) : Number{value.number};
       if (kind.on_epoch) series.total.add(number, weight(name, options));
       if (kind.on_step) series.latest = number;
     }
@@ -114,7 +114,7 @@ class Logbook {
     }
   }
 
-  void check(std::string_view name, const ScalarValue& value, const LogOptions& options, Series::Kind kind) const {
+  void check(std::string_view name, const Scalar& value, const LogOptions& options, Series::Kind kind) const {
     if (site->rule == LogRule::forbidden) {
       misconfigured(
           "[log] '{}' cannot be logged in {}. Log it in a training, validation or test step, or in one "
@@ -129,10 +129,10 @@ class Logbook {
                     site->hook);
     }
     if (name.empty()) misconfigured("[log] the name is empty in {}. Give the value a name.", site->hook);
-    if (!value.valid()) {
+    if (!value.is_single()) {
       misconfigured("[log] '{}' must be a single value, got {}. Reduce it first, with mean() for instance.", name,
-                    value.tensor()->defined() ? fmt::format("shape [{}]", fmt::join(value.tensor()->sizes(), ", "))
-                                              : "an undefined tensor");
+                    value.tensor->defined() ? fmt::format("shape [{}]", fmt::join(value.tensor->sizes(), ", "))
+                                            : "an undefined tensor");
     }
     if (kind.is_metric && kind.reduction != Reduction::mean) {
       misconfigured("[log] '{}' is a metric, which combines its batches by itself. Leave reduce_fx out.", name);

@@ -12,6 +12,7 @@
 
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/state.hpp>
+#include <fulmen/core/tensors.hpp>
 
 namespace fulmen {
 
@@ -75,7 +76,7 @@ class Metric {
   Metric() = default;
 
   Metric(const MetricFormula& formula, const at::Tensor& statistics)
-      : formula_{&formula}, parts_{statistics.detach().to(at::kDouble, /*non_blocking=*/false, /*copy=*/true)} {}
+      : formula_{&formula}, parts_{detail::copy_of(statistics, at::kDouble)} {}
 
   /// Whether no batch has been added.
   [[nodiscard]] bool empty() const noexcept { return parts_.empty(); }

@@ -14,6 +14,16 @@
 #include <fulmen/core/text.hpp>
 
 namespace fulmen {
+namespace detail {
+
+/// The names of some named values as one text, for messages.
+std::string listed_names(const auto& values) {
+  std::string text;
+  for (const auto& [name, value] : values) text += (text.empty() ? "" : ", ") + name;
+  return values.empty() ? "nothing" : text;
+}
+
+}  // namespace detail
 
 /// Numbers by name, in alphabetical order.
 class Metrics {
@@ -24,7 +34,8 @@ class Metrics {
   /// The value of that name. If there is none, `std::out_of_range` lists the names that there are.
   [[nodiscard]] double at(std::string_view name) const {
     if (const auto value = find(name)) return *value;
-    throw std::out_of_range{detail::printable(fmt::format("no metric is named '{}'. Logged: {}.", name, names()))};
+    throw std::out_of_range{
+        detail::printable(fmt::format("no metric is named '{}'. Logged: {}.", name, detail::listed_names(values_)))};
   }
   /// The value of that name, if there is one.
   [[nodiscard]] std::optional<double> find(std::string_view name) const {
@@ -35,13 +46,6 @@ class Metrics {
   [[nodiscard]] bool contains(std::string_view name) const { return values_.contains(name); }
   /// The value of that name, added as 0 if absent.
   double& operator[](const std::string& name) { return values_[name]; }
-
-  /// The names as one text, for messages.
-  [[nodiscard]] std::string names() const {
-    std::string text;
-    for (const auto& [name, value] : values_) text += (text.empty() ? "" : ", ") + name;
-    return empty() ? "nothing" : text;
-  }
 
   /// Iteration gives pairs of name and value.
   [[nodiscard]] auto begin() const { return values_.begin(); }

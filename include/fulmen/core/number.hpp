@@ -6,6 +6,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <fulmen/core/tensors.hpp>
+
 namespace fulmen {
 
 /// How values are combined, over batches or over ranks.
@@ -35,7 +37,7 @@ class Number {
 
   static Number deferred(const at::Tensor& tensor) {
     Number number;
-    number.device_ = tensor.detach().to(at::kDouble, /*non_blocking=*/false, /*copy=*/true).reshape({});
+    number.device_ = copy_of(tensor, at::kDouble).reshape({});
     return number;
   }
 

@@ -16,14 +16,14 @@
 #include <fulmen/core/loss_watch.hpp>
 #include <fulmen/core/options.hpp>
 #include <fulmen/core/progress.hpp>
+#include <fulmen/core/stage.hpp>
+#include <fulmen/core/stop.hpp>
 
 namespace fulmen {
 
 class RunContext;
 
 namespace detail {
-
-struct Inside;
 
 /// Where a process stands among the run's processes, and what it computes with.
 struct Placement {

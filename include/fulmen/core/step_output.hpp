@@ -49,7 +49,8 @@ at::Tensor* loss_of(Output& output) {
 }
 
 inline double checked_weight(const ScalarValue& weight) {
-  if (!weight.valid()) misconfigured("[training_step] the weight must be a number or a tensor of one element.");
+  if (!Inside::parts(weight).is_single())
+    misconfigured("[training_step] the weight must be a number or a tensor of one element.");
   const double value = weight.item();
   if (!std::isfinite(value) || value < 0) {
     misconfigured("[training_step] the weight must be finite and at least 0, got {}.", value);

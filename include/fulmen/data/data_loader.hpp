@@ -12,6 +12,7 @@
 #include <range/v3/iterator/basic_iterator.hpp>
 #include <range/v3/view/subrange.hpp>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/data/batch_maker.hpp>
 #include <fulmen/data/collate.hpp>
 #include <fulmen/data/dataset.hpp>
@@ -41,15 +42,12 @@ struct DataLoaderOptions {
 namespace detail {
 
 inline void validate(const DataLoaderOptions& options, std::int64_t samples) {
-  const auto require = [](const char* name, std::int64_t value, std::int64_t least, std::int64_t most) {
-    if (value < least || value > most)
-      misconfigured("[DataLoader] {} must be from {} to {}, got {}.", name, least, most, value);
-  };
+  const OptionChecks check{"DataLoader"};
   constexpr std::int64_t plenty = std::int64_t{1} << 40;
-  require("batch_size", options.batch_size, 1, plenty);
-  require("num_samples", options.num_samples.value_or(1), 1, plenty);
-  require("num_workers", options.num_workers, 0, 1024);
-  require("prefetch_factor", options.prefetch_factor, 1, plenty);
+  check.within("batch_size", options.batch_size, 1, plenty);
+  check.within("num_samples", options.num_samples, 1, plenty);
+  check.within("num_workers", options.num_workers, 0, 1024);
+  check.within("prefetch_factor", options.prefetch_factor, 1, plenty);
   if (!options.weights.empty()) {
     validate_weights(options.weights, samples, options.num_samples.value_or(samples), options.replacement);
   } else if (options.num_samples) {

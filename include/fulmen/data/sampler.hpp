@@ -13,6 +13,7 @@
 #include <range/v3/view/drop.hpp>
 #include <range/v3/view/stride.hpp>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/random.hpp>
 #include <fulmen/data/pass.hpp>
@@ -48,7 +49,7 @@ inline std::int64_t count_batches(std::int64_t rows, std::int64_t batch_size, bo
 }
 
 inline void validate_pass(std::string_view loader, const Pass& pass) {
-  if (pass.first_batch < 0) misconfigured("[{}] first_batch must be at least 0, got {}.", loader, pass.first_batch);
+  OptionChecks{loader}.at_least("first_batch", pass.first_batch, 0);
   if (pass.rank < 0 || pass.rank >= pass.world_size) {
     misconfigured("[{}] rank must be from 0 to below world_size ({}), got {}.", loader, pass.world_size, pass.rank);
   }

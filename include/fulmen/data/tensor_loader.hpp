@@ -16,6 +16,7 @@
 #include <range/v3/view/subrange.hpp>
 
 #include <fulmen/core/batch.hpp>
+#include <fulmen/core/checks.hpp>
 #include <fulmen/data/common_rows.hpp>
 #include <fulmen/data/gather.hpp>
 #include <fulmen/data/pass.hpp>
@@ -102,9 +103,7 @@ class TensorLoader {
         transform_{std::make_shared<const Transform>(std::move(transform))},
         options_{options},
         rows_{detail::common_rows("TensorLoader", data_)} {
-    if (options.batch_size < 1) {
-      detail::misconfigured("[TensorLoader] batch_size must be at least 1, got {}.", options.batch_size);
-    }
+    detail::OptionChecks{"TensorLoader"}.at_least("batch_size", options.batch_size, 1);
     if (!options_.seed)
       options_.seed = options.shuffle || detail::RandomTransform<Transform, Batch> ? detail::draw_seed() : 0;
   }

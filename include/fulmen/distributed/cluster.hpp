@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
 #include <filesystem>
 #include <limits>
 #include <optional>
@@ -13,6 +12,7 @@
 
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/named.hpp>
+#include <fulmen/system/environment.hpp>
 
 namespace fulmen {
 
@@ -35,11 +35,6 @@ inline constexpr const char* launch_folder_variable = "FULMEN_LAUNCH_FOLDER";
 
 /// A variable's value, empty if it is not set.
 using Environment = std::string (*)(const char* name);
-
-inline std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 inline std::optional<int> number_variable(Environment environment, const char* name, int least,
                                           int most = std::numeric_limits<int>::max()) {

@@ -11,6 +11,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/zeros.h>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/state.hpp>
 #include <fulmen/distributed/communicator.hpp>
@@ -55,9 +56,7 @@ class Envelope {
 
 template <Communicator C>
 State broadcast_state(C& communicator, const State& state, int source_rank) {
-  if (source_rank < 0 || source_rank >= communicator.size()) {
-    misconfigured("[Ddp] source_rank must be from 0 to {}, got {}.", communicator.size() - 1, source_rank);
-  }
+  OptionChecks{"Ddp"}.within("source_rank", source_rank, 0, communicator.size() - 1);
   const bool sends = communicator.rank() == source_rank;
   const Envelope envelope{sends ? state : State{}};
   const at::Tensor head = envelope.part(0, Envelope::head_size);

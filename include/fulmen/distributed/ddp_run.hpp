@@ -13,8 +13,9 @@
 #include <ATen/ops/zeros.h>
 #include <torch/nn/module.h>
 
+#include <fulmen/core/backward.hpp>
 #include <fulmen/core/context.hpp>
-#include <fulmen/core/gradients.hpp>
+#include <fulmen/core/holders.hpp>
 #include <fulmen/core/traits.hpp>
 #include <fulmen/distributed/gradient_reducer.hpp>
 #include <fulmen/distributed/weight_sync.hpp>

@@ -10,6 +10,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/named.hpp>
 #include <fulmen/distributed/c10d_backend.hpp>
@@ -47,9 +48,7 @@ inline Cluster checked_cluster(const GlooOptions& options) {
   if (cluster->rank < 0 || cluster->rank >= cluster->world_size) {
     misconfigured("[Gloo] rank must be from 0 to world_size - 1, got {} of {}.", cluster->rank, cluster->world_size);
   }
-  if (cluster->master_port < 1 || cluster->master_port > 65535) {
-    misconfigured("[Gloo] master_port must be from 1 to 65535, got {}.", cluster->master_port);
-  }
+  OptionChecks{"Gloo"}.within("master_port", cluster->master_port, 1, 65535);
   return *cluster;
 }
 

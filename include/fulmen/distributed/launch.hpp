@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/named.hpp>
@@ -34,10 +35,7 @@ struct LaunchOptions {
 /// Runs a command as the ranks of a job on this machine, which listen on loopback only, and waits for them. If one
 /// fails, ends the rest and throws a `DistributedError` that names it.
 inline void launch_command(const std::vector<std::string>& command, const LaunchOptions& options = {}) {
-  constexpr int most = 1024;
-  if (options.processes < 1 || options.processes > most) {
-    detail::misconfigured("[launch] processes must be from 1 to {}, got {}.", most, options.processes);
-  }
+  detail::OptionChecks{"launch"}.within("processes", options.processes, 1, 1024);
   if (command.empty()) detail::misconfigured("[launch] the command is empty. Begin it with the program to run.");
   if (!options.log_dir.empty()) {
     std::error_code error;

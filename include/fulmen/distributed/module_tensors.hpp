@@ -10,6 +10,7 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/core/errors.hpp>
+#include <fulmen/core/tensors.hpp>
 
 namespace fulmen::detail {
 
@@ -32,11 +33,6 @@ inline void require_same_tensors(const std::vector<std::string>& first, const st
   const auto [left, right] = std::ranges::mismatch(first, second);
   misconfigured("[{}] {} has {} where {} has {}. Build the same module in both.", owner, first_name,
                 left == first.end() ? "nothing" : *left, second_name, right == second.end() ? "nothing" : *right);
-}
-
-inline std::vector<at::Tensor> defined_only(std::vector<at::Tensor> tensors) {
-  std::erase_if(tensors, [](const at::Tensor& tensor) { return !tensor.defined(); });
-  return tensors;
 }
 
 }  // namespace fulmen::detail

@@ -31,7 +31,7 @@ class Shard {
 
  public:
   static constexpr bool in_fixed_order = InFixedOrder<Source>;
-  static constexpr bool keeps_its_position = requires { requires Source::keeps_its_position; };
+  static constexpr bool keeps_its_position = KeepsItsPosition<Source>;
 
   Shard(Source& source, C& communicator, ShardRules rules)
       : source_{&source}, communicator_{&communicator}, rules_{rules} {

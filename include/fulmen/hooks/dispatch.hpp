@@ -7,7 +7,9 @@
 #include <utility>
 
 #include <fulmen/core/context.hpp>
+#include <fulmen/core/holders.hpp>
 #include <fulmen/core/span.hpp>
+#include <fulmen/core/traits.hpp>
 #include <fulmen/hooks/call.hpp>
 #include <fulmen/hooks/callbacks.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <fulmen/core/options.hpp>
-#include <fulmen/core/progress.hpp>
+#include <fulmen/core/stage.hpp>
 #include <fulmen/hooks/tags.hpp>
 
 namespace fulmen::detail {

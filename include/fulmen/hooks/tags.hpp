@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include <fulmen/core/log_site.hpp>
 #include <fulmen/hooks/table.hpp>
 
 // Turns each row of the table into a type. Macros, because a member's name can be neither a template argument nor
@@ -25,15 +26,6 @@ inline constexpr unsigned providers = modules | data_modules;
 inline constexpr unsigned observers = modules | callbacks | policies;
 inline constexpr unsigned everyone = observers | data_modules;
 }  // namespace role
-
-/// What `log` does by default: a value per step; the mean over batches; an epoch value, and never a step value; throw.
-enum class LogRule : std::uint8_t { step, batch, epoch, forbidden };
-
-/// The hook that is running, as far as `log` needs to know.
-struct LogSite {
-  std::string_view hook;
-  LogRule rule;
-};
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define FULMEN_DETAIL_MEMBER(name, ...) char name;

@@ -108,7 +108,7 @@ class CombinedLoader {
   };
 
  public:
-  static constexpr bool keeps_its_position = requires { requires Source::keeps_its_position; };
+  static constexpr bool keeps_its_position = KeepsItsPosition<Source>;
 
   /// `tail` is null for training, where each process takes a block of whole calls.
   CombinedLoader(Source& source, const Options& options, std::optional<Tail>* tail)

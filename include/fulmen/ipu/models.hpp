@@ -7,7 +7,7 @@
 #include <utility>
 
 #include <fulmen/core/errors.hpp>
-#include <fulmen/core/progress.hpp>
+#include <fulmen/core/stage.hpp>
 #include <fulmen/ipu/stage_model.hpp>
 
 namespace fulmen::detail::ipu {

@@ -15,6 +15,7 @@
 #include <fulmen/core/named.hpp>
 #include <fulmen/ipu/enums.hpp>
 #include <fulmen/ipu/settings.hpp>
+#include <fulmen/system/environment.hpp>
 
 namespace fulmen::ipu {
 
@@ -146,7 +147,7 @@ class DistributedOptions : detail::ipu::Group {
 
  private:
   static std::int64_t variable(const std::string& name, std::int64_t value) {
-    const std::string text = detail::ipu::environment(name.c_str());
+    const std::string text = detail::environment_variable(name.c_str());
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
     if (!text.empty() && (error != std::errc{} || end != text.data() + text.size())) {
       detail::misconfigured("[ipu::Options] the variable {} must hold a whole number, got '{}'.", name, text);

@@ -21,6 +21,7 @@
 #include <fulmen/ipu/enums.hpp>
 #include <fulmen/ipu/option_groups.hpp>
 #include <fulmen/ipu/settings.hpp>
+#include <fulmen/system/environment.hpp>
 
 namespace fulmen::ipu {
 
@@ -39,10 +40,11 @@ class Options {
   /// PopTorch's defaults, then what it too takes from the environment: Open MPI's rank and size, `POPTORCH_CACHE_DIR`
   /// and `POPTORCH_DEFAULT_OPTIONS`.
   Options() {
-    using detail::ipu::environment;
     distributed.env_var_names("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK");
-    if (const auto path = environment("POPTORCH_CACHE_DIR"); !path.empty()) enable_executable_caching(path);
-    if (const auto json = environment("POPTORCH_DEFAULT_OPTIONS"); !json.empty()) detail::ipu::apply_json(*this, json);
+    if (const auto path = detail::environment_variable("POPTORCH_CACHE_DIR"); !path.empty())
+      enable_executable_caching(path);
+    if (const auto json = detail::environment_variable("POPTORCH_DEFAULT_OPTIONS"); !json.empty())
+      detail::ipu::apply_json(*this, json);
   }
   Options(const Options& other) : settings_{other.settings_} {}
   Options& operator=(const Options& other) {  // NOLINT(cert-oop54-cpp): its one member takes self-assignment

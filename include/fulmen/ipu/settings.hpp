@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
 #include <limits>
 #include <optional>
 #include <string>
@@ -14,6 +13,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/ipu/enums.hpp>
 
@@ -26,12 +26,6 @@ inline constexpr int max_nesting = 8;
 
 /// The `max_repeat_logs` that means no limit.
 inline constexpr std::uint64_t no_log_limit = std::numeric_limits<std::uint64_t>::max();
-
-/// The value of an environment variable; empty if it is not set.
-inline std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): fulmen never writes to it
-  return value != nullptr ? value : "";
-}
 
 /// Seeds LibTorch's generator. Options need no LibTorch, so the header that brings it in fills this.
 inline void (*seed_host)(std::uint64_t seed) = nullptr;
@@ -109,7 +103,7 @@ struct Settings {
   void set(const std::string& key, Json value) { set({{key, std::move(value)}}); }
 
   void set_positive(const std::string& key, std::int64_t value) {
-    if (value < 1) misconfigured("[ipu::Options] {} must be at least 1, got {}.", key, value);
+    OptionChecks{"ipu::Options"}.at_least(key, value, 1);
     set(key, value);
   }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <fulmen/core/errors.hpp>
+#include <fulmen/core/tensors.hpp>
 #include <fulmen/ipu/host/runtime.hpp>
 #include <fulmen/ipu/layout.hpp>
 #include <fulmen/ipu/runtime.hpp>

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <fulmen/core/context.hpp>
+#include <fulmen/core/holders.hpp>
 #include <fulmen/core/step_output.hpp>
 #include <fulmen/ipu/combined_loader.hpp>
 #include <fulmen/ipu/models.hpp>

@@ -9,7 +9,8 @@
 #include <utility>
 
 #include <fulmen/accelerators/capabilities.hpp>
-#include <fulmen/core/gradients.hpp>
+#include <fulmen/core/backward.hpp>
+#include <fulmen/core/checks.hpp>
 #include <fulmen/ipu/host/report.hpp>
 #include <fulmen/ipu/precision.hpp>
 #include <fulmen/ipu/reconcile.hpp>
@@ -55,7 +56,7 @@ class IpuStrategy {
         training_{.options = or_default(options.training_opts),
                   .manual = options.training_opts.has_value(),
                   .training = true} {
-    detail::require_at_least("IpuStrategy", "device_iterations", options.device_iterations, 1);
+    detail::OptionChecks{"IpuStrategy"}.at_least("device_iterations", options.device_iterations, 1);
     if (options.autoreport) report_dir_ = options.autoreport_dir.empty() ? "." : options.autoreport_dir;
   }
 

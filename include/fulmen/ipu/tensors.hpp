@@ -7,7 +7,6 @@
 #include <string>
 #include <tuple>
 #include <type_traits>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -66,12 +65,6 @@ inline std::int64_t bytes_of(const Tensors& tensors) {
   std::int64_t bytes = 0;
   for (const at::Tensor& tensor : tensors) bytes += tensor.numel() * tensor.element_size();
   return bytes;
-}
-
-inline Tensors distinct(Tensors tensors) {
-  std::unordered_set<const void*> seen;
-  std::erase_if(tensors, [&](const at::Tensor& tensor) { return !seen.insert(tensor.unsafeGetTensorImpl()).second; });
-  return tensors;
 }
 
 }  // namespace fulmen::detail::ipu

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <fulmen/core/batch.hpp>
+#include <fulmen/core/holders.hpp>
 #include <fulmen/data/cursor.hpp>
 #include <fulmen/hooks/dispatch.hpp>
 #include <fulmen/hooks/stages.hpp>

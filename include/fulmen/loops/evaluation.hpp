@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <fulmen/core/guards.hpp>
+#include <fulmen/core/holders.hpp>
 #include <fulmen/core/step_output.hpp>
 #include <fulmen/loops/batches.hpp>
 #include <fulmen/loops/reporting.hpp>

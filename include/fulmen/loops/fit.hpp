@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <fulmen/core/holders.hpp>
 #include <fulmen/loops/evaluation.hpp>
 #include <fulmen/loops/training.hpp>
 #include <fulmen/loops/validation_plan.hpp>

@@ -6,6 +6,7 @@
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
+#include <fulmen/core/backward.hpp>
 #include <fulmen/core/step_output.hpp>
 #include <fulmen/loops/batches.hpp>
 #include <fulmen/loops/update.hpp>

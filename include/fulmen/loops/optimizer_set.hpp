@@ -8,17 +8,15 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/core/gradients.hpp>
 #include <fulmen/core/guards.hpp>
+#include <fulmen/core/inside.hpp>
+#include <fulmen/core/tensors.hpp>
 #include <fulmen/core/traits.hpp>
 #include <fulmen/hooks/call.hpp>
 #include <fulmen/optim/access.hpp>
 #include <fulmen/optim/scheduled.hpp>
 
 namespace fulmen {
-namespace detail {
-struct Inside;
-}  // namespace detail
 
 /// What `configure_optimizers` returned. It is empty in a run that does not train.
 template <class Configured>

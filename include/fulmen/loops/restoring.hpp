@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include <fulmen/core/tensors.hpp>
 #include <fulmen/loops/saving.hpp>
 
 // Gives a checkpoint's state back to a run.
@@ -139,7 +140,7 @@ void with_checkpoint(torch::nn::Module& module, const std::filesystem::path& pat
                   "load_state_dict(model, read_weights(path)) and fit without ckpt_path"};
   }
   Weights before = fulmen::state_dict(module);
-  for (auto& weight : before) weight.value() = weight.value().to(at::kCPU, weight.value().scalar_type(), false, true);
+  for (auto& weight : before) weight.value() = copy_of(weight.value(), at::kCPU);
   try {
     try {
       load(checkpoint);

@@ -7,7 +7,11 @@
 #include <utility>
 
 #include <fulmen/accelerators/connected.hpp>
+#include <fulmen/core/holders.hpp>
+#include <fulmen/loops/effective_options.hpp>
 #include <fulmen/loops/fit.hpp>
+#include <fulmen/loops/hosted.hpp>
+#include <fulmen/loops/lender.hpp>
 #include <fulmen/loops/lifecycle.hpp>
 
 namespace fulmen {
@@ -22,7 +26,7 @@ struct FitResult {
 
 namespace detail {
 template <Stage stage>
-using Entry = std::integral_constant<Stage, stage>;
+using EntryPoint = std::integral_constant<Stage, stage>;
 }  // namespace detail
 
 /// One run of a trainer on a module: its optimizers, counters and metrics. The trainer and the module must outlive it.
@@ -38,7 +42,7 @@ class Run : public RunContext {
   /// What `trainer.start(model, options)` does, for `std::optional::emplace` and `std::make_unique`.
   Run(Trainer& trainer, Model& module, RunOptions options = {})
     requires(!detail::Something<Data>)
-      : Run(detail::Entry<Stage::fit>{}, trainer, module, Data{}, std::move(options)) {}
+      : Run(detail::EntryPoint<Stage::fit>{}, trainer, module, Data{}, std::move(options)) {}
 
   ~Run() { detail::warn_of_lost_error("teardown", tear_down()); }
 
@@ -147,7 +151,7 @@ class Run : public RunContext {
 
   /// `training` is the data of a fit, where it is known in advance and comes as an argument.
   template <Stage stage, class Training = detail::Nothing>
-  Run(detail::Entry<stage> /*entry*/, Trainer& trainer, Model& module, HeldData data, RunOptions options,
+  Run(detail::EntryPoint<stage> /*entry*/, Trainer& trainer, Model& module, HeldData data, RunOptions options,
       [[maybe_unused]] Training&& training = {})
       : Run(stage, trainer, module, data, std::move(options)) {  // delegating, so the destructor runs if this throws
     if constexpr (stage == Stage::fit) {

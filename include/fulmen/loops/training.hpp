@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/core/holders.hpp>
 #include <fulmen/loops/automatic.hpp>
 #include <fulmen/loops/loop_state.hpp>
 #include <fulmen/loops/manual.hpp>

@@ -6,7 +6,9 @@
 
 #include <ATen/ops/scalar_tensor.h>
 
+#include <fulmen/core/clipping.hpp>
 #include <fulmen/core/gradients.hpp>
+#include <fulmen/core/holders.hpp>
 #include <fulmen/hooks/dispatch.hpp>
 #include <fulmen/loops/optimizer_set.hpp>
 

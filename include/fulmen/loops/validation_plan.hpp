@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include <fulmen/core/errors.hpp>
 #include <fulmen/core/options.hpp>
 #include <fulmen/core/progress.hpp>
 

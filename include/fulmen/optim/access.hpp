@@ -7,15 +7,15 @@
 #include <iterator>
 #include <string_view>
 #include <type_traits>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/state.hpp>
-#include <fulmen/optim/detail/checks.hpp>
+#include <fulmen/core/tensors.hpp>
 #include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/torch_state.hpp>
 #include <fulmen/optim/param_group.hpp>
@@ -81,13 +81,10 @@ concept Optimizer = requires(O& optimizer) {
 template <Optimizer O>
 std::vector<at::Tensor> parameters(const O& optimizer) {
   std::vector<at::Tensor> tensors;
-  std::unordered_set<const void*> seen;
   for (const auto& group : detail::groups_of(optimizer)) {
-    for (const at::Tensor& tensor : detail::group_params(group)) {
-      if (seen.insert(tensor.unsafeGetTensorImpl()).second) tensors.push_back(tensor);
-    }
+    for (const at::Tensor& tensor : detail::group_params(group)) tensors.push_back(tensor);
   }
-  return tensors;
+  return detail::distinct(std::move(tensors));
 }
 
 /// The learning rate of each group.

@@ -13,9 +13,9 @@
 #include <ATen/ops/cat.h>
 #include <c10/core/GradMode.h>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
 #include <fulmen/core/named.hpp>
-#include <fulmen/optim/detail/checks.hpp>
 #include <fulmen/optim/detail/lbfgs_memory.hpp>
 #include <fulmen/optim/detail/line_search.hpp>
 #include <fulmen/optim/detail/state_fields.hpp>
@@ -129,7 +129,7 @@ class LBFGS {
     const detail::OptionChecks check{"LBFGS"};
     check.at_least("history_size", options.history_size, 1);
     check.not_negative("lr", options.lr);
-    check.at_least("max_eval", options.max_eval.value_or(1), 1);
+    check.at_least("max_eval", options.max_eval, 1);
     check.at_least("max_iter", options.max_iter, 1);
     check.not_negative("tolerance_change", options.tolerance_change);
     check.not_negative("tolerance_grad", options.tolerance_grad);

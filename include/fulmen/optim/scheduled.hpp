@@ -10,10 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
+#include <fulmen/core/interval.hpp>
 #include <fulmen/core/named.hpp>
 #include <fulmen/core/state.hpp>
-#include <fulmen/optim/detail/checks.hpp>
 #include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/momentum.hpp>
 #include <fulmen/optim/schedule.hpp>
@@ -60,9 +61,6 @@ auto& unwrap_optimizer(Entry& entry) {
 }  // namespace fulmen::detail
 
 namespace fulmen::optim {
-
-/// What a schedule's steps count.
-enum class Interval : std::uint8_t { epoch, step };
 
 /// When the trainer advances a schedule.
 struct ScheduleOptions {
@@ -194,9 +192,3 @@ class Scheduled {
 };
 
 }  // namespace fulmen::optim
-
-namespace fulmen {
-
-using optim::Interval;
-
-}  // namespace fulmen

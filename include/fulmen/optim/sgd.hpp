@@ -6,8 +6,8 @@
 
 #include <ATen/ops/_fused_sgd.h>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/named.hpp>
-#include <fulmen/optim/detail/checks.hpp>
 #include <fulmen/optim/detail/fused_optimizer.hpp>
 
 namespace fulmen::optim {

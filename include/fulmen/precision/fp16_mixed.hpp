@@ -3,8 +3,11 @@
 #include <cstdint>
 #include <vector>
 
+#include <torch/nn/module.h>
+
 #include <fulmen/accelerators/capabilities.hpp>
 #include <fulmen/core/context.hpp>
+#include <fulmen/core/gradients.hpp>
 #include <fulmen/optim/access.hpp>
 #include <fulmen/precision/autocast.hpp>
 #include <fulmen/precision/loss_scaler.hpp>

@@ -6,7 +6,8 @@
 
 #include <ATen/ops/_amp_foreach_non_finite_check_and_unscale.h>
 
-#include <fulmen/core/gradients.hpp>
+#include <fulmen/core/checks.hpp>
+#include <fulmen/core/named.hpp>
 #include <fulmen/core/state.hpp>
 
 namespace fulmen {
@@ -27,15 +28,13 @@ class LossScaler {
  public:
   explicit LossScaler(const LossScalerOptions& options)
       : options_{options}, scale_{static_cast<float>(options.init_scale)} {
-    const auto require = [](bool holds, std::string_view option, std::string_view range, double value) {
-      if (!holds) misconfigured("[Fp16Mixed] {} must be {}, got {}.", option, range, value);
-    };
-    require(options.backoff_factor > 0 && options.backoff_factor < 1, "backoff_factor", "above 0 and below 1",
-            options.backoff_factor);
-    require(options.growth_factor > 1 && std::isfinite(options.growth_factor), "growth_factor", "finite and above 1",
-            options.growth_factor);
-    require(usable(scale_), "init_scale", "positive and finite in float32", options.init_scale);
-    require_at_least("Fp16Mixed", "growth_interval", options.growth_interval, 1);
+    const OptionChecks check{"Fp16Mixed"};
+    check.require(options.backoff_factor > 0 && options.backoff_factor < 1, "backoff_factor", "above 0 and below 1",
+                  options.backoff_factor);
+    check.require(options.growth_factor > 1 && std::isfinite(options.growth_factor), "growth_factor",
+                  "finite and above 1", options.growth_factor);
+    check.require(usable(scale_), "init_scale", "positive and finite in float32", options.init_scale);
+    check.at_least("growth_interval", options.growth_interval, 1);
   }
 
   [[nodiscard]] double scale() const { return scale_; }

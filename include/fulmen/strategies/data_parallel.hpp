@@ -7,8 +7,8 @@
 #include <vector>
 
 #include <fulmen/accelerators/capabilities.hpp>
-#include <fulmen/core/gradients.hpp>
-#include <fulmen/distributed/replicas.hpp>
+#include <fulmen/core/backward.hpp>
+#include <fulmen/distributed/data_parallel/replicas.hpp>
 #include <fulmen/hooks/detect.hpp>
 
 namespace fulmen {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/trainer.hpp>
 #include <fulmen/tuning/model_snapshot.hpp>
 
@@ -49,7 +50,7 @@ namespace detail {
 class RateSweep {
  public:
   explicit RateSweep(const LrFindOptions& options) : options_{options} {
-    require_at_least("lr_find", "num_training", options.num_training, 2);
+    OptionChecks{"lr_find"}.at_least("num_training", options.num_training, 2);
     if (const bool rises = options.min_lr > 0 && options.min_lr < options.max_lr;
         !rises || std::isinf(options.max_lr)) {
       misconfigured("[lr_find] min_lr must be above 0 and below a finite max_lr, got {} and {}.", options.min_lr,

@@ -6,6 +6,8 @@
 #include <c10/core/GradMode.h>
 #include <torch/nn/module.h>
 
+#include <fulmen/core/tensors.hpp>
+
 namespace fulmen::detail {
 
 /// A module's parameters, gradients and buffers as they were, kept on the host. It takes the gradients away.
@@ -15,8 +17,7 @@ class ModelSnapshot {
     for (const auto& tensors : {module.parameters(), module.buffers()}) {
       for (const at::Tensor& tensor : tensors) {
         if (!tensor.defined()) continue;
-        const at::Tensor values =
-            tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+        const at::Tensor values = copy_of(tensor, at::kCPU);
         entries_.push_back(
             {.live = tensor, .memory = tensor.variable_data(), .values = values, .gradient = tensor.grad()});
       }

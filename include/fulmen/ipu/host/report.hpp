@@ -7,10 +7,9 @@
 #include <string_view>
 #include <system_error>
 
-#include <sys/resource.h>
-
 #include <fulmen/ipu/config/file.hpp>
 #include <fulmen/ipu/stage_model.hpp>
+#include <fulmen/system/memory.hpp>
 
 // What the host model says about itself.
 
@@ -72,16 +71,6 @@ class Report {
   }
 
  private:
-  static std::int64_t peak_resident_bytes() {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-    return usage.ru_maxrss;
-#else
-    return usage.ru_maxrss * 1024;
-#endif
-  }
-
   Json models_ = Json::object();
 };
 

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
 #include <fulmen/core/named.hpp>
-#include <fulmen/optim/detail/checks.hpp>
 #include <fulmen/optim/schedule.hpp>
 
 namespace fulmen::detail {

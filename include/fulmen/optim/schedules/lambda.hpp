@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include <fulmen/optim/detail/checks.hpp>
+#include <fulmen/core/checks.hpp>
 #include <fulmen/optim/schedule.hpp>
 
 namespace fulmen::detail {

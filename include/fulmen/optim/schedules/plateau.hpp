@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <utility>
 
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
 #include <fulmen/core/mode.hpp>
 #include <fulmen/core/named.hpp>
 #include <fulmen/core/state.hpp>
-#include <fulmen/optim/detail/checks.hpp>
 #include <fulmen/optim/schedule.hpp>
 
 namespace fulmen::optim {
@@ -36,7 +35,7 @@ struct ReduceLROnPlateauOptions {
 class ReduceLROnPlateau {
  public:
   explicit ReduceLROnPlateau(ReduceLROnPlateauOptions options = {})
-      : options_{std::move(options)}, best_{options_.mode == Mode::min ? infinity : -infinity} {
+      : options_{std::move(options)}, best_{detail::worst_value(options_.mode)} {
     check.at_least("cooldown", options_.cooldown, 0);
     check.not_negative("eps", options_.eps);
     check.below_one("factor", options_.factor);
@@ -87,12 +86,11 @@ class ReduceLROnPlateau {
 
  private:
   static constexpr detail::OptionChecks check{"ReduceLROnPlateau"};
-  static constexpr double infinity = std::numeric_limits<double>::infinity();
 
   [[nodiscard]] bool improves(double metric) const {
     const double margin = options_.mode == Mode::min ? -options_.threshold : options_.threshold;
     const double bar = options_.threshold_mode == ThresholdMode::rel ? best_ * (1 + margin) : best_ + margin;
-    return options_.mode == Mode::min ? metric < bar : metric > bar;
+    return detail::beats(options_.mode, metric, bar);
   }
 
   ReduceLROnPlateauOptions options_;

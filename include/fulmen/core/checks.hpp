@@ -2,21 +2,28 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
+#include <fulmen/core/count.hpp>
 #include <fulmen/core/errors.hpp>
 
 namespace fulmen::detail {
 
-/// Checks the options of one optimizer or schedule. NaN fails every check.
+/// Checks the options of one class or function. NaN fails every check.
 struct OptionChecks {
   std::string_view owner;
 
   void require(bool holds, std::string_view option, std::string_view condition, double value) const {
     if (!holds) misconfigured("[{}] {} must be {}, got {}.", owner, option, condition, value);
   }
-  void at_least(std::string_view option, std::int64_t value, std::int64_t least) const {
-    if (value < least) misconfigured("[{}] {} must be at least {}, got {}.", owner, option, least, value);
+  /// An option that is not set passes.
+  void at_least(std::string_view option, std::optional<Count> value, std::int64_t least) const {
+    if (value && *value < least) misconfigured("[{}] {} must be at least {}, got {}.", owner, option, least, *value);
+  }
+  void within(std::string_view option, std::optional<Count> value, std::int64_t least, std::int64_t most) const {
+    if (!value || (*value >= least && *value <= most)) return;
+    misconfigured("[{}] {} must be from {} to {}, got {}.", owner, option, least, most, *value);
   }
   void not_negative(std::string_view option, double value) const {
     require(std::isfinite(value) && value >= 0, option, "finite and at least 0", value);

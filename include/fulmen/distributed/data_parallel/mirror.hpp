@@ -9,6 +9,7 @@
 #include <ATen/core/grad_mode.h>
 #include <torch/nn/module.h>
 
+#include <fulmen/core/tensors.hpp>
 #include <fulmen/distributed/module_tensors.hpp>
 
 namespace fulmen::detail {
@@ -74,7 +75,7 @@ class Mirror {
             "[DataParallel] replicate() returned a module that shares its tensors with this one, as a copy "
             "does. Return a newly constructed module.");
       }
-      copies[i].set_data(originals[i].detach().to(device_, originals[i].scalar_type(), false, /*copy=*/true));
+      copies[i].set_data(copy_of(originals[i], device_));
       pairs.push_back({originals[i], copies[i]});
     }
     return pairs;

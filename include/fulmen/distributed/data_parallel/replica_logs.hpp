@@ -40,7 +40,7 @@ class LogSwitch {
 
  private:
   void add(torch::nn::Module& module) {
-    if (auto* own = module.as<Module>()) loans_.push_back(&Inside::parts(*own).value);
+    if (auto* own = module.as<Module>()) loans_.push_back(&Inside::loan(*own));
   }
   void divert(LogBuffer* buffer) {
     for (Loan* loan : loans_) loan->buffer = buffer;
@@ -71,9 +71,9 @@ inline at::Tensor reduce_logged(const at::Tensor& values, std::span<const double
 /// Calls of one name as one. Each has a `batch_size`.
 inline LogCall join_calls(const std::vector<LogCall>& calls, c10::Device device) {
   LogCall joined = calls.front();
-  if (std::ranges::all_of(calls, [](const LogCall& call) { return call.value.formula() != nullptr; })) {
+  if (std::ranges::all_of(calls, [](const LogCall& call) { return Inside::parts(call.value).formula != nullptr; })) {
     Metric all;
-    for (const LogCall& call : calls) all += Metric{*call.value.formula(), *call.value.tensor()};
+    for (const LogCall& call : calls) all += Inside::parts(call.value).metric();
     joined.value = all;
     return joined;
   }
@@ -82,10 +82,10 @@ inline LogCall join_calls(const std::vector<LogCall>& calls, c10::Device device)
   std::int64_t rows = 0;
   for (const LogCall& call : calls) {
     const std::int64_t size = *call.options.batch_size;
-    if (!call.value.valid() || size < 0) return call;  // for the run to explain the mistake
+    const Scalar& logged = Inside::parts(call.value);
+    if (!logged.is_single() || size < 0) return call;  // for the run to explain the mistake
     if (size == 0 && joined.options.reduce_fx == Reduction::mean) continue;
-    const at::Tensor* tensor = call.value.tensor();
-    const at::Tensor value = tensor != nullptr ? tensor->detach() : at::scalar_tensor(call.value.item(), at::kDouble);
+    const at::Tensor value = logged.tensor ? logged.tensor->detach() : at::scalar_tensor(logged.number, at::kDouble);
     values.push_back(value.reshape({}).to(device, at::kDouble));
     weights.push_back(static_cast<double>(size));
     rows += size;

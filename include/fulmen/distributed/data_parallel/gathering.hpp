@@ -13,7 +13,7 @@
 
 #include <fulmen/core/batch.hpp>
 #include <fulmen/core/step_output.hpp>
-#include <fulmen/distributed/replica_logs.hpp>
+#include <fulmen/distributed/data_parallel/replica_logs.hpp>
 
 // Splits a batch among replicas, and brings their outputs together again.
 
@@ -21,7 +21,7 @@ namespace fulmen::detail {
 
 /// The rows of each part: as equal as can be, and none empty unless the batch is.
 template <class Batch>
-std::vector<std::int64_t> split_rows(const Batch& batch, std::int64_t replicas) {
+std::vector<std::int64_t> rows_per_replica(const Batch& batch, std::int64_t replicas) {
   const auto rows = batch_size(batch);
   if (!rows) {
     misconfigured(

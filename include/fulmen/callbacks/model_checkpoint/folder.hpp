@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/checkpoint/file_name.hpp>
-#include <fulmen/checkpoint/ranking.hpp>
+#include <fulmen/callbacks/model_checkpoint/file_name.hpp>
+#include <fulmen/callbacks/model_checkpoint/ranking.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/state.hpp>
 

@@ -5,9 +5,10 @@
 #include <optional>
 #include <string>
 
-#include <fulmen/checkpoint/file_name.hpp>
+#include <fulmen/callbacks/model_checkpoint/file_name.hpp>
+#include <fulmen/core/checks.hpp>
 #include <fulmen/core/mode.hpp>
-#include <fulmen/core/options.hpp>
+#include <fulmen/core/named.hpp>
 
 namespace fulmen {
 
@@ -31,9 +32,10 @@ struct ModelCheckpointOptions {
 namespace detail {
 
 inline void validate(const ModelCheckpointOptions& options) {
-  require_at_least("ModelCheckpoint", "every_n_epochs", options.every_n_epochs, 1);
-  require_at_least("ModelCheckpoint", "every_n_train_steps", options.every_n_train_steps, 1);
-  require_at_least("ModelCheckpoint", "save_top_k", options.save_top_k, -1);
+  const OptionChecks check{"ModelCheckpoint"};
+  check.at_least("every_n_epochs", options.every_n_epochs, 1);
+  check.at_least("every_n_train_steps", options.every_n_train_steps, 1);
+  check.at_least("save_top_k", options.save_top_k, -1);
   const auto& time = options.train_time_interval;
   if (time && !(time->count() > 0)) {
     misconfigured("[ModelCheckpoint] train_time_interval must be positive, got {} s.", time->count());

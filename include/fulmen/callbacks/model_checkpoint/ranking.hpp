@@ -72,7 +72,7 @@ class Ranking {
     const auto is_beaten = [&](const Entry& kept) {
       if (!score || !kept.score) return true;
       if (std::isnan(*kept.score)) return !std::isnan(*score);
-      return mode_ == Mode::min ? *score < *kept.score : *score > *kept.score;
+      return beats(mode_, *score, *kept.score);
     };
     return std::ranges::find_if(entries_, is_beaten) - entries_.begin();
   }

@@ -12,10 +12,11 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <fulmen/core/random.hpp>
-#include <fulmen/distributed/gathering.hpp>
-#include <fulmen/distributed/mirror.hpp>
-#include <fulmen/distributed/replica_logs.hpp>
-#include <fulmen/distributed/worker_pool.hpp>
+#include <fulmen/distributed/data_parallel/gathering.hpp>
+#include <fulmen/distributed/data_parallel/mirror.hpp>
+#include <fulmen/distributed/data_parallel/replica_logs.hpp>
+#include <fulmen/distributed/data_parallel/worker_pool.hpp>
+#include <fulmen/loops/lender.hpp>
 
 namespace fulmen::detail {
 
@@ -60,7 +61,7 @@ class Replicas {
   template <class Batch, class Step>
   auto run(const Batch& batch, Step& step, Gathering& gathering, bool trains) {
     using Output = decltype(step(module_, std::declval<Batch&>()));
-    const std::vector<std::int64_t> rows = split_rows(batch, std::ssize(devices_));
+    const std::vector<std::int64_t> rows = rows_per_replica(batch, std::ssize(devices_));
     for (std::size_t i = 1; i < rows.size(); ++i) copies_[i - 1].mirror.refresh();
     for (LogBuffer& log : logs_) log.clear();
     cuts_.assign(trains ? rows.size() : 0, {});

@@ -8,6 +8,7 @@
 #include <mpi.h>
 
 #include <fulmen/core/errors.hpp>
+#include <fulmen/distributed.hpp>
 #include <fulmen/distributed/communicator.hpp>
 #include <fulmen/distributed/mpi_channel.hpp>
 

@@ -1,0 +1,14 @@
+#pragma once
+
+// The callbacks that ship with fulmen, apart from the loggers.
+
+#include <fulmen/callbacks/checkpoint_on_signal.hpp>
+#include <fulmen/callbacks/early_stopping.hpp>
+#include <fulmen/callbacks/learning_rate_monitor.hpp>
+#include <fulmen/callbacks/memory_monitor.hpp>
+#include <fulmen/callbacks/model_checkpoint.hpp>
+#include <fulmen/callbacks/model_summary.hpp>
+#include <fulmen/callbacks/profiler.hpp>
+#include <fulmen/callbacks/progress_bar.hpp>
+#include <fulmen/callbacks/throughput_monitor.hpp>
+#include <fulmen/callbacks/weight_averaging.hpp>

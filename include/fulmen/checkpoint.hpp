@@ -1,0 +1,7 @@
+#pragma once
+
+// Checkpoint files and weights, without a trainer.
+
+#include <fulmen/checkpoint/file.hpp>
+#include <fulmen/checkpoint/load.hpp>
+#include <fulmen/checkpoint/weights.hpp>

@@ -1,0 +1,6 @@
+#pragma once
+
+// `CsvLogger` and `TensorBoardLogger`.
+
+#include <fulmen/loggers/csv_logger.hpp>
+#include <fulmen/loggers/tensorboard_logger.hpp>

@@ -1,0 +1,5 @@
+#pragma once
+
+// `lr_find`.
+
+#include <fulmen/tuning/lr_find.hpp>
