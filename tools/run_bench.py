@@ -9,14 +9,17 @@ from project import Build, files
 
 
 def command(build: Build, name: str) -> list[str | Path]:
-    """A benchmark that has a Python script of its name is run by that script."""
+    """A benchmark that has a Python script of its name is run by that script. A folder needs no build."""
+    if scripts := files(f"bench/{name}/measure.py"):
+        return [sys.executable, scripts[0]]
     program = build.folder / "bench" / name
     drivers = files(f"bench/{name}.py")
     return [sys.executable, drivers[0], program] if drivers else [program]
 
 
 def main(flags: list[str]) -> int:
-    names = [source.stem for source in files("bench/*.cpp")]
+    programs = [source.stem for source in files("bench/*.cpp")]
+    names = programs + [script.parent.name for script in files("bench/*/measure.py")]
     if flags and not flags[0].startswith("-"):
         name = Path(flags.pop(0)).stem
         if name not in names:
@@ -26,7 +29,7 @@ def main(flags: list[str]) -> int:
         sys.exit("dev: bench/ holds no benchmark.")
     fashion_mnist.provide()
     build = Build.optimized("benchmarks")
-    if not build.make([f"bench/{name}" for name in names]):
+    if not build.make([f"bench/{name}" for name in names if name in programs]):
         return 1
     statuses = [subprocess.run([*command(build, name), *flags], check=False).returncode for name in names]
     failed = sum(status != 0 for status in statuses)
