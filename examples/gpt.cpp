@@ -69,7 +69,7 @@ struct Gpt : fulmen::Module {
     const std::int64_t steps = context().estimated_stepping_batches();
     return Scheduled{AdamW{{matrices, {.lr = 6e-3, .weight_decay = 0.1}}, {others, {.lr = 6e-3, .weight_decay = 0}}},
                      WarmupCosineLR{{.eta_min = 1e-4, .total_steps = steps, .warmup_steps = steps / 20}},
-                     {.interval = Interval::step}};
+                     {.interval = fulmen::Interval::step}};
   }
 
   std::string sample(double temperature) {

@@ -34,9 +34,9 @@ def main() -> None:
     levels = ("-O0", "-O2")
     seconds = {(name, level): float("inf") for level in levels for name in PROGRAMS}
     for _ in range(max(1, arguments.turns)):
-        for name, level in seconds:
+        for (name, level), best in seconds.items():
             command = [arguments.compiler, "-std=c++20", level, *flags, "-c", "-o", os.devnull, *PROGRAMS[name]]
-            seconds[name, level] = min(seconds[name, level], cpu_seconds(command))
+            seconds[name, level] = min(best, cpu_seconds(command))
 
     print(f"| Seconds (ratio) | {' | '.join(f'`{level}`' for level in levels)} |\n|---|---|---|")
     for name in PROGRAMS:

@@ -39,6 +39,10 @@ class Module : public torch::nn::Module {
       loan_.value.context->log(name, value, options);
     }
   }
+  template <detail::Unloggable T>
+  void log(std::string_view /*name*/, const T& /*value*/, const LogOptions& /*options*/ = {}) const {
+    detail::refuse_to_log<T>();
+  }
 
   /// Inside a module `log` hides the logarithm; this overload says so.
   template <class T>

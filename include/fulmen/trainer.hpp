@@ -7,6 +7,7 @@
 
 #include <fulmen/accelerators/cpu.hpp>
 #include <fulmen/core/holders.hpp>
+#include <fulmen/loops/arguments.hpp>
 #include <fulmen/loops/run.hpp>
 #include <fulmen/precision/fp32.hpp>
 #include <fulmen/strategies/single_device.hpp>
@@ -25,29 +26,6 @@ struct DefaultPrecision : std::type_identity<Fp32> {};
 template <class A>
   requires requires { typename A::default_precision; }
 struct DefaultPrecision<A> : std::type_identity<typename A::default_precision> {};
-
-/// The module itself, also from behind a `TORCH_MODULE` holder or a pointer.
-template <class T>
-auto& module_in(T& model) {
-  if constexpr (!std::is_base_of_v<torch::nn::Module, T> && requires { *model; }) {
-    if (!model) misconfigured("[Trainer] the model is a null pointer or an empty holder. Construct it first.");
-    return *model;
-  } else {
-    return model;
-  }
-}
-
-template <class T>
-using ModuleIn = std::remove_reference_t<decltype(module_in(std::declval<T&>()))>;
-
-template <class T>
-concept IsDataModule =
-    !BatchSource<T> && !SeveralSources<T> &&
-    declares_any<T>(
-        hook_list<hooks::train_dataloader, hooks::val_dataloader, hooks::test_dataloader, hooks::predict_dataloader>{});
-
-template <class T>
-concept DataArgument = !std::is_same_v<std::remove_cvref_t<T>, RunOptions>;
 
 }  // namespace detail
 
@@ -72,6 +50,9 @@ class Trainer {
                 "to get the accelerator's own strategy and precision, or change the accelerator.");
   static_assert(detail::audit<A, detail::role::policies>() && detail::audit<S, detail::role::policies>() &&
                 detail::audit<P, detail::role::policies>());
+  static_assert(!((Accelerator<Callbacks> || Strategy<Callbacks> || Precision<Callbacks>) || ...),
+                "fulmen: a policy is no callback. Name it in Trainer<Accelerator, Strategy, Precision>, and pass the "
+                "object to the constructor.");
   static_assert((detail::audit<detail::CallbackIn<Callbacks>, detail::role::callbacks>() && ...));
 
  public:
@@ -80,15 +61,26 @@ class Trainer {
       : options_{options}, accelerator_{std::move(accelerator), std::move(strategy), std::move(precision)} {
     detail::validate(options);
   }
+  template <class Misplaced, class... More>
+    requires(!Accelerator<Misplaced> && !std::is_convertible_v<Misplaced, A>)
+  Trainer(const TrainerOptions& options, const Misplaced& /*second*/, const More&... /*more*/) : Trainer(options) {
+    static_assert(sizeof(Misplaced) == 0,
+                  "fulmen: a Trainer takes its options, then its accelerator, strategy and precision in that order, "
+                  "with {} for a default. Add callbacks with .with(...).");
+  }
 
   /// A trainer that also owns these callbacks. `std::ref` lends one, and `std::optional` makes one a run-time choice.
   template <class... More>
-  [[nodiscard]] Trainer<A, S, P, Callbacks..., More...> with(More... more) && {
+  [[nodiscard("fulmen: with returns a new trainer, and it is that one which has the callbacks.")]] Trainer<
+      A, S, P, Callbacks..., More...>
+  with(More... more) && {
     return {std::tuple_cat(std::move(callbacks_), std::tuple<More...>{std::move(more)...}), options_,
             std::move(accelerator_)};
   }
   template <class... More>
-  [[nodiscard]] Trainer<A, S, P, Callbacks..., More...> with(More... more) const& {
+  [[nodiscard("fulmen: with returns a new trainer, and it is that one which has the callbacks.")]] Trainer<
+      A, S, P, Callbacks..., More...>
+  with(More... more) const& {
     return Trainer(*this).with(std::move(more)...);
   }
 
@@ -106,50 +98,57 @@ class Trainer {
   [[nodiscard]] Run<Trainer, detail::ModuleIn<Model>> start(Model& model, RunOptions options = {}) & {
     return {*this, detail::module_in(model), std::move(options)};
   }
+  template <class Model>
+  Run<Trainer, detail::ModuleIn<Model>> start(Model& /*model*/, const RunOptions& /*options*/ = {}) && {
+    static_assert(sizeof(Model) == 0,
+                  "fulmen: a run refers to its trainer, but this one is a temporary. Give it a name first.");
+  }
 
   /// Trains, from the model's present weights or from `options.ckpt_path`.
   template <class Model, detail::DataArgument Training, detail::DataArgument Validation>
-  FitResult fit(Model& model, Training&& training, Validation&& validation, RunOptions options = {}) {
+  FitResult fit(Model&& model, Training&& training, Validation&& validation, RunOptions options = {}) {
+    static_assert(!std::is_base_of_v<torch::nn::Module, Model>,
+                  "fulmen: the model is a temporary, so what it learns would be lost. Give it a name first.");
     auto run = open<Stage::fit>(model, training, std::move(options));
     run.fit(loaders_in(training), validation);
     return run.finish();
   }
   template <class Model, detail::DataArgument Data>
-  FitResult fit(Model& model, Data&& data, RunOptions options = {}) {
-    return fit(model, data, detail::Nothing{}, std::move(options));
+  FitResult fit(Model&& model, Data&& data, RunOptions options = {}) {
+    return fit(std::forward<Model>(model), data, detail::Nothing{}, std::move(options));
   }
   template <class Model>
-  FitResult fit(Model& model, RunOptions options = {}) {
-    return fit(model, detail::Nothing{}, detail::Nothing{}, std::move(options));
+  FitResult fit(Model&& model, RunOptions options = {}) {
+    return fit(std::forward<Model>(model), detail::Nothing{}, detail::Nothing{}, std::move(options));
   }
 
   /// Runs `validation_step` over the data, and returns the epoch values that were logged.
   template <class Model, detail::DataArgument Data>
-  Metrics validate(Model& model, Data&& data, RunOptions options = {}) {
+  Metrics validate(Model&& model, Data&& data, RunOptions options = {}) {
     return evaluate<Stage::validate>(model, data, std::move(options));
   }
   template <class Model>
-  Metrics validate(Model& model, RunOptions options = {}) {
+  Metrics validate(Model&& model, RunOptions options = {}) {
     return validate(model, detail::Nothing{}, std::move(options));
   }
 
   /// Runs `test_step` over the data, and returns the epoch values that were logged.
   template <class Model, detail::DataArgument Data>
-  Metrics test(Model& model, Data&& data, RunOptions options = {}) {
+  Metrics test(Model&& model, Data&& data, RunOptions options = {}) {
     return evaluate<Stage::test>(model, data, std::move(options));
   }
   template <class Model>
-  Metrics test(Model& model, RunOptions options = {}) {
+  Metrics test(Model&& model, RunOptions options = {}) {
     return test(model, detail::Nothing{}, std::move(options));
   }
 
   /// Runs `predict_step`, or `forward`, over the data, and returns a `std::vector` of the outputs, on the host.
   template <class Model, detail::DataArgument Data>
-  auto predict(Model& model, Data&& data, RunOptions options = {}) {
+  auto predict(Model&& model, Data&& data, RunOptions options = {}) {
     return evaluate<Stage::predict>(model, data, std::move(options));
   }
   template <class Model>
-  auto predict(Model& model, RunOptions options = {}) {
+  auto predict(Model&& model, RunOptions options = {}) {
     return predict(model, detail::Nothing{}, std::move(options));
   }
 

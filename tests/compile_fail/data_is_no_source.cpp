@@ -4,7 +4,7 @@
 #ifdef CORRECTED
 using Data = support::Tensors;
 #else
-using Data = torch::Tensor;
+using Data = int;
 #endif
 
 void use(support::Complete& model, Data& data) { fulmen::Trainer<>{}.fit(model, data); }

@@ -265,6 +265,8 @@ TEST_CASE("a bad line is named with its cause and applies nothing", "[ipu]") {
       {"setAvailableMemoryProportion({'0': 0.3})", "such as {\"IPU0\": 0.35}"},
       {"setAvailableMemoryProportion({'IPU0': 35})", "from 0 to 1, got 35"},
       {"setExecutionStrategy(poptorch.SerialPhasedExecution())", "each phase's block"},
+      {"setExecutionStrategy(poptorch.PipelinedExecution(poptorch.AutoStage.AutoIncrement))",
+       "AutoStage and Stage are not supported"},
       {"useIpuId(1).useOfflineIpuTarget()", "excludes use_ipu_id"},
       {"useOfflineIpuTarget().useIpuModel(True)", "excludes use_ipu_id and use_ipu_model"},
       {"useOfflineIpuTarget(3)", "1, 2 or 21, got 3"},

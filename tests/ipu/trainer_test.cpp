@@ -1,5 +1,7 @@
 #include "support/pch.hpp"
 
+#include <forward_list>
+
 #include <fulmen/data/tensor_loader.hpp>
 #include <fulmen/ipu.hpp>
 #include <fulmen/optim.hpp>
@@ -521,6 +523,12 @@ TEST_CASE("data too small for a call can be evaluated and not trained on", "[ipu
   rig.model.step = [](const Tensor& x) { return x.sum(); };
   CHECK(values(rig.trainer.predict(rig.model, rig.data).at(0)) == Values{1, 5, 4});
   CHECK_THROWS_WITH(rig.fit(), ContainsSubstring("takes 4 full batches, but the data has 3"));
+}
+
+TEST_CASE("data of unknown length that is too small for a call says so", "[ipu]") {
+  const std::forward_list<Tensor> batches(3, torch::ones(2));
+  fulmen::detail::ipu::CombinedLoader loader{batches, fulmen::ipu::Options{}.device_iterations(4), nullptr};
+  CHECK_THROWS_WITH(*loader.begin(), ContainsSubstring("takes 4 full batches, but the data has 3"));
 }
 
 TEST_CASE("any source of micro-batches is combined", "[ipu]") {

@@ -212,8 +212,10 @@ class ModelCheckpoint {
     waiting_ = options_.save_top_k != 0 && (waiting_ || (due && ranked_step_ != run.global_step()));
     const State decision = waiting_ ? from_rank_zero(run, [&] { return decide(run, moment); }) : State{};
     if (const State* logged = decision.find("logged")) {
-      detail::misconfigured("[ModelCheckpoint] monitor '{}' is not logged. Log it, or choose from: {}.",
-                            options_.monitor, logged->as<std::string>());
+      detail::misconfigured(
+          "[ModelCheckpoint] monitor '{}' is not logged. Log it, or choose from: {}. If validation_step logs it, give "
+          "fit validation data.",
+          options_.monitor, logged->as<std::string>());
     }
     const std::vector<std::string> dropped = decision.is_none() ? std::vector<std::string>{} : rank(run, decision);
     if (due || decision.contains("name")) save_last(run);

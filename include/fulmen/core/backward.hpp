@@ -1,9 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <c10/util/Exception.h>
 
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/named.hpp>
@@ -35,7 +37,15 @@ inline void run_backward(const at::Tensor& loss, const BackwardOptions& options)
         "NoGradGuard, or return std::nullopt from training_step to skip the batch.");
   }
   const auto inputs = options.inputs.empty() ? std::nullopt : std::optional<at::TensorList>{options.inputs};
-  loss.backward(options.gradient, options.retain_graph, options.create_graph, inputs);
+  try {
+    loss.backward(options.gradient, options.retain_graph, options.create_graph, inputs);
+  } catch (const c10::Error& error) {
+    if (error.msg().find("backward through the graph a second time") == std::string::npos) throw;
+    misconfigured(
+        "[backward] part of the loss's graph has been differentiated already. Leave loss.backward() out of "
+        "training_step, and detach() what it keeps from one batch to the next. In manual optimization, pass "
+        "{{.retain_graph = true}} to all but the last backward through one graph.");
+  }
 }
 
 }  // namespace detail

@@ -13,10 +13,15 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
-#include <torch/data/example.h>
 
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/traits.hpp>
+
+// Its own header would bring every operator of ATen to a file that holds only a callback.
+namespace torch::data {
+template <class Data, class Target>
+struct Example;
+}  // namespace torch::data
 
 namespace fulmen {
 namespace detail {

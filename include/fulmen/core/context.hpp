@@ -73,7 +73,11 @@ class RunContext {
 
   /// Records a number, a tensor of one element or a metric. It never waits for a device.
   void log(std::string_view name, const ScalarValue& value, const LogOptions& options = {}) {
-    state_.logbook.log(name, detail::Inside::parts(value), options);
+    state_.logbook.log(name, value, options);
+  }
+  template <detail::Unloggable T>
+  void log(std::string_view /*name*/, const T& /*value*/, const LogOptions& /*options*/ = {}) {
+    detail::refuse_to_log<T>();
   }
   /// The newest value of each logged name. This waits for values that are still on a device.
   [[nodiscard]] const Metrics& metrics() const { return state_.logbook.metrics(); }
@@ -119,7 +123,8 @@ inline std::optional<double> monitored(const RunContext& run, std::string_view o
   if (const auto value = run.metrics().find(monitor)) return value;
   const auto problem =
       fmt::format("[{}] monitor = '{}' has not been logged. Logged: {}.", owner, monitor, listed_names(run.metrics()));
-  if (strict) misconfigured("{} Log it, or monitor one of these.", problem);
+  if (strict)
+    misconfigured("{} Log it, or monitor one of these. If validation_step logs it, give fit validation data.", problem);
   warn(problem);
   return std::nullopt;
 }

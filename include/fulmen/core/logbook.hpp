@@ -29,7 +29,8 @@ class Logbook {
 
   LoggedValues& current() { return evaluating ? evaluation : training; }
 
-  void log(std::string_view name, const Scalar& value, const LogOptions& options) {
+  void log(std::string_view name, const ScalarValue& given, const LogOptions& options) {
+    const Scalar& value = Inside::parts(given);
     const Series::Kind kind{
         .loader = options.add_dataloader_idx ? loader : -1,
         .on_step = options.on_step.value_or(site->rule == LogRule::step),

@@ -37,8 +37,9 @@ struct Placement {
 /// What the loop remembers about one optimizer.
 struct OptimizerProgress {
   GradientWindow window{};
-  std::int64_t updates = 0;   ///< Those that its per-step schedule counts.
-  bool schedule_due = false;  ///< Its per-step schedule has yet to advance for the last update.
+  std::int64_t updates = 0;    ///< Those that its per-step schedule counts.
+  bool schedule_due = false;   ///< Its per-step schedule has yet to advance for the last update.
+  bool reach_checked = false;  ///< Whether a loss reaches its parameters has been looked at.
 };
 
 /// The part of a run's state that needs no template parameter. The loops write it, and `RunContext` shows it.

@@ -50,6 +50,16 @@ class ScalarValue {
 
 namespace detail {
 
+template <class T>
+concept Unloggable = !std::is_convertible_v<const T&, ScalarValue>;
+
+template <class T>
+constexpr void refuse_to_log() {
+  static_assert(sizeof(T) == 0,
+                "fulmen: log takes a number, a tensor of one element or a metric. Log several values under several "
+                "names, and text with save_hyperparameters.");
+}
+
 /// A copy that later changes to the tensor do not reach.
 inline ScalarValue snapshot_of(ScalarValue value) {
   if (auto& tensor = Inside::parts(value).tensor; tensor && tensor->defined()) tensor = tensor->detach().clone();

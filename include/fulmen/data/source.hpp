@@ -97,20 +97,6 @@ concept LoaderList = lookup::Iterable<T> && requires {
 template <class T>
 concept SeveralSources = LoaderList<std::remove_reference_t<T>> || (TupleLike<T> && !BatchSource<T>);
 
-template <class Sources>
-constexpr auto require_sources() {
-  if constexpr (SeveralSources<Sources> && !LoaderList<Sources>) {
-    static_assert([]<std::size_t... I>(std::index_sequence<I...>) {
-      return (require_sources<std::tuple_element_t<I, Sources>>() && ...);
-    }(std::make_index_sequence<std::tuple_size_v<Sources>>{}));
-  } else {
-    static_assert(BatchSource<Sources>,
-                  "fulmen: this is no source of batches. Pass something that range-for accepts, such as a "
-                  "TensorLoader or a std::vector of batches, a pointer to it, or a data module.");
-  }
-  return true;
-}
-
 template <class Source>
 concept KeepsItsPosition = requires { requires Source::keeps_its_position; };
 

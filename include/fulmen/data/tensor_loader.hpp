@@ -108,6 +108,14 @@ class TensorLoader {
       options_.seed = options.shuffle || detail::RandomTransform<Transform, Batch> ? detail::draw_seed() : 0;
   }
 
+  template <std::same_as<at::Tensor> Second>
+  TensorLoader(Batch first, const Second& /*second*/, TensorLoaderOptions options = {})
+      : TensorLoader(std::move(first), options) {
+    static_assert(
+        sizeof(Second) == 0,
+        "fulmen: TensorLoader takes its tensors as one argument. Write TensorLoader{std::tuple{x, y}, {...}}.");
+  }
+
   /// The batches of one pass, as a sized range that may outlive the loader.
   [[nodiscard]] auto batches(const Pass& pass) const {
     detail::validate_pass("TensorLoader", pass);

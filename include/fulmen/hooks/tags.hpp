@@ -61,6 +61,10 @@ struct Probe : T, Names {};
 #define FULMEN_DETAIL_OTHERWISE(name) \
   " If it is no hook, add `using not_hooks = fulmen::hook_list<fulmen::hooks::" #name ">;`."
 
+#define FULMEN_DETAIL_REQUIRED_0 "and no more."
+#define FULMEN_DETAIL_REQUIRED_1 "or at least the first, by value or by reference but not as &&."
+#define FULMEN_DETAIL_REQUIRED_2 "or at least the first two, by value or by reference but not as &&."
+
 #define FULMEN_DETAIL_HOOK(name, who, log_rule, required_count, arguments)                                     \
   struct name {                                                                                                \
     FULMEN_DETAIL_NAME(name, HookNames)                                                                        \
@@ -69,12 +73,15 @@ struct Probe : T, Names {};
     static constexpr ::fulmen::detail::LogSite site{#name, ::fulmen::detail::LogRule::log_rule};               \
     template <bool callable, bool observer>                                                                    \
     static constexpr void require_callable() {                                                                 \
-      static_assert(                                                                                           \
-          callable || observer,                                                                                \
-          "fulmen: " #name " cannot be called. Make it public and let it take (" arguments                     \
-          "), of which the first " #required_count                                                             \
-          " are required, by value or by reference but not as &&. A batch has the type that the data yields; " \
-          "pass several loaders as std::tie(a, b)." FULMEN_DETAIL_OTHERWISE(name));                            \
+      constexpr bool takes_batch = std::string_view{arguments}.starts_with("batch");                           \
+      static_assert(callable || observer || takes_batch,                                                       \
+                    "fulmen: " #name " cannot be called. Make it public and let it take (" arguments           \
+                    "), " FULMEN_DETAIL_REQUIRED_##required_count FULMEN_DETAIL_OTHERWISE(name));              \
+      static_assert(callable || observer || !takes_batch,                                                      \
+                    "fulmen: " #name " cannot be called. Make it public and let it take (" arguments           \
+                    "), " FULMEN_DETAIL_REQUIRED_##required_count                                              \
+                    " A batch has the type that the data yields; "                                             \
+                    "pass several loaders as std::tie(a, b)." FULMEN_DETAIL_OTHERWISE(name));                  \
       static_assert(callable || !observer,                                                                     \
                     "fulmen: " #name                                                                           \
                     " cannot be called. Make it public and let it take nothing, (RunContext&), "               \
@@ -141,3 +148,6 @@ using NearMisses = ListAfterFirst<void FULMEN_DETAIL_NEAR_MISSES(FULMEN_DETAIL_L
 #undef FULMEN_DETAIL_MISS
 #undef FULMEN_DETAIL_NAME
 #undef FULMEN_DETAIL_OTHERWISE
+#undef FULMEN_DETAIL_REQUIRED_0
+#undef FULMEN_DETAIL_REQUIRED_1
+#undef FULMEN_DETAIL_REQUIRED_2

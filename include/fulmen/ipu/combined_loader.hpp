@@ -25,6 +25,13 @@ struct Tail {
   std::int64_t rows_of_each;  // but the last
 };
 
+inline std::string too_few_batches(std::int64_t needed, std::int64_t full, std::int64_t processes) {
+  return fmt::format(
+      "[ipu] a training call takes {} full batches, but the data has {} for {} process(es). Lower batch_size, "
+      "device_iterations, accumulate_grad_batches or devices.",
+      needed, full, processes);
+}
+
 /// Reads one pass of the user's micro-batches and joins them into those of calls.
 template <class Source>
 class Combiner {
@@ -33,7 +40,7 @@ class Combiner {
 
   /// What is left at the end is dropped, unless there is a `tail` in which to describe it.
   Combiner(Source& source, const Pass& pass, std::int64_t slots, std::optional<Tail>* tail)
-      : range_{open_pass(source, pass)}, slots_{slots}, tail_{tail} {
+      : range_{open_pass(source, pass)}, slots_{slots}, tail_{tail}, at_start_{pass.first_batch == 0} {
     if constexpr (!SeekableSource<Source>) {
       for (std::int64_t skipped = 0; skipped < pass.first_batch && cursor_.advance();) ++skipped;
     }
@@ -49,6 +56,11 @@ class Combiner {
       regular = has_first_shape(parts.emplace_back(*std::move(part)));
     }
     const bool whole = regular && std::ssize(parts) == slots_;
+    if (std::exchange(at_start_, false) && !parts.empty() && !whole && tail_ == nullptr) {
+      const std::string problem = too_few_batches(slots_, std::ssize(parts) - (regular ? 0 : 1), 1);
+      if constexpr (!KeepsItsPosition<Source>) misconfigured("{}", problem);
+      warn(problem);  // this may be the end of a stream that has served earlier epochs
+    }
     if (parts.empty() || (!whole && tail_ == nullptr)) return std::nullopt;
     if (!regular && parts.size() > 1) require_lengths_follow_rows(parts.front(), parts.back());
     Batch combined = slots_ == 1 ? parts[0] : concatenate_batches(parts);
@@ -90,6 +102,7 @@ class Combiner {
   Cursor<std::remove_reference_t<Range>> cursor_{range_};
   std::int64_t slots_;
   std::optional<Tail>* tail_;
+  bool at_start_;
   std::optional<std::pair<std::string, std::string>> first_;  // the first batch's signature, and without its rows
 };
 
@@ -179,10 +192,7 @@ class CombinedLoader {
     }
     const std::int64_t full = length - (last_is_short ? 1 : 0);
     if (full / slots_ >= processes_) return full / slots_ / processes_;
-    misconfigured(
-        "[ipu] a training call takes {} full batches, but the data has {} for {} process(es). Lower batch_size, "
-        "device_iterations, accumulate_grad_batches or devices.",
-        slots_, full, processes_);
+    misconfigured("{}", too_few_batches(slots_, full, processes_));
   }
 
   Source* source_;

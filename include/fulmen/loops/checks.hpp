@@ -19,8 +19,8 @@ namespace fulmen::detail {
 template <class Model, class Data>
 constexpr auto audit_module_and_data() {
   static_assert(std::is_base_of_v<torch::nn::Module, Model> && !std::is_const_v<Model>,
-                "fulmen: the model must be a non-const object of a class derived from fulmen::Module or "
-                "torch::nn::Module.");
+                "fulmen: the first argument is the model, which must be a non-const object of a class derived from "
+                "fulmen::Module or torch::nn::Module.");
   static_assert(audit<Model, role::modules>() && audit<Data, role::data_modules>());
   return true;
 }

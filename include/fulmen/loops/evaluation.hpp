@@ -10,6 +10,7 @@
 #include <fulmen/core/guards.hpp>
 #include <fulmen/core/holders.hpp>
 #include <fulmen/core/step_output.hpp>
+#include <fulmen/data/source_checks.hpp>
 #include <fulmen/loops/batches.hpp>
 #include <fulmen/loops/reporting.hpp>
 

@@ -152,9 +152,10 @@ void check_sanity(Run& run, GetValidation& get_validation) {
 template <class Run, class GetTraining, class GetValidation>
 void fit(Run& run, GetTraining get_training, [[maybe_unused]] GetValidation get_validation) {
   using Training = std::remove_reference_t<decltype(get_training())>;
+  static_assert(require_sources<Training>());
   static_assert(!SeveralSources<Training>,
                 "fulmen: training takes one source of batches. Join several with ranges::views::zip or concat.");
-  static_assert(require_sources<Training>());
+
   RunState& state = state_of(run);
   const GradientsOn gradients_on;
   [[maybe_unused]] const bool validates = !run.options().limit_val_batches.is_zero();

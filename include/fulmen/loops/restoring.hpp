@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include <fulmen/core/tensors.hpp>
@@ -132,6 +133,9 @@ void with_checkpoint(torch::nn::Module& module, const std::filesystem::path& pat
     misconfigured(
         "[Trainer] ckpt_path is empty, as best_model_path() is until a file has been saved. Pass a file, or "
         "std::nullopt to load nothing.");
+  }
+  if (std::error_code unknown; is_directory(path, unknown)) {
+    throw IoError{path, "is a folder. For the newest checkpoint in it, pass {.ckpt_path = latest_checkpoint(folder)}"};
   }
   State checkpoint = read_checkpoint(path);
   if (resuming && !checkpoint.contains("loop")) {

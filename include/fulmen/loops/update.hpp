@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <type_traits>
+#include <vector>
 
 #include <ATen/ops/scalar_tensor.h>
 
@@ -47,11 +50,27 @@ void log_gradient_norms(Run& run, Optimizer& optimizer, std::int64_t optimizer_i
   }
 }
 
+/// An optimizer that was given the wrong tensors would step for ever, and change nothing.
+inline void warn_if_unreached(const std::vector<at::Tensor>& parameters, std::int64_t optimizer_idx) {
+  if (std::ranges::any_of(parameters,
+                          [](const at::Tensor& each) { return each.grad().defined() || !each.requires_grad(); }))
+    return;
+  warn(fmt::format(
+      "the loss depends on none of the parameters of optimizer {}, so its first update changes nothing. Check that the "
+      "layers in training_step come from register_module, and that the optimizer has their parameters.",
+      optimizer_idx));
+}
+
 /// Turns what a window has accumulated into the gradients that the optimizer is to use. False if there are none.
 template <class Run, class Optimizer>
 bool finish_gradients(Run& run, Optimizer& optimizer, const std::int64_t optimizer_idx) {
   auto& accelerator = run.accelerator();
   const GradientWindow total = accelerator.reduce_gradients(optimizer, progress_of(run, optimizer_idx).window);
+  if constexpr (!std::remove_reference_t<decltype(accelerator)>::capabilities.differentiates) {
+    if (total.weight > 0 && !std::exchange(progress_of(run, optimizer_idx).reach_checked, true)) {
+      warn_if_unreached(optim::parameters(optimizer), optimizer_idx);
+    }
+  }
   if (total.weight > 0 && total.weight != total.divisor) {
     scale_gradients(optim::parameters(optimizer), total.divisor / total.weight);
   }

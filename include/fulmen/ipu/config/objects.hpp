@@ -64,8 +64,9 @@ inline std::pair<Execution, std::vector<std::string>> execution_strategy(const A
   const auto index = std::ranges::find(kinds, calls.size() == 1 ? calls[0].name : "?") - kinds.begin();
   const auto names_block = [](const Argument& stage) { return stage.literal.is_string() && stage.keyword.empty(); };
   if (index == std::ssize(kinds) || !calls[0].called || !std::ranges::all_of(calls[0].arguments, names_block)) {
-    arguments.mismatch(0,
-                       R"(a strategy with a block's name for each stage, as in poptorch.ShardedExecution("a", "b"))");
+    arguments.mismatch(
+        0,
+        R"(a strategy with a block's name for each stage, as in poptorch.ShardedExecution("a", "b"); AutoStage and Stage are not supported)");
   }
   std::vector<std::string> stages;
   for (const Argument& stage : calls[0].arguments) stages.push_back(stage.literal.get<std::string>());

@@ -73,14 +73,14 @@ class OneCycleLR {
 
   static std::int64_t length(const OneCycleLROptions& options) {
     if (options.total_steps) {
-      check.at_least("total_steps", *options.total_steps, 1);
+      check.at_least("total_steps", options.total_steps, 1);
       return *options.total_steps;
     }
     if (!options.epochs || !options.steps_per_epoch) {
       detail::misconfigured("[OneCycleLR] needs total_steps, or both epochs and steps_per_epoch.");
     }
-    check.at_least("epochs", *options.epochs, 1);
-    check.at_least("steps_per_epoch", *options.steps_per_epoch, 1);
+    check.at_least("epochs", options.epochs, 1);
+    check.at_least("steps_per_epoch", options.steps_per_epoch, 1);
     check.require(*options.epochs <= std::numeric_limits<std::int64_t>::max() / *options.steps_per_epoch, "epochs",
                   "small enough to count its steps", static_cast<double>(*options.epochs));
     return *options.epochs * *options.steps_per_epoch;
