@@ -20,10 +20,14 @@ class Mpi {
  public:
   explicit Mpi(MPI_Comm lent) : channel_{std::make_shared<detail::MpiChannel>(lent)} {}
 
+  /// The index of this process among all.
   [[nodiscard]] int rank() const noexcept { return channel_->rank; }
+  /// The number of processes.
   [[nodiscard]] int size() const noexcept { return channel_->size; }
+  /// The index of this process on its machine.
   [[nodiscard]] int local_rank() const noexcept { return channel_->local_rank; }
 
+  /// Combines the ranks' tensors, in place.
   void all_reduce(const at::Tensor& tensor, ReduceOp op) {
     const at::Tensor host = staged(tensor);
     MPI_Op combine = MPI_SUM;
@@ -34,6 +38,7 @@ class Mpi {
     tensor.copy_(host);
   }
 
+  /// Overwrites the tensor with that of `source_rank`.
   void broadcast(const at::Tensor& tensor, int source_rank) {
     const at::Tensor host = staged(tensor);
     channel_->run({host}, [&](MPI_Request* request) {
@@ -42,6 +47,7 @@ class Mpi {
     tensor.copy_(host);
   }
 
+  /// The ranks' tensors, stacked along a new first dimension.
   [[nodiscard]] at::Tensor all_gather(const at::Tensor& tensor) {
     const at::Tensor host = staged(tensor);
     auto shape = host.sizes().vec();
@@ -54,6 +60,7 @@ class Mpi {
     return all.to(tensor.device());
   }
 
+  /// Waits for all ranks.
   void barrier() {
     channel_->run({}, [&](MPI_Request* request) { return MPI_Ibarrier(channel_->handle, request); });
   }

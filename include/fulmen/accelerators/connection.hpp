@@ -23,6 +23,7 @@ auto connect_policy(Policy& policy, RunContext& run, Model& module, Optimizers& 
 }
 
 /// The three policies with their per-run states, and the ways to reach them. A state stands before its policy.
+/// Users reach it as `run.accelerator()`: the public members that have a `///` comment are promised to them.
 template <class Run, class A, class S, class P, class Model, class Optimizers>
 class Connection {
   template <class Policy>
@@ -46,11 +47,15 @@ class Connection {
   [[nodiscard]] S& strategy() { return bound_.strategy(); }
   /// The precision.
   [[nodiscard]] P& precision() { return bound_.precision(); }
-  /// See `BoundAccelerator` for these.
+  /// The devices that the accelerator was asked for.
   [[nodiscard]] int device_count() const { return bound_.device_count(); }
+  /// Waits for all ranks.
   void barrier(std::string_view name = "") { bound_.barrier(name); }
+  /// The value that `source_rank` gave.
   [[nodiscard]] auto broadcast(const auto& value, int source_rank = 0) { return bound_.broadcast(value, source_rank); }
+  /// The values of all ranks, in rank order.
   [[nodiscard]] auto all_gather(const auto& value) { return bound_.all_gather(value); }
+  /// The tensor, reduced over all ranks.
   [[nodiscard]] at::Tensor reduce(const at::Tensor& tensor, Reduction reduction = Reduction::mean) {
     return bound_.reduce(tensor, reduction);
   }

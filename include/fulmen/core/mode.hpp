@@ -9,7 +9,7 @@ namespace fulmen {
 /// Whether a monitored metric is better when lower or when higher.
 enum class Mode : std::uint8_t { min, max };
 
-/// The mode's name, which also lets fmt print it.
+/// The name of a `Mode`, which also lets fmt print it.
 constexpr std::string_view format_as(Mode mode) { return mode == Mode::min ? "min" : "max"; }
 
 namespace detail {

@@ -10,7 +10,7 @@ namespace fulmen {
 /// A kind of loop, and the trainer's function that runs it.
 enum class Stage : std::uint8_t { fit, validate, test, predict };
 
-/// The stage's name, which also lets fmt print it.
+/// The name of a `Stage`, which also lets fmt print it.
 constexpr std::string_view format_as(Stage stage) {
   return std::array<std::string_view, 4>{"fit", "validate", "test", "predict"}.at(static_cast<std::size_t>(stage));
 }

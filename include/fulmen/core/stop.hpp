@@ -20,7 +20,7 @@ enum class StopReason : std::uint8_t {
   data_exhausted,  ///< A source that can be read only once had nothing for a further epoch.
 };
 
-/// The reason's name, which also lets fmt print it.
+/// The name of a `StopReason`, which also lets fmt print it.
 constexpr std::string_view format_as(StopReason reason) {
   constexpr std::array<std::string_view, 9> names{"none",      "early_stopping", "requested",
                                                   "max_steps", "max_epochs",     "max_time",

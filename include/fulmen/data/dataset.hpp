@@ -54,7 +54,7 @@ using DatasetIn = std::remove_reference_t<std::unwrap_reference_t<Given>>;
 template <class T>
 concept IndexedDataset = detail::SizedDataset<detail::DatasetIn<T>>;
 
-/// Loading failed. The exception that was thrown is nested in it, for `std::rethrow_if_nested`.
+/// A `DataLoader` could not load a sample. What was thrown is nested in it, for `std::rethrow_if_nested`.
 class SampleError : public std::runtime_error, public std::nested_exception {
  public:
   SampleError(std::vector<std::size_t> indices, std::string_view cause)

@@ -47,6 +47,7 @@ class Subset {
     at::Generator unused;
     return detail::get_sample(*dataset_, outer(index), unused);
   }
+  /// Several samples, if the whole dataset gives no single one.
   [[nodiscard]] auto get_batch(std::vector<std::size_t> indices) const
     requires(!detail::HasSamples<Dataset>)
   {

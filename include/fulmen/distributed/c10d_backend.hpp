@@ -35,18 +35,25 @@ class C10dBackend {
   explicit C10dBackend(const c10::intrusive_ptr<c10d::Backend>& backend, const C10dBackendOptions& options = {})
       : C10dBackend{{std::make_shared<c10::intrusive_ptr<c10d::Backend>>(backend), backend.get()}, options} {}
 
+  /// The index of this process among all.
   [[nodiscard]] int rank() const { return backend_->getRank(); }
+  /// The number of processes.
   [[nodiscard]] int size() const { return backend_->getSize(); }
+  /// The index of this process on its machine.
   [[nodiscard]] int local_rank() const { return static_cast<int>(options_.local_rank); }
 
+  /// Combines the ranks' tensors, in place.
   void all_reduce(const at::Tensor& tensor, ReduceOp op) { finish(start_reduce(tensor, op)); }
 
+  /// Begins an `all_reduce` that sums, and does not wait for it.
   void start_sum(const at::Tensor& tensor) { sums_.push_back(start_reduce(tensor, ReduceOp::sum)); }
 
+  /// Waits for the sums that were begun.
   void finish_sums() {
     for (const Transfer& sum : std::exchange(sums_, {})) finish(sum);
   }
 
+  /// Overwrites the tensor with that of `source_rank`.
   void broadcast(const at::Tensor& tensor, int source_rank) {
     std::vector tensors{staged(tensor)};
     auto options = timed<c10d::BroadcastOptions>();
@@ -54,6 +61,7 @@ class C10dBackend {
     finish({.target = tensor, .staged = tensors.front(), .work = backend_->broadcast(tensors, options)});
   }
 
+  /// The ranks' tensors, stacked along a new first dimension.
   [[nodiscard]] at::Tensor all_gather(const at::Tensor& tensor) {
     std::vector inputs{staged(tensor).view(-1)};
     const at::Tensor gathered = inputs.front().new_empty({size(), tensor.numel()});
@@ -64,6 +72,7 @@ class C10dBackend {
     return gathered.view(shape).to(tensor.device());
   }
 
+  /// Waits for all ranks.
   void barrier() { backend_->barrier(timed<c10d::BarrierOptions>())->wait(); }
 
  private:

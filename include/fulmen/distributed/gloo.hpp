@@ -85,15 +85,24 @@ class Gloo {
   explicit Gloo(const GlooOptions& options)
       : cluster_{detail::checked_cluster(options)}, link_{std::make_shared<Link>(cluster_, options)} {}
 
+  /// The index of this process among all.
   [[nodiscard]] int rank() const noexcept { return cluster_.rank; }
+  /// The number of processes.
   [[nodiscard]] int size() const noexcept { return cluster_.world_size; }
+  /// The index of this process on its machine.
   [[nodiscard]] int local_rank() const noexcept { return cluster_.local_rank; }
 
+  /// Combines the ranks' tensors, in place.
   void all_reduce(const at::Tensor& tensor, ReduceOp op) { call(&C10dBackend::all_reduce, tensor, op); }
+  /// Begins an `all_reduce` that sums, and does not wait for it.
   void start_sum(const at::Tensor& tensor) { call(&C10dBackend::start_sum, tensor); }
+  /// Waits for the sums that were begun.
   void finish_sums() { call(&C10dBackend::finish_sums); }
+  /// Overwrites the tensor with that of `source_rank`.
   void broadcast(const at::Tensor& tensor, int source_rank) { call(&C10dBackend::broadcast, tensor, source_rank); }
+  /// The ranks' tensors, stacked along a new first dimension.
   [[nodiscard]] at::Tensor all_gather(const at::Tensor& tensor) { return call(&C10dBackend::all_gather, tensor); }
+  /// Waits for all ranks.
   void barrier() { call(&C10dBackend::barrier); }
 
   /// Leaves the job, and tells the other ranks why.

@@ -122,7 +122,7 @@ FULMEN_DETAIL_HOOKS(FULMEN_DETAIL_HOOK)
 FULMEN_DETAIL_NEAR_MISSES(FULMEN_DETAIL_MISS)
 }  // namespace hooks
 
-/// A type for each call that a policy may take over, for the same uses.
+/// A type for each call that a policy may take over, for `is_overridden_v`, `overrides` and `not_hooks`.
 namespace calls {
 FULMEN_DETAIL_CALLS(FULMEN_DETAIL_CALL)
 }  // namespace calls

@@ -81,7 +81,7 @@ struct EmulatedIpu : BasicIpu<ipu::HostRuntime> {
   using BasicIpu::BasicIpu;
 };
 
-/// Real IPUs. No hardware runtime ships, so constructing it throws `MisconfigurationError`; it never falls back.
+/// Real IPUs, for which no runtime ships: constructing it throws `MisconfigurationError`, and it never falls back.
 struct Ipu : BasicIpu<detail::ipu::NoPoplar> {
   using BasicIpu::BasicIpu;
 };

@@ -89,6 +89,7 @@ class PrecisionOptions : detail::ipu::Group {
     settings().set("enableFloatingPointChecks", enabled);
     return *this;
   }
+  /// What `enable_floating_point_exceptions` set.
   [[nodiscard]] bool floating_point_exceptions() const { return settings().has("enableFloatingPointChecks", true); }
 
   /// Whether an IPU rounds to float16 at random. The host model does not emulate it.
@@ -134,7 +135,9 @@ class DistributedOptions : detail::ipu::Group {
                     {"num_distributed_processes", std::int64_t{num_processes}}});
     return *this;
   }
+  /// The index of this process.
   [[nodiscard]] std::int64_t process_id() const { return settings().get<std::int64_t>("distributed_process_id"); }
+  /// The number of processes.
   [[nodiscard]] std::int64_t num_processes() const { return settings().get<std::int64_t>("num_distributed_processes"); }
 
   /// Makes this the only process.

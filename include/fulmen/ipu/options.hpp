@@ -71,7 +71,9 @@ class Options {
     }
     return set({{"input_cgt", type}, {"input_group_size", std::int64_t{size}}});
   }
+  /// The replicas that share their rows.
   [[nodiscard]] std::int64_t input_group_size() const { return settings_.get<std::int64_t>("input_group_size"); }
+  /// Which replicas those are.
   [[nodiscard]] CommGroupType input_group_type() const { return settings_.get<CommGroupType>("input_cgt"); }
 
   /// Which outputs a call returns. `every_n` needs a period; other modes store one and ignore it.
@@ -81,6 +83,7 @@ class Options {
     return set({{"output_mode", mode}, {"output_return_period", std::int64_t{period.value_or(1)}}});
   }
   [[nodiscard]] OutputMode output_mode() const { return settings_.get<OutputMode>("output_mode"); }
+  /// The period that `output_mode` was given.
   [[nodiscard]] std::int64_t output_return_period() const {
     return settings_.get<std::int64_t>("output_return_period");
   }
@@ -133,6 +136,7 @@ class Options {
     return *this;
   }
   [[nodiscard]] Execution execution_strategy() const { return settings_.execution(); }
+  /// The names that `execution_strategy` was given.
   [[nodiscard]] const std::vector<std::string>& stages() const { return settings_.stages; }
 
   /// The share of each IPU's memory, by its index, that temporaries may take.
@@ -235,6 +239,7 @@ class Options {
 
   /// Makes every setter throw from now on, also in copies.
   void freeze() noexcept { settings_.frozen = true; }
+  /// Whether the setters throw.
   [[nodiscard]] bool frozen() const noexcept { return settings_.frozen; }
 
   /// A copy that is not frozen.

@@ -25,8 +25,8 @@ inline void cast_module(torch::nn::Module& module, c10::ScalarType type) {
 /// Casts the module's floating tensors, for good, and those of each batch.
 template <c10::ScalarType type, int bits>
 struct TruePrecision {
-  static constexpr c10::ScalarType compute_type = type;
-  static constexpr int precision = bits;
+  static constexpr c10::ScalarType compute_type = type;  ///< The type of matrix products.
+  static constexpr int precision = bits;                 ///< Its bits.
 
   void convert_module(RunContext& /*run*/, torch::nn::Module& module) const { cast_module(module, type); }
   void convert_input(RunContext& /*run*/, auto& batch) const { cast_batch(batch, type); }

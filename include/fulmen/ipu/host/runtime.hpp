@@ -131,8 +131,11 @@ namespace fulmen::ipu {
 
 /// The host model: a `Runtime` that computes on the CPU, with LibTorch, what IPUs would compute.
 struct HostRuntime {
+  /// Runs the calls of one stage.
   using Executable = detail::ipu::HostExecutable;
+  /// For messages and reports.
   static constexpr std::string_view name = "fulmen's host model: LibTorch on the CPU, no IPU";
+  /// Any number of replicas up to `device_count()` will do.
   static constexpr bool is_hardware = false;
 
   /// As many as one model may use.
