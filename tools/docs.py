@@ -9,6 +9,7 @@ from project import ROOT, files
 
 MARKER = re.compile(r"^<!-- snippet:", re.MULTILINE)
 SNIPPET = re.compile(r"^(<!-- snippet: (\S+) (\S+) -->\n```cpp\n)(.*?)^```$", re.MULTILINE | re.DOTALL)
+CPP_FENCE = re.compile(r"^[ >]*(?:```|~~~)+ *(?:[ch]pp|c\+\+|cxx|cc|c)(?!\S)", re.MULTILINE | re.IGNORECASE)
 REGION_MARK = re.compile(r"\s*// \[/?[\w-]+\]\s*")
 FENCE = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)")
@@ -49,6 +50,8 @@ def problems(page: Path, root: Path = ROOT) -> list[str]:
     text = page.read_text(encoding="utf-8")
     links = LINK.findall(re.sub(r"`[^`\n]*`", "", FENCE.sub("", text)))
     found = [f"broken link: {link}" for link in links if ":" not in link and not leads_somewhere(page, link)]
+    if CPP_FENCE.search(SNIPPET.sub("", text)):
+        found.append("a C++ fence is never compiled. Put '<!-- snippet: PATH NAME -->' on the line before it.")
     try:
         if refreshed(text, root) != text:
             found.append("a snippet differs from its source. Run ./dev format.")

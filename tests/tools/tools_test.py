@@ -50,8 +50,16 @@ class Docs(InFolder):
         text = "<!-- snippet: a.cpp use -->\n```cpp\nold();\n```\n"
         self.assertEqual(docs.refreshed(text, self.folder), text.replace("old", "fit"))
         self.assertEqual(docs.problems(self.write("a.md", text.replace("old", "fit")), self.folder), [])
-        for wrong in (text, text.replace("use", "gone"), text.replace("-->", "-->\n"), text.replace("a.cpp", "b.cpp")):
+        for wrong in (text, text.replace("use", "gone"), text.replace("a.cpp", "b.cpp")):
             self.assertEqual(len(docs.problems(self.write("a.md", wrong), self.folder)), 1, wrong)
+        apart = docs.problems(self.write("a.md", text.replace("-->", "-->\n")), self.folder)
+        self.assertIn("must stand on the line before", apart[-1])
+
+    def test_cpp_without_a_source_is_refused(self):
+        for fence in ("```cpp", "  ```cpp", "```C++", "~~~cpp"):
+            [problem] = docs.problems(self.write("a.md", f"{fence}\nfit();\n```\n"))
+            self.assertIn("never compiled", problem)
+        self.assertEqual(docs.problems(self.write("a.md", "```cmake\nproject(a)\n```\n")), [])
 
     def test_broken_links_are_found(self):
         page = self.write("a.md", "# A `Run`\n[a](a.md#a-run) [b](b.md) [c](#gone) `[&](int)` [d](https://a.invalid)")
