@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import docs
+import reference
 from project import ROOT, cpp_files, python_files
 
 
@@ -11,6 +12,10 @@ def main() -> None:
     subprocess.run(["clang-format", "-i", *cpp_files()], cwd=ROOT, check=True)
     subprocess.run(["ruff", "check", "--quiet", "--select=I", "--fix-only", *python_files()], cwd=ROOT, check=True)
     subprocess.run(["ruff", "format", "--quiet", *python_files()], cwd=ROOT, check=True)
+    try:
+        reference.refresh()
+    except ValueError as error:
+        sys.exit(f"dev: {reference.PAGE}: {error}")
     for page in docs.pages():
         try:
             page.write_text(docs.refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")

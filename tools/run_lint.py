@@ -6,6 +6,7 @@ from pathlib import Path
 
 import docs
 import layers
+import reference
 import tidy
 from project import capture, cpp_files, files, python_files
 from tally import Tally
@@ -26,6 +27,7 @@ def main() -> int:
     for name, arguments in commands.items():
         tally.record_command(name, capture([*name.split(), *arguments]))
     tally.record("includes", "\n".join(layers.problems()))
+    tally.record("public names", "\n".join(reference.problems()))
     for page in docs.pages():
         tally.record(page, "\n".join(docs.problems(page)))
     if not quick:
