@@ -46,12 +46,12 @@ struct Net : fulmen::Module {
     norm = register_module("norm", torch::nn::BatchNorm2d(channels));
     head = register_module("head", torch::nn::Linear(channels * 4, 2));
   }
-  // [/hyperparameters]
 
   torch::Tensor forward(const torch::Tensor& x) { return head(norm(conv(x)).relu().flatten(1)); }
   torch::Tensor training_step(const torch::Tensor& batch) { return forward(batch).square().mean(); }
   auto configure_optimizers() { return fulmen::optim::SGD{parameters(), {.lr = 0.1, .momentum = 0.9}}; }
 };
+// [/hyperparameters]
 
 torch::Tensor inputs() { return torch::arange(80.0).sin().reshape({5, 1, 4, 4}); }
 

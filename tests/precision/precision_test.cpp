@@ -228,6 +228,10 @@ TEMPLATE_TEST_CASE("a policy works alone on a plain module", "[precision]", Fp32
   torch::optim::SGD optimizer{model->parameters(), 0.1};
   Line expected;
 
+  const auto check_step = [&](const Batch& batch, const torch::Tensor& outputs, bool updated) {
+    CHECK(outputs.scalar_type() == Policy::compute_type);
+    if (updated) expected.descend(expected.loss(batch), 0.1);
+  };
   // [standalone]
   StandalonePrecision precision{Policy{}, *model};
   for (const Batch& batch : data) {
@@ -242,10 +246,9 @@ TEMPLATE_TEST_CASE("a policy works alone on a plain module", "[precision]", Fp32
     optimizer.zero_grad();
     precision.backward(loss);
     const bool updated = precision.optimizer_step(optimizer);
-    // [/standalone]
-    CHECK(outputs.scalar_type() == Policy::compute_type);
-    if (updated) expected.descend(expected.loss(batch), 0.1);
+    check_step(batch, outputs, updated);
   }
+  // [/standalone]
   const double epsilon = Policy::compute_type == torch::kBFloat16 ? 0x1p-7 : 0x1p-10;
   CHECK(support::distance(expected, Line{}) > 0.1);
   CHECK(support::distance(*model, expected) < (Policy::precision == 16 ? epsilon : 1e-6));
