@@ -56,6 +56,110 @@ TEST_CASE("An operation that cannot be replayed is named", "[capture]") {
       "item()");
 }
 
+using Tensors = std::vector<Tensor>;
+
+/// Numbers that follow from the logits `z`, and stay the same through the first checks as they might in a real fit.
+Tensor steady(const Tensor& z, c10::IntArrayRef numbers) { return torch::tensor(numbers) + (z.max() > 100); }
+
+TEST_CASE("An operation that LibTorch runs on the host through a pointer is named", "[capture]") {
+  const auto require_named = [](const std::string& name, const std::function<Tensor(const Tensor&)>& use) {
+    require_fallback([&](Scripted&, const Tensor& z) { return z * use(z).sum(); }, "aten::" + name + " reads");
+  };
+  require_named("tensor_split", [](const Tensor& z) { return z.tensor_split(steady(z, {2, 5}))[1]; });
+  require_named("quantile", [](const Tensor& z) { return z.quantile(0.3); });
+  require_named("nanquantile", [](const Tensor& z) { return z.nanquantile(torch::full({2}, 0.3)); });
+  require_named("max_pool1d", [](const Tensor& z) { return torch::max_pool1d(z.detach(), 2); });
+  require_named("_reshape_from_tensor", [](const Tensor& z) { return at::_reshape_from_tensor(z, steady(z, {4, 6})); });
+  require_named("ctc_loss", [](const Tensor& z) {
+    return torch::ctc_loss(z.log_softmax(1).unsqueeze(1), steady(z, {1, 2}), steady(z, {8}), steady(z, {2}));
+  });
+
+  require_named("_pad_packed_sequence", [](const Tensor& z) {
+    return std::get<0>(at::_pad_packed_sequence(z, steady(z, {5, 3}), false, 0, 2));
+  });
+  require_named("_pack_padded_sequence_backward", [](const Tensor& z) {
+    return at::_pack_padded_sequence_backward(z, {2, 5, 3}, steady(z, {5, 3}), false);
+  });
+  const Tensor state = torch::zeros({1, 5, 3});
+  const auto weights = [](std::int64_t gates) { return Tensors(2, torch::ones({gates * 3, 3})); };
+  require_named("lstm", [&](const Tensor& z) {
+    return std::get<0>(torch::lstm(z, steady(z, {5, 3}), {state, state}, weights(4), false, 1, 0, true, false));
+  });
+  require_named("gru", [&](const Tensor& z) {
+    return std::get<0>(torch::gru(z, steady(z, {5, 3}), state, weights(3), false, 1, 0, true, false));
+  });
+  require_named("rnn_relu", [&](const Tensor& z) {
+    return std::get<0>(torch::rnn_relu(z, steady(z, {5, 3}), state, weights(1), false, 1, 0, true, false));
+  });
+  require_named("rnn_tanh", [&](const Tensor& z) {
+    return std::get<0>(torch::rnn_tanh(z, steady(z, {5, 3}), state, weights(1), false, 1, 0, true, false));
+  });
+
+  require_named("_sobol_engine_initialize_state_", [](const Tensor&) {
+    Tensor directions = torch::zeros({2, 30}, torch::kLong);
+    return at::_sobol_engine_initialize_state_(directions, 2) > 0;
+  });
+  require_named("_rowwise_prune", [](const Tensor& z) {
+    return std::get<0>(at::_rowwise_prune(z.detach(), z.select(1, 0) < 100, torch::kLong));
+  });
+  require_named("_saturate_weight_to_fp16", [](const Tensor& z) { return at::_saturate_weight_to_fp16(z.detach()); });
+  require_named("choose_qparams_optimized", [](const Tensor& z) {
+    return std::get<0>(at::choose_qparams_optimized(z.detach().flatten(), 24, 4, 0.5, 8));
+  });
+  if (std::ranges::count(at::Context::supportedQEngines(), at::kFBGEMM) > 0) {
+    require_named("fbgemm_linear_quantize_weight",
+                  [](const Tensor& z) { return std::get<0>(at::fbgemm_linear_quantize_weight(z.detach())) > 0; });
+  }
+}
+
+TEST_CASE("An operation that takes a size or a position from a tensor runs eagerly", "[capture]") {
+  const auto require_seen = [](const std::string& reason, const std::function<Tensor(const Tensor&)>& use) {
+    require_fallback([&](Scripted&, const Tensor& z) { return z * use(z).sum(); }, reason);
+  };
+  require_seen("item()", [](const Tensor& z) { return z.narrow(0, steady(z, {2})[0], 3); });
+  require_seen("item()", [](const Tensor& z) { return z.index({steady(z, {2})[0]}); });
+  require_seen("item()", [](const Tensor& z) { return torch::one_hot(steady(z, {2, 0})); });
+  require_seen("aten::repeat_interleave", [](const Tensor& z) { return z.repeat_interleave(steady(z, {1, 0, 2}), 1); });
+  require_seen("aten::_pack_padded_sequence", [](const Tensor& z) {
+    return torch::nn::utils::rnn::pack_padded_sequence(z.unsqueeze(2), steady(z, {8, 4, 2})).data();
+  });
+}
+
+TEST_CASE("The same operations are replayed when they use no pointer", "[capture]") {
+  const Script script = classifier([](Scripted&, const Tensor& z) {
+    const Tensor sum = z.tensor_split({2, 5})[1].sum() + torch::max_pool1d(z, 2).sum() + torch::rms_norm(z, {3}).sum() +
+                       torch::hinge_embedding_loss(z, z.detach().sign()) + torch::cdist(z, z.exp(), 2, 1).sum() +
+                       torch::cdist(z, z.exp(), 1).sum();
+    return z * sum.sin();
+  });
+  require_replayed({script, classified_rows(80)}, 6);
+}
+
+template <class Storage = c10::StorageImpl>
+constexpr bool pointers_can_be_seen = requires(Storage& storage) { storage.has_materializer(); };
+
+TEST_CASE("A step that takes a pointer to its batch or to a result runs eagerly", "[capture]") {
+  if (!pointers_can_be_seen<>) SKIP("this LibTorch does not tell of pointers");
+  // No check would find these, since the branch that is taken is always the same.
+  const std::string reason = "through data_ptr or accessor";
+  require_fallback([](Scripted&, const Tensor& z) { return *z.data_ptr<float>() > 100 ? -z : z; }, reason);
+  require_fallback([](Scripted&, const Tensor& z) { return *z.exp()[1].data_ptr<float>() < 0 ? -z : z; }, reason);
+  require_fallback([](Scripted&, const Tensor& z) { return z.accessor<float, 2>()[0][0] > 100 ? -z : z.sin(); },
+                   reason);
+  require_fallback(
+      [](Scripted&, const Tensor& z) {
+        z.register_hook([](const Tensor& gradient) { return *gradient.data_ptr<float>() > 9 ? -gradient : gradient; });
+        return z;
+      },
+      reason);
+  const Script on_the_batch = classifier() + [](Scripted& self) {
+    self.step = [step = self.step](const Tensor& x, const Tensor& y) {
+      return step(*y.data_ptr<std::int64_t>() > 100 ? -x : x, y);
+    };
+  };
+  require_fallback({on_the_batch, classified_rows(160)}, reason);
+}
+
 TEST_CASE("A backward pass that equal steers runs eagerly", "[capture]") {
   require_fallback(
       [](Scripted&, const Tensor& z) {
@@ -146,8 +250,9 @@ TEST_CASE("The first checks find a step that depends on the host", "[capture]") 
                    "runs aten::cos where it ran aten::sin");
   require_fallback([](Scripted& self, const Tensor& z) { return self.log("n", self.seen->batches), z; },
                    "other numbers");
-  require_fallback([](Scripted&, const Tensor& z) { return z * torch::tensor(std::vector{*z.data_ptr<float>()}); },
-                   "other arguments");
+  require_fallback(
+      [](Scripted&, const Tensor& z) { return z * torch::tensor(std::vector{*z.const_data_ptr<float>()}); },
+      "other arguments");
   require_fallback(
       [&](Scripted&, const Tensor& z) { return z + torch::from_blob(large.data(), {std::ssize(large)}).sum(); },
       "1 MiB");
@@ -157,7 +262,7 @@ TEST_CASE("The first checks find a step that depends on the host", "[capture]") 
       "other values");
   require_fallback(
       [](Scripted&, const Tensor& z) {
-        z.register_hook([](const Tensor& gradient) { *gradient.data_ptr<float>() = 1; });
+        z.register_hook([](const Tensor& gradient) { *const_cast<float*>(gradient.const_data_ptr<float>()) = 1; });
         return z;
       },
       "other gradients");

@@ -29,6 +29,7 @@ class Observation {
 
   /// Ends the forward pass. Unless there is an objection, each tensor in `parts` becomes a copy outside the graph.
   void end_forward(const at::Tensor* loss, Parts& parts) {
+    recorder.end_pass();
     if (loss == nullptr || loss->numel() != 1 || !loss->requires_grad()) {
       recorder.object("the step returned no loss to differentiate");
       return;
@@ -66,8 +67,7 @@ class Observation {
 
  private:
   [[nodiscard]] bool used_earlier_gradient(const at::Tensor& leaf) const {
-    const at::Tensor& gradient = leaf.grad();
-    const auto block = gradient.defined() && gradient.has_storage() ? recorder.find(gradient) : std::nullopt;
+    const auto block = recorder.find(leaf.grad());
     return block && recorder.trace.blocks[*block].origin == Origin::outside;
   }
 
@@ -86,6 +86,7 @@ class Observation {
       gradients.push_back(note_gradient(std::move(all[i]), leaves_[i]));
     }
     leaves_ = std::move(leaves);
+    recorder.end_pass();
     return gradients;
   }
 

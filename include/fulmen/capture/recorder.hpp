@@ -5,14 +5,17 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include <ATen/ops/from_blob.h>
 
+#include <fulmen/capture/composites.hpp>
 #include <fulmen/capture/interception.hpp>
 #include <fulmen/capture/operations.hpp>
+#include <fulmen/capture/pointer_watch.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/precision/autocast.hpp>
 
@@ -37,7 +40,7 @@ class Recorder {
   at::Tensor input(const at::Tensor& tensor) {
     at::Tensor own =
         at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(), [tensor](void*) {}, tensor.options());
-    add_block(own, Origin::input);
+    seal(add_block(own, Origin::input));
     rebased_ |= tensor.storage_offset() != 0;
     return own;
   }
@@ -47,28 +50,35 @@ class Recorder {
 
   /// The block of a tensor, if the trace knows its storage.
   [[nodiscard]] std::optional<std::size_t> find(const at::Tensor& tensor) const {
+    if (!tensor.has_storage()) return std::nullopt;
     const auto found = known_.find(tensor.storage().unsafeGetStorageImpl());
     return found == known_.end() ? std::nullopt : std::optional{found->second};
   }
 
   /// The operations from here on belong to the backward pass.
-  void turn_backward() { instructions_ = &Trace::backward; }
+  void turn_backward() {
+    instructions_ = &Trace::backward;
+    for (std::size_t block = 0; block < trace.blocks.size(); ++block) seal(block);
+  }
+
+  /// Ends the forward or the backward pass. Pointers that are taken afterwards are not the step's.
+  void end_pass() {
+    if (pointers_.unseal_all()) object("the step uses a tensor's memory on the host, through data_ptr or accessor");
+  }
+
+  void overhear(std::string_view name, std::string_view overload) {
+    if (auto reason = composites_.objection_to(name, overload)) object(*std::move(reason));
+  }
 
   void hear(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack& stack) {
     const std::size_t below = stack.size() - op.schema().arguments().size();
     const std::vector<c10::IValue> arguments(stack.begin() + static_cast<std::ptrdiff_t>(below), stack.end());
     if (auto reason = objection_to(op, arguments)) object(*std::move(reason));
     const std::vector<Use> uses = uses_of(op, arguments);
-    if (is_one_of(op, {"as_strided"}) && !arguments.back().isNone() && is_input(uses.front().tensor)) {
-      // The step sees its batch at offset 0, so for a batch that lay elsewhere even this step would be wrong.
-      if (rebased_)
-        misconfigured(
-            "[Captured] the step calls as_strided with an offset on a batch that is a view. Use narrow or unfold, or "
-            "clone the batch first.");
-      object("aten::as_strided gives the batch an offset, which depends on where the batch lies");
-    }
+    if (is_one_of(op, {"as_strided"}) && !arguments.back().isNone()) refuse_offset_into_batch(uses.front().tensor);
     const bool writes = !touches_no_values(op) && std::ranges::any_of(uses, &Use::written);
     for (const Use& use : uses) {
+      if (use.tensor.has_storage()) pointers_.unseal(use.tensor.storage().unsafeGetStorageImpl());
       if (require_plain(op, use.tensor) && writes) prepare(use);
     }
 
@@ -80,15 +90,16 @@ class Recorder {
     }
     if (objection) return;
     for (const Use& use : uses) follow_resize(op, use.tensor);
-    if (touches_no_values(op) || (!writes && are_views(results, uses))) return;
     if (only_allocates(op) && !writes) {
       add_block(results.front(), Origin::blank);
       bytes_of(results.front().storage()).zero_();  // so that what the host leaves unwritten is the same each time
-      return;
+    } else if (!touches_no_values(op) && (writes || !are_views(results, uses))) {
+      Instruction& instruction = (trace.*instructions_).emplace_back(describe(op, keys, arguments, uses, results));
+      if (is_guard(op)) instruction.answer = stack.back().toBool();
+      if (is_guard(op) && instructions_ == &Trace::backward) object(name_of(op) + " steers the backward pass");
     }
-    Instruction& instruction = (trace.*instructions_).emplace_back(describe(op, keys, arguments, uses, results));
-    if (is_guard(op)) instruction.answer = stack.back().toBool();
-    if (is_guard(op) && instructions_ == &Trace::backward) object(name_of(op) + " steers the backward pass");
+    for (const Use& use : uses) seal(use.tensor);
+    for (const at::Tensor& result : results) seal(result);
   }
 
  private:
@@ -109,9 +120,25 @@ class Recorder {
     return uses;
   }
 
-  [[nodiscard]] bool is_input(const at::Tensor& tensor) const {
-    const auto index = tensor.has_storage() ? find(tensor) : std::nullopt;
-    return index && trace.blocks[*index].origin == Origin::input;
+  void refuse_offset_into_batch(const at::Tensor& tensor) {
+    const auto index = find(tensor);
+    if (!index || trace.blocks[*index].origin != Origin::input) return;
+    if (rebased_) {  // the step sees its batch at offset 0, so even this step would be wrong
+      misconfigured(
+          "[Captured] the step calls as_strided with an offset on a batch that is a view. Use narrow or unfold, or "
+          "clone the batch first.");
+    }
+    object("aten::as_strided gives the batch an offset, which depends on where the batch lies");
+  }
+
+  /// Watches a block of the step's own. Until its first use the host may fill a blank one, which makes it a constant.
+  void seal(std::size_t index) {
+    const Block& block = trace.blocks[index];
+    if (block.origin != Origin::outside && !untouched_[index]) pointers_.seal(block.storage);
+  }
+
+  void seal(const at::Tensor& tensor) {
+    if (const auto index = find(tensor)) seal(*index);
   }
 
   static bool are_views(const std::vector<at::Tensor>& results, const std::vector<Use>& uses) {
@@ -153,7 +180,7 @@ class Recorder {
   }
 
   void follow_resize(const c10::OperatorHandle& op, const at::Tensor& tensor) {
-    const auto index = tensor.defined() ? find(tensor) : std::nullopt;
+    const auto index = find(tensor);
     if (!index || tensor.storage().nbytes() == trace.blocks[*index].bytes) return;
     Block& block = trace.blocks[*index];
     if (block.origin != Origin::blank || block.bytes > 0) {
@@ -188,6 +215,8 @@ class Recorder {
   std::vector<Instruction> Trace::* instructions_ = &Trace::forward;
   std::unordered_map<const c10::StorageImpl*, std::size_t> known_;  // The weak references keep the addresses taken.
   std::vector<bool> untouched_;
+  CompositeWatch composites_;
+  PointerWatch<> pointers_;
   bool rebased_ = false;
 };
 
