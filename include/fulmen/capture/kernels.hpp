@@ -16,6 +16,7 @@
 #include <ATen/ops/mm_cpu_dispatch.h>
 #include <ATen/ops/nll_loss_backward_cpu_dispatch.h>
 #include <ATen/ops/nll_loss_forward_cpu_dispatch.h>
+#include <ATen/ops/sum_cpu_dispatch.h>
 
 #include <fulmen/capture/trace.hpp>
 
@@ -41,10 +42,10 @@ struct Frame {
 
 namespace kernels {
 
-/// `out[i] = function(a[i], b[i])`, in pieces of a fixed size, which compilers vectorize without being asked.
+/// `out[i] = function(a[i], b[i])`, in pieces that fill one register, which compilers vectorize without being asked.
 template <class T, class Function>
 void map(const T* a, const T* b, T* out, std::int64_t count, Function function) {
-  constexpr std::int64_t lanes = 64 / sizeof(T);
+  constexpr std::int64_t lanes = 16 / sizeof(T);
   std::int64_t i = 0;
   for (std::array<T, lanes> left, right; i + lanes <= count; i += lanes) {
     std::memcpy(left.data(), a + i, sizeof left);
@@ -88,6 +89,13 @@ inline void linear(const Frame& frame) {
   const auto* bias = frame.data<char>(0);
   for (char *to = frame.output<char>(), *end = to + out.nbytes(); to != end; to += row) std::memcpy(to, bias, row);
   at::cpu::addmm_(out, frame.tensors[1], frame.tensors[2]);
+}
+
+/// `sum` over a list of dimensions, as for the gradient of a bias.
+inline void sum(const Frame& frame) {
+  at::Tensor out = frame.handle(1);
+  const c10::DimVector dimensions = frame.arguments[1].toDimVector();
+  at::cpu::sum_out(out, frame.tensors[0], c10::IntArrayRef{dimensions}, frame.arguments[2].toBool());
 }
 
 inline void log_softmax(const Frame& frame) {

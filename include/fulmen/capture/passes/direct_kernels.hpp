@@ -46,6 +46,9 @@ Kernel direct_kernel(const Instruction& instruction, const View& out) {
   if (is("_log_softmax_backward_data")) return kernels::log_softmax_backward;
   if (is("nll_loss_forward")) return kernels::nll_loss;
   if (is("nll_loss_backward")) return kernels::nll_loss_backward;
+  if (is("sum") && arguments.size() == 4 && arguments[1].isList() && operands[0]->view.type == out.type) {
+    return kernels::sum;
+  }
   if (is("addmm") && is_number(arguments[3], 1) && is_number(arguments[4], 1)) {
     const View& bias = operands[0]->view;
     const bool is_row = bias.sizes.size() == 1 && bias.sizes[0] == out.sizes[1] && is_contiguous(bias);
