@@ -368,6 +368,85 @@ TEST_CASE("A later change on the host is found", "[capture]") {
   CHECK(outcome.stats.fallback);
 }
 
+TEST_CASE("A change on the host after the last check is reported when the fit ends", "[capture]") {
+  double outside = 1;
+  std::function<Tensor(const Tensor&)> use = [&](const Tensor& z) { return z * outside; };
+  std::function<void(Scripted&)> at_step_12 = [](Scripted&) {};
+  const Script script = classifier([&](Scripted&, const Tensor& z) { return use(z); }) + [&](Scripted& self) {
+    self.before_batch = [&](std::int64_t batches) {
+      if (batches == 9) outside = 2;
+      if (batches == 12) at_step_12(self);
+    };
+  };
+  Experiment experiment{script, classified_rows(160)};
+  const auto require_reported = [&](const std::string& reason, std::int64_t replays) {
+    const Outcome outcome = train(experiment, fulmen::Captured{});
+    REQUIRE(outcome.warnings.size() == 1);
+    CHECK_THAT(outcome.warnings[0], ContainsSubstring("at the end of training") && ContainsSubstring(reason) &&
+                                        ContainsSubstring(fmt::format("Up to {} replays", replays)));
+    CHECK_THAT(outcome.stats.fallback.value_or(""), ContainsSubstring(reason));
+  };
+  SECTION("at a limit") { require_reported("gives aten::mul other", 16); }
+  SECTION("with a short batch, which is not replayed") {
+    experiment.batches = classified_rows(157);
+    require_reported("gives aten::mul other", 15);
+  }
+  SECTION("on a request to stop") {
+    at_step_12 = [](Scripted& self) { self.context().request_stop(); };
+    require_reported("gives aten::mul other", 9);
+  }
+  SECTION("if only backward changes") {
+    use = [&](const Tensor& z) {
+      z.register_hook([&](const Tensor& gradient) { return gradient * outside; });
+      return z;
+    };
+    require_reported("gives aten::mul other", 16);
+  }
+  SECTION("if the step can no longer be replayed") {
+    use = [&](const Tensor& z) { return outside == 1 ? z : z / z.max().item<double>(); };
+    require_reported("item()", 16);
+  }
+  SECTION("if the step would have thrown") {
+    use = [&](const Tensor& z) { return outside == 1 ? z : throw std::runtime_error{"too hot"}; };
+    require_reported("fails with \"too hot\"", 16);
+  }
+}
+
+TEST_CASE("The last check of a host's loop needs none of the host's batches, and leaves no mark", "[capture]") {
+  const support::Warnings warnings;
+  double outside = 1;
+  Scripted model;
+  const Tensor steps = model.register_buffer("steps", torch::zeros({}));
+  at::Generator generator = at::detail::createCPUGenerator(3);
+  classifier([&](Scripted&, const Tensor& z) {
+    return torch::dropout(z, 0.5, true) * outside + steps.add_(1) * torch::rand({3}, generator);
+  })(model);
+  fulmen::Trainer<fulmen::Cpu, fulmen::Captured> trainer;
+  auto run = trainer.start(model);
+  std::vector<std::int64_t> label{0};
+  for (int step = 0; step < 10; ++step) {
+    run.step(
+        Batch{torch::randn({8, 12}).slice(1, 0, 12, 2), torch::from_blob(label.data(), {1}, torch::kLong).expand({8})});
+  }
+  label[0] = 99;  // which cross-entropy would refuse
+  const auto state = [&] {
+    const Tensor weight = model.parameters()[0];
+    return Tensors{weight.clone(), weight.grad().clone(), steps.clone(), generator.get_state(),
+                   at::detail::getDefaultCPUGenerator().get_state()};
+  };
+  const Tensors before = state();
+  const double loss = run.metrics().at("loss");
+  outside = GENERATE(1, 2);
+  const fulmen::FitResult result = [&] {
+    const torch::NoGradGuard no_grad;
+    return run.finish();
+  }();
+  CHECK(support::Warnings::messages().size() == (outside == 1 ? 0 : 1));
+  CHECK(trainer.accelerator().strategy().stats().replayed == 6);
+  CHECK(distance(state(), before) == 0);
+  CHECK(result.metrics.at("loss") == loss);
+}
+
 TEST_CASE("Shapes that never repeat run eagerly, with one warning", "[capture]") {
   Experiment experiment{classifier(), {}};
   const Tensor x = torch::randn({220, 6});

@@ -106,8 +106,8 @@ TEST_CASE("A replay does not run the module's code", "[capture]") {
   const Script script = classifier([&](Scripted&, const Tensor& logits) { return ++calls, logits; });
   const Experiment experiment{script, classified_rows(800), {.max_epochs = 1}, {.check_every_n_steps = 30}};
   const fulmen::CaptureStats stats = train(experiment, fulmen::Captured{experiment.capture}).stats;
-  // One step to warm up, one to record, two first checks, and then a check after every 30 replays.
-  CHECK(calls == 7);
+  // One step to warm up, one to record, two first checks, a check after every 30 replays, and one after the fit.
+  CHECK(calls == 8);
   CHECK(std::tuple{stats.eager, stats.recorded, stats.checked, stats.replayed} == std::tuple{1, 1, 5, 93});
 }
 

@@ -53,8 +53,19 @@ class Cache {
     return true;
   }
 
-  void add(Signature signature, Step step) {
-    entries_.push_back({std::move(signature), std::make_unique<Recording>(std::move(step)), now_});
+  void add(Signature signature, Step step, Sample sample) {
+    entries_.push_back({std::move(signature), std::make_unique<Recording>(std::move(step), std::move(sample)), now_});
+  }
+
+  /// The valid recordings that have been replayed since their last check, and whose signatures end with `ending`.
+  [[nodiscard]] std::vector<Recording*> unchecked(const Signature& ending) const {
+    std::vector<Recording*> found;
+    for (const auto& [signature, recording, last_used] : entries_) {
+      const bool applies =
+          signature.size() >= ending.size() && std::equal(ending.rbegin(), ending.rend(), signature.rbegin());
+      if (applies && recording->unchecked_replays() > 0 && recording->valid()) found.push_back(recording.get());
+    }
+    return found;
   }
 
   /// How many recordings in a row became invalid before their first replay.

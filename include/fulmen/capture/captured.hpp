@@ -37,15 +37,18 @@ class CapturedRun {
  public:
   CapturedRun(RunContext& run, const CapturedOptions& options, CaptureStats& stats) : session_{run, options, stats} {}
 
-  template <class Model, class Batch, class Next>
-  auto training_step(RunContext& run, Model& module, Batch& batch, Next& next) {
+  template <class Run, class Model, class Batch, class Next>
+  auto training_step(Run& run, Model& module, Batch& batch, Next& next) {
     static_assert(audit_step<Model, Batch>());
     using Output = decltype(next(module, batch));
     if constexpr (TrainingOutput<Output>) {  // otherwise the loop explains what is wrong
       note_address(&typeid(Batch), parts_of(batch));
       const Way way = session_.begin(module, bytes_of_object(module), parts_);
       if (way == Way::replayed) return replay<Output>();
-      if (way == Way::observed) return observe(run, module, batch, next);
+      if (way == Way::observed) {
+        if (session_.wants_sample()) session_.keep(sample_of<Run>(batch));
+        return observe(run, module, batch, next);
+      }
     }
     return next(module, batch);
   }
@@ -60,6 +63,8 @@ class CapturedRun {
     if (loss.defined() && loss.grad().defined()) session_.backward(loss.grad());
   }
 
+  void on_train_end(RunContext& /*run*/, const torch::nn::Module& module) { session_.check_last_replays(module); }
+
  private:
   static std::span<const std::byte> bytes_of_object(const auto& module) {
     return std::as_bytes(std::span{std::addressof(module), 1});
@@ -69,6 +74,22 @@ class CapturedRun {
     parts_.clear();
     take_apart(value, parts_);
     return parts_;
+  }
+
+  /// The batch is copied, since its memory may be the host's, and gone when the fit ends.
+  template <class Run, class Batch>
+  Sample sample_of(const Batch& batch) {
+    const auto copy = std::make_shared<Batch>(batch);
+    Sample sample{copy, {}, run_step<Run, Batch>};
+    for (at::Tensor* tensor : parts_of(*copy).tensors) *tensor = sample.tensors.emplace_back(strided_copy(*tensor));
+    return sample;
+  }
+
+  /// Goes through all the policies, as the loop does, and so comes back to `training_step`.
+  template <class Run, class Batch>
+  static void run_step(RunContext& run, void* batch) {
+    const auto step = [](auto& module, auto& part) { return call_hook<hooks::training_step>(module, part); };
+    static_cast<Run&>(run).accelerator().template step<Stage::fit>(*static_cast<Batch*>(batch), step);
   }
 
   template <class Output>

@@ -11,6 +11,7 @@
 #include <ATen/ops/allclose.h>
 
 #include <fulmen/capture/operations.hpp>
+#include <fulmen/capture/step.hpp>
 
 namespace fulmen::detail::capture {
 
@@ -50,8 +51,10 @@ inline std::optional<std::string> difference(const Trace& recorded, const Trace&
   return std::nullopt;
 }
 
-/// The first way in which two traces differ. The comparison is exact, so the smallest change of a constant shows.
-inline std::optional<std::string> difference(const Trace& recorded, const Trace& present) {
+/// The first way in which two steps differ. The comparison is exact, so the smallest change of a constant shows.
+inline std::optional<std::string> difference(const Step& recorded_step, const Step& present_step) {
+  const Trace& recorded = recorded_step.trace;
+  const Trace& present = present_step.trace;
   if (auto found = difference(recorded, present, &Trace::forward)) return found;
   if (auto found = difference(recorded, present, &Trace::backward)) return found;
   const auto same_output = [&](const View& a, const View& b) {
@@ -60,7 +63,13 @@ inline std::optional<std::string> difference(const Trace& recorded, const Trace&
   if (!std::ranges::equal(recorded.outputs, present.outputs, same_output)) {
     return "the step now returns or logs other tensors than it did";
   }
-  if (recorded.gradients != present.gradients) return "other parameters now get gradients";
+  if (recorded_step.host_values != present_step.host_values) {
+    return "the step now returns or logs other numbers than it did";
+  }
+  if (recorded.gradients != present.gradients ||
+      !std::ranges::equal(recorded_step.leaves, present_step.leaves, &at::Tensor::is_same)) {
+    return "other parameters now get gradients";
+  }
   return std::nullopt;
 }
 

@@ -15,8 +15,8 @@
 
 namespace fulmen::detail::capture {
 
-/// One eager step under the recorder, from its batch to its gradients. It is the run's real step, so whatever is found
-/// out about it, nothing needs to be undone.
+/// One eager step under the recorder, from its batch to its gradients. Until the fit's last check it is the run's real
+/// step, so whatever is found out about it, nothing needs to be undone.
 class Observation {
  public:
   Recorder recorder;
@@ -58,14 +58,25 @@ class Observation {
   Step backward(const at::Tensor& seed) {
     if (rehearsal) rehearsal->backward(seed);
     std::vector<at::Tensor> gradients = record_backward(seed);
-    if (!recorder.objection) classify_blocks();
-    Step step{std::move(recorder.trace), std::move(leaves_), output, std::move(logs), std::move(host_values_)};
+    Step step = take_step();
     if (rehearsal && !recorder.objection) difference = rehearsal->verdict(step, gradients);
     for (std::size_t i = 0; i < gradients.size(); ++i) accumulate(step.leaves[i], std::move(gradients[i]));
     return step;
   }
 
+  /// Runs backward for nothing but to say how the step differs from another.
+  std::optional<std::string> compare_with(const Step& recorded) {
+    const std::vector<at::Tensor> gradients = record_backward(loss_.new_ones(loss_.sizes()));
+    const Step step = take_step();
+    return recorder.objection ? std::nullopt : capture::difference(recorded, step);
+  }
+
  private:
+  Step take_step() {
+    if (!recorder.objection) classify_blocks();
+    return {std::move(recorder.trace), std::move(leaves_), output, std::move(logs), std::move(host_values_)};
+  }
+
   [[nodiscard]] bool used_earlier_gradient(const at::Tensor& leaf) const {
     const auto block = recorder.find(leaf.grad());
     return block && recorder.trace.blocks[*block].origin == Origin::outside;

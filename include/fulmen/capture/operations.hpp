@@ -39,6 +39,11 @@ inline bool is_guard(const c10::OperatorHandle& op) { return is_one_of(op, {"equ
 
 inline constexpr const char* other_answer = "aten::equal gave another answer than when it was recorded";
 
+/// Whether it draws random numbers, or is someone else's and might.
+inline bool may_draw(const c10::OperatorHandle& op) {
+  return op.hasTag(at::Tag::nondeterministic_seeded) || !is_builtin(op);
+}
+
 inline bool only_allocates(const c10::OperatorHandle& op) {
   return is_one_of(op, {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"});
 }

@@ -26,7 +26,7 @@ struct CaptureStats {
   std::int64_t recorded = 0;              ///< Eagerly, to make a recording.
   std::int64_t checked = 0;               ///< Eagerly, to check one.
   std::int64_t replayed = 0;              ///< From a recording.
-  std::optional<std::string> fallback{};  ///< Why the fit gave up on replay, if it did.
+  std::optional<std::string> fallback{};  ///< Why the fit gave up on replay, or failed its last check.
 };
 // [/capture-stats]
 

@@ -40,9 +40,7 @@ class Program {
  public:
   explicit Program(const Trace& recorded)
       : trace_{optimized(recorded)}, plan_{plan_memory(trace_)}, memory_{trace_, plan_} {
-    for (const auto* pass : {&trace_.forward, &trace_.backward}) {
-      for (const Instruction& instruction : *pass) frames_.push_back(frame_of(instruction));
-    }
+    for (const Instruction* instruction : instructions_of(trace_)) frames_.push_back(frame_of(*instruction));
     for (const View& output : trace_.outputs) outputs_.push_back(memory_.tensor(output));
   }
 

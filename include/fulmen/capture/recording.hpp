@@ -9,25 +9,27 @@
 #include <vector>
 
 #include <fulmen/capture/leaves.hpp>
-#include <fulmen/capture/parts.hpp>
 #include <fulmen/capture/program.hpp>
 #include <fulmen/capture/snapshot.hpp>
+#include <fulmen/capture/step.hpp>
+#include <fulmen/core/context.hpp>
 
 namespace fulmen::detail::capture {
 
-/// All that one eager step did.
-struct Step {
-  Trace trace;
-  std::vector<at::Tensor> leaves;
-  std::shared_ptr<const void> output;  ///< As the step returned it. A replay copies it and puts its own tensors in.
-  LogBuffer logs;
-  Signature host_values;  ///< What the output and the logs hold besides tensors.
+/// A copy of the batch that was recorded, for the check that ends a fit.
+struct Sample {
+  std::shared_ptr<void> batch;
+  std::vector<at::Tensor> tensors;                       ///< Those of `batch`.
+  void (*run_step)(RunContext&, void* batch) = nullptr;  ///< Knows the types of the run and of the batch.
 };
 
 /// A step that can be replayed, and how far it is trusted.
 struct Recording {
-  explicit Recording(Step recorded)
-      : step{std::move(recorded)}, program{step.trace}, snapshot{step.trace, program.memory()} {
+  Recording(Step recorded, Sample its_sample)
+      : step{std::move(recorded)},
+        sample{std::move(its_sample)},
+        program{step.trace},
+        snapshot{step.trace, program.memory()} {
     for (const at::Tensor& leaf : step.leaves) layouts.push_back(View::of(leaf, 0));
   }
 
@@ -48,7 +50,10 @@ struct Recording {
     return completed;
   }
 
+  [[nodiscard]] std::int64_t unchecked_replays() const { return replays - replays_at_check; }
+
   Step step;
+  Sample sample;
   Program program;
   Snapshot snapshot;
   bool guarded = std::ranges::any_of(step.trace.forward, [](const Instruction& one) { return one.answer.has_value(); });

@@ -14,6 +14,12 @@
 
 namespace fulmen::detail::capture {
 
+/// LibTorch's messages go on with a backtrace.
+inline std::string_view first_line(const std::exception& error) {
+  const std::string_view text = error.what();
+  return text.substr(0, text.find('\n'));
+}
+
 /// A replay that leaves no mark, run just before each half of an eager step and compared with it.
 class Rehearsal {
  public:
@@ -38,12 +44,7 @@ class Rehearsal {
 
   /// How the replay differs from the eager step, if it does.
   std::optional<std::string> verdict(const Step& eager, const std::vector<at::Tensor>& gradients) {
-    const Step& recorded = recording_.step;
-    if (auto found = difference(recorded.trace, eager.trace)) return found;
-    if (recorded.host_values != eager.host_values) return "the step now returns or logs other numbers than it did";
-    if (!std::ranges::equal(recorded.leaves, eager.leaves, &at::Tensor::is_same)) {
-      return "other parameters now get gradients";
-    }
+    if (auto found = difference(recording_.step, eager)) return found;
     for (std::size_t i = 0; i < gradients.size() && !problem_; ++i) {
       if (!agree(recording_.program.gradient(i), gradients[i])) return "a replay gave other gradients than the step";
     }
@@ -57,8 +58,7 @@ class Rehearsal {
     try {
       replay();
     } catch (const std::exception& error) {  // if the batch is to blame, the eager step will throw too
-      const std::string_view text = error.what();
-      problem_ = fmt::format("a replay failed with \"{}\"", text.substr(0, text.find('\n')));
+      problem_ = fmt::format("a replay failed with \"{}\"", first_line(error));
     }
     recording_.snapshot.restore();
   }

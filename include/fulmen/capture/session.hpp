@@ -10,10 +10,12 @@
 #include <vector>
 
 #include <fulmen/capture/cache.hpp>
+#include <fulmen/capture/last_check.hpp>
 #include <fulmen/capture/observation.hpp>
 #include <fulmen/capture/options.hpp>
 #include <fulmen/capture/signature.hpp>
 #include <fulmen/core/context.hpp>
+#include <fulmen/core/holders.hpp>
 
 namespace fulmen::detail::capture {
 
@@ -32,6 +34,7 @@ class Session {
 
   /// Begins a step, and runs forward if it is a replay. `batch` is taken apart, and `object` is the module as bytes.
   Way begin(const torch::nn::Module& module, std::span<const std::byte> object, Parts& batch) {
+    if (checking_afterwards_) return Way::observed;
     end();
     const Way way = stats_.fallback ? Way::eager : choose(module, object, batch);
     if (way == Way::eager) ++stats_.eager;
@@ -40,6 +43,10 @@ class Session {
 
   [[nodiscard]] Observation& observation() { return *observation_; }
   [[nodiscard]] const Recording& recording() const { return *recording_; }
+
+  /// Whether the step that has begun is to become a recording, and so must `keep` a sample.
+  [[nodiscard]] bool wants_sample() const { return recording_ == nullptr && !checking_afterwards_; }
+  void keep(Sample sample) { sample_ = std::move(sample); }
 
   /// Ends a replayed forward pass: puts its results into a copy of the recorded output, and makes the `log` calls.
   void end_replayed_forward(Parts& output, at::Tensor& loss) {
@@ -58,6 +65,7 @@ class Session {
     watch_.changed(object);  // lending the log buffer may have stirred padding, which is no reason for doubt
     watch_.take_news();
     observation_->end_forward(loss, output);
+    if (checking_afterwards_) return false;
     for (const auto& [name, value, options] : observation_->logs) run_.log(name, value, options);
     if (const auto& objection = observation_->recorder.objection) {
       fall_back(*objection);
@@ -83,15 +91,43 @@ class Session {
     end();
   }
 
+  /// Checks each recording that has been replayed since its last check, and that `module` as it is would still use.
+  void check_last_replays(const torch::nn::Module& module) {
+    end();
+    Parts present;
+    {
+      const GradientsOn as_in_a_step;
+      watch_.note(module, present);
+    }
+    const ScopedValue checking{checking_afterwards_, true};
+    for (Recording* recording : cache_.unchecked(present.rest)) {
+      if (!claim_recording_key()) return;
+      const Sample& sample = recording->sample;
+      const auto problem = check_afterwards(*recording, observation_.emplace(run_.device()),
+                                            [&] { sample.run_step(run_, sample.batch.get()); });
+      end();
+      if (!problem) continue;
+      stats_.fallback = explained(*problem, *recording);
+      warn(
+          fmt::format("[Captured] the check at the end of training failed: {}. Train with SingleDevice, or keep what "
+                      "changes in a tensor.",
+                      *stats_.fallback));
+      return;
+    }
+  }
+
   /// Lets go of the step that is held.
   void end() noexcept {
     if (recording_ != nullptr) std::exchange(recording_, nullptr)->program.memory().unbind();
     observation_.reset();
+    sample_ = {};
     inputs_.clear();
     loss_.reset();
   }
 
  private:
+  static constexpr const char* key_is_taken = "another library uses LibTorch's dispatch key Fake";
+
   Way choose(const torch::nn::Module& module, std::span<const std::byte> object, Parts& batch) {
     for (const at::Tensor* tensor : batch.tensors) {
       if (!is_plain(*tensor)) return give_up("the batch holds a sparse or otherwise special tensor");
@@ -112,6 +148,7 @@ class Session {
       ++stats_.replayed;
       return Way::replayed;
     }
+    if (!claim_recording_key()) return give_up(key_is_taken);  // the library that claimed it may have been unloaded
     ++stats_.checked;
     observation_.emplace(run_.device()).rehearsal.emplace(*recording_).forward(inputs_);
     return Way::observed;
@@ -131,7 +168,7 @@ class Session {
       inputs_.clear();
       return Way::eager;
     }
-    if (!claim_recording_key()) return give_up("another library uses LibTorch's dispatch key Fake");
+    if (!claim_recording_key()) return give_up(key_is_taken);
     ++stats_.recorded;
     signature_ = signature;
     observation_.emplace(run_.device());
@@ -143,9 +180,9 @@ class Session {
     if (const auto& objection = observation_->recorder.objection) {
       fall_back(*objection);
     } else if (const auto& difference = observation_->difference) {
-      fall_back(explained(*difference));
+      fall_back(explained(*difference, *recording_));
     } else if (recording_ == nullptr) {
-      cache_.add(std::move(signature_), std::move(step));
+      cache_.add(std::move(signature_), std::move(step), std::move(sample_));
       watch_.forget_changes();
     } else {
       ++recording_->checks;
@@ -156,7 +193,7 @@ class Session {
 
   [[nodiscard]] bool is_check_due(const Recording& recording) const {
     if (recording.checks < options_.initial_checks) return true;
-    if (recording.replays - recording.replays_at_check >= options_.check_every_n_steps) return true;
+    if (recording.unchecked_replays() >= options_.check_every_n_steps) return true;
     return recording.in_doubt &&
            (!recording.replays_at_doubt || recording.replays - *recording.replays_at_doubt >= replays_between_doubts);
   }
@@ -171,9 +208,9 @@ class Session {
     return one_;
   }
 
-  [[nodiscard]] std::string explained(const std::string& difference) const {
+  static std::string explained(const std::string& difference, const Recording& recording) {
     if (difference == other_answer) return difference;  // every replay has verified it
-    const std::int64_t replays = recording_->replays - recording_->replays_at_check;
+    const std::int64_t replays = recording.unchecked_replays();
     return fmt::format("{}, so it depends on something besides tensors{}", difference,
                        replays == 0 ? "" : fmt::format(". Up to {} replays since the last check missed that", replays));
   }
@@ -198,12 +235,14 @@ class Session {
   std::int64_t epoch_ = 0;
   std::int64_t eager_in_a_row_ = 0;
   bool warned_of_misses_ = false;
+  bool checking_afterwards_ = false;
   at::Tensor one_;
 
   // Of the step that is held.
   Recording* recording_ = nullptr;
   std::optional<Observation> observation_;
   Signature signature_;
+  Sample sample_;
   std::vector<at::Tensor> inputs_;
   at::Tensor loss_;
 };

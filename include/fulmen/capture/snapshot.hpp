@@ -17,20 +17,16 @@ class Snapshot {
   Snapshot(const Trace& trace, const Memory& memory) {
     for (std::size_t i = 0; i < trace.blocks.size(); ++i) {
       const Block& block = trace.blocks[i];
-      if (!block.written) continue;
-      if (block.origin == Origin::input || block.origin == Origin::outside)
-        blocks_.emplace_back(memory.bytes(i), at::Tensor{});
+      if (block.written && block.outlives_step()) blocks_.emplace_back(memory.bytes(i), at::Tensor{});
     }
     const auto add = [&](const auto& /*name*/, const at::Generator& generator) {
       generators_.emplace_back(generator, at::Tensor{});
     };
     bool draws = false;  // if it does not, another thread's draws must not be undone
-    for (const auto* pass : {&trace.forward, &trace.backward}) {
-      for (const Instruction& instruction : *pass) {
-        draws |= instruction.op.hasTag(at::Tag::nondeterministic_seeded) || !is_builtin(instruction.op);
-        for (const c10::IValue& argument : instruction.arguments) {
-          if (argument.isGenerator()) add("", argument.toGenerator());
-        }
+    for (const Instruction* instruction : instructions_of(trace)) {
+      draws |= may_draw(instruction->op);
+      for (const c10::IValue& argument : instruction->arguments) {
+        if (argument.isGenerator()) add("", argument.toGenerator());
       }
     }
     if (draws) for_each_generator(trace.device, add);

@@ -76,6 +76,9 @@ struct Block {
   c10::weak_intrusive_ptr<c10::StorageImpl> storage;  ///< Weak, so that recording changes no lifetime.
   at::Tensor contents{};                              ///< The bytes that the host's code put there, if it did.
   bool written = false;                               ///< An operation changes it in place.
+
+  /// Whether the host can see it once the step is over.
+  [[nodiscard]] bool outlives_step() const { return origin == Origin::input || origin == Origin::outside; }
 };
 
 /// A tensor among an operation's arguments.
@@ -112,6 +115,15 @@ struct Trace {
   std::size_t seed = 0;                          ///< The block of the loss's gradient.
   std::vector<std::optional<View>> gradients{};  ///< One for each leaf. Each fills a block that backward makes.
 };
+
+/// Those of forward, and then those of backward.
+inline std::vector<const Instruction*> instructions_of(const Trace& trace) {
+  std::vector<const Instruction*> all;
+  for (const auto* pass : {&trace.forward, &trace.backward}) {
+    for (const Instruction& instruction : *pass) all.push_back(&instruction);
+  }
+  return all;
+}
 
 /// The value with each tensor in it, defined or not, replaced by `transform(tensor)`.
 template <class Transform>

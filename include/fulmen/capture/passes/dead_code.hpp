@@ -9,17 +9,13 @@
 namespace fulmen::detail::capture {
 
 /// Whether it matters even if nothing reads what it writes: it draws random numbers, asserts, or is someone else's.
-inline bool has_other_effects(const c10::OperatorHandle& op) {
-  return !is_builtin(op) || op.hasTag(at::Tag::nondeterministic_seeded) || op.schema().returns().empty();
-}
+inline bool has_other_effects(const c10::OperatorHandle& op) { return may_draw(op) || op.schema().returns().empty(); }
 
 /// Drops the operations whose results reach no output, no gradient and no memory that outlives the step.
 inline void drop_dead_code(Trace& trace) {
   std::vector<bool> needed;
   needed.reserve(trace.blocks.size());
-  for (const Block& block : trace.blocks) {
-    needed.push_back(block.origin == Origin::input || block.origin == Origin::outside);
-  }
+  for (const Block& block : trace.blocks) needed.push_back(block.outlives_step());
   for (const View& output : trace.outputs) needed[output.block] = true;
   for (const auto& gradient : trace.gradients) {
     if (gradient) needed[gradient->block] = true;

@@ -25,10 +25,7 @@ struct MemoryPlan {
 
 inline MemoryPlan plan_memory(const Trace& trace) {
   constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
-  std::vector<const Instruction*> instructions;
-  for (const auto* pass : {&trace.forward, &trace.backward}) {
-    for (const Instruction& instruction : *pass) instructions.push_back(&instruction);
-  }
+  const std::vector<const Instruction*> instructions = instructions_of(trace);
   MemoryPlan plan;
   plan.buffer_of.resize(trace.blocks.size());
   plan.allocated_by_kernel.resize(trace.blocks.size());
