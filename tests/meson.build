@@ -42,6 +42,17 @@ if mpi.found() and mpirun.found()
 endif
 needs = {'test': [fulmen_dep, precompiled, catch2, mpi, zlib], 'unit': [without_libtorch, catch2, zlib]}
 
+# capture/registration_test.cpp loads these from the folder of the test program.
+recording_libraries = []
+foreach name, visibility : {'visible': 'default', 'hidden': 'hidden'}
+  recording_libraries += shared_module(
+    f'recording_@name@',
+    'capture/libraries/recording.cpp',
+    dependencies: fulmen_dep,
+    gnu_symbol_visibility: visibility,
+  )
+endforeach
+
 parts = {}
 foreach kind, dependencies : needs
   sources = run_command(discover, 'tests', f'**/*_@kind@.cpp', check: true).stdout().split()
@@ -54,6 +65,7 @@ foreach kind, dependencies : needs
     cpp_args: test_args,
     dependencies: dependencies,
     include_directories: example_support,
+    link_depends: kind == 'test' ? recording_libraries : [],
   )
   test(kind, program, workdir: meson.project_source_root(), timeout: 1200)
   foreach source : sources
@@ -69,6 +81,7 @@ foreach part, objects : parts
     'only_' + part.underscorify(),
     objects: objects,
     dependencies: [fulmen_dep, catch2, mpi, zlib],
+    link_depends: part.startswith('capture') ? recording_libraries : [],
     link_language: 'cpp',
     build_by_default: false,
   )
