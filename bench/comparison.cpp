@@ -54,8 +54,6 @@ void captured(Network& model, const Workload& workload) {
   if (trainer.accelerator().strategy().stats().fallback) throw std::runtime_error{"Captured fell back"};
 }
 
-void limit(Network& model, const Workload& workload) { bench::limit::train(model.parameters(), workload); }
-
 /// The data and the first weights, for the contenders in Python.
 void write_start(const Workload& workload, const std::string& path) {
   const auto weights = Network{workload}.parameters();
@@ -72,7 +70,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)(Network&, const Workload&)> contenders{{"captured", captured},
                                                                               {"eager", eager},
                                                                               {"hand", bench::hand_loop<Network>},
-                                                                              {"limit", limit},
+                                                                              {"limit", bench::limit::train},
                                                                               {"tutorial", tutorial_loop}};
   if (arguments.size() < 2 || (arguments.size() != 3 && !contenders.contains(arguments[1]))) {
     std::fputs("Run this through ./dev bench comparison.\n", stderr);

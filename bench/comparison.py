@@ -15,7 +15,6 @@ import tempfile
 from pathlib import Path
 
 WORKLOADS = ["tiny", "mlp", "conv", "transformer"]
-HAVE_A_LIMIT = ["tiny", "mlp"]
 IN_PYTHON = {
     "lightning-usual": "Lightning, as usually written",
     "lightning-tuned": "Lightning, tuned",
@@ -75,7 +74,6 @@ def measure(program: str, workload: str, names: list[str], turns: int, python_tu
         contenders = {
             name: Contender([*peers, workload, name, start] if name in IN_PYTHON else [program, workload, name])
             for name in names
-            if name != "limit" or workload in HAVE_A_LIMIT
         }
     for turn in range(turns):
         for name, contender in contenders.items():
@@ -104,7 +102,7 @@ def main() -> int:
     print("| µs per step (final loss; peak MiB) |", " | ".join(options.workloads), "|")
     print("|---|" + "---|" * len(columns))
     for name in options.contenders:
-        print(f"| {labels[name]} |", " | ".join(column.get(name, "none") for column in columns), "|")
+        print(f"| {labels[name]} |", " | ".join(column[name] for column in columns), "|")
     # torch.compile needs a C++ compiler at run time, so it may fail through no fault of the project's.
     return int(any(cell == "failed" and name != "pytorch-compiled" for c in columns for name, cell in c.items()))
 

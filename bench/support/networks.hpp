@@ -1,7 +1,7 @@
 #pragma once
 
 // The four workloads of the comparison behind one module type, so that each contender is compiled once.
-// comparison_peers.py has the same networks.
+// comparison_peers.py and limit/ have the same networks.
 
 #include <cstdint>
 #include <functional>
@@ -15,6 +15,7 @@ namespace bench {
 
 inline constexpr std::int64_t vocabulary = 64;
 inline constexpr std::int64_t context_length = 16;
+inline constexpr double dropout_rate = 0.1;
 
 inline Workload workload_named(const std::string& name) {
   if (name == "tiny") return tiny();
@@ -29,14 +30,22 @@ inline Workload workload_named(const std::string& name) {
   return {{}, 8, tokens, tokens.roll(1, 1)};  // each position is to name the token before it
 }
 
+enum class Architecture : std::uint8_t { perceptron, convolutional, transformer };
+
+inline Architecture architecture_for(const Workload& workload) {
+  if (!workload.widths.empty()) return Architecture::perceptron;
+  return workload.inputs.is_floating_point() ? Architecture::convolutional : Architecture::transformer;
+}
+
 struct Network : fulmen::Module {
   std::function<torch::Tensor(const torch::Tensor&, const torch::Tensor&)> loss;
 
   explicit Network(const Workload& workload) {
     torch::manual_seed(0);
-    if (!workload.widths.empty()) {
+    const Architecture architecture = architecture_for(workload);
+    if (architecture == Architecture::perceptron) {
       loss = std::bind_front(&Perceptron::loss, add(std::make_shared<Perceptron>(workload)));
-    } else if (workload.inputs.is_floating_point()) {
+    } else if (architecture == Architecture::convolutional) {
       become_convolutional();
     } else {
       become_transformer();
@@ -60,8 +69,9 @@ struct Network : fulmen::Module {
 
   void become_convolutional() {
     using namespace torch::nn;
-    auto layers = add(Sequential{Conv2d(1, 8, 3), BatchNorm2d(8), ReLU(), MaxPool2d(2), Conv2d(8, 16, 3),
-                                 BatchNorm2d(16), ReLU(), MaxPool2d(2), Flatten(), Dropout(0.1), Linear(400, 10)});
+    auto layers =
+        add(Sequential{Conv2d(1, 8, 3), BatchNorm2d(8), ReLU(), MaxPool2d(2), Conv2d(8, 16, 3), BatchNorm2d(16), ReLU(),
+                       MaxPool2d(2), Flatten(), Dropout(dropout_rate), Linear(400, 10)});
     loss = [=](const torch::Tensor& images, const torch::Tensor& labels) mutable {
       return functional::cross_entropy(layers->forward(images), labels);
     };
