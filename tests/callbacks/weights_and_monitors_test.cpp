@@ -57,7 +57,7 @@ Batches batches(std::size_t count) { return {count, torch::zeros({8})}; }
 
 auto averaging(fulmen::TrainerOptions options, const fulmen::WeightAveragingOptions& how) {
   options.num_sanity_val_steps = 0;
-  return fulmen::Trainer<>{options}.with(WeightAveraging{how}, fulmen::ThroughputMonitor<FakeClock>{},
+  return fulmen::Trainer<>{options}.with(WeightAveraging{how}, fulmen::detail::ThroughputByClock<FakeClock>{},
                                          fulmen::MemoryMonitor{});
 }
 

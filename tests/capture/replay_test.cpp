@@ -75,7 +75,7 @@ TEST_CASE("Captured trains networks to the same bits as SingleDevice", "[capture
   Experiment experiment{{}, {}, {.max_steps = 200}};
   const auto check = [&] {
     // More than the 180 full batches, so the short one was replayed too.
-    const fulmen::CaptureStats stats = require_replayed(experiment, 181);
+    const fulmen::CapturedStats stats = require_replayed(experiment, 181);
     CHECK(stats.recorded == 2);
     CHECK(stats.eager + stats.recorded + stats.checked + stats.replayed == 200);
   };
@@ -105,7 +105,7 @@ TEST_CASE("A replay does not run the module's code", "[capture]") {
   int calls = 0;
   const Script script = classifier([&](Scripted&, const Tensor& logits) { return ++calls, logits; });
   const Experiment experiment{script, classified_rows(800), {.max_epochs = 1}, {.check_every_n_steps = 30}};
-  const fulmen::CaptureStats stats = train(experiment, fulmen::Captured{experiment.capture}).stats;
+  const fulmen::CapturedStats stats = train(experiment, fulmen::Captured{experiment.capture}).stats;
   // One step to warm up, one to record, two first checks, a check after every 30 replays, and one after the fit.
   CHECK(calls == 8);
   CHECK(std::tuple{stats.eager, stats.recorded, stats.checked, stats.replayed} == std::tuple{1, 1, 5, 93});
@@ -119,7 +119,7 @@ TEST_CASE("The manual's example replays", "[capture]") {
   using namespace fulmen;
   Trainer<Cpu, Captured> trainer{{.max_epochs = 3}};
   trainer.fit(model, batches);
-  const CaptureStats& stats = trainer.accelerator().strategy().stats();
+  const CapturedStats& stats = trainer.accelerator().strategy().stats();
   // [/captured]
   CHECK(stats.replayed == 25);
 }
@@ -282,7 +282,7 @@ TEST_CASE("The cache is bounded, and gives up only recordings that lie idle", "[
   for (int step = 0; step < 60; ++step) {
     experiment.batches.emplace_back(x.slice(0, step % 3), y.slice(0, step % 3));
   }
-  const fulmen::CaptureStats crowded = require_replayed(experiment, 32);
+  const fulmen::CapturedStats crowded = require_replayed(experiment, 32);
   CHECK(std::tuple{crowded.recorded, crowded.eager} == std::tuple{2, 22});
 
   for (int step = 0; step < 140; ++step) {

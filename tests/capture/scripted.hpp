@@ -85,7 +85,7 @@ struct Experiment {
 struct Outcome {
   std::vector<Tensor> state;  ///< Parameters, buffers, and the generator.
   Scripted::Seen seen;
-  fulmen::CaptureStats stats;
+  fulmen::CapturedStats stats;
   std::vector<std::string> warnings;
 };
 
@@ -146,7 +146,7 @@ Outcome require_as_eager(const Experiment& experiment) {
 
 /// The same, and that at least so many steps were replays.
 template <class Precision = fulmen::Fp32>
-fulmen::CaptureStats require_replayed(const Experiment& experiment, std::int64_t at_least) {
+fulmen::CapturedStats require_replayed(const Experiment& experiment, std::int64_t at_least) {
   const Outcome captured = require_as_eager<Precision>(experiment);
   CAPTURE(captured.warnings);
   CHECK(captured.warnings.empty());

@@ -58,7 +58,7 @@ void replay(const std::string& name, const S& schedule) {
       if (resumes) {
         const State optimizer_state = scheduled->optimizer.state_dict();
         const State schedule_state = scheduled->state_dict();
-        scheduled.emplace(two_groups(0.5, 0.5), schedule, ScheduleOptions{.monitor = "loss"});
+        scheduled.emplace(two_groups(0.5, 0.5), schedule, ScheduledOptions{.monitor = "loss"});
         scheduled->start();
         scheduled->optimizer.load_state_dict(optimizer_state);
         scheduled->load_state_dict(schedule_state);

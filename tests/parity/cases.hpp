@@ -124,7 +124,7 @@ using AnyPrecision = std::variant<fulmen::Fp32, fulmen::Fp64, fulmen::Bf16Mixed,
 
 inline fulmen::Fp16Mixed read_scaler(const Json& description) {
   Fields arguments{"grad_scaler", description};
-  fulmen::LossScalerOptions scaler;
+  fulmen::Fp16MixedOptions scaler;
   arguments.read("backoff_factor", scaler.backoff_factor);
   arguments.read("growth_factor", scaler.growth_factor);
   arguments.read("growth_interval", scaler.growth_interval);
@@ -174,7 +174,7 @@ struct Scenario {
   std::vector<std::int64_t> skip_batches;
   Json optimizer;
   Json scheduler;
-  fulmen::optim::ScheduleOptions scheduling{.monitor = "val_loss"};
+  fulmen::optim::ScheduledOptions scheduling{.monitor = "val_loss"};
   fulmen::TrainerOptions trainer;
   std::optional<fulmen::AccumulationSchedule> accumulation;
   std::optional<fulmen::EarlyStopping> early_stopping;

@@ -256,7 +256,7 @@ TEMPLATE_TEST_CASE("a policy works alone on a plain module", "[precision]", Fp32
 }
 
 TEST_CASE("the scaler's options are checked", "[precision]") {
-  const auto [options, message] = GENERATE(table<LossScalerOptions, std::string>({
+  const auto [options, message] = GENERATE(table<Fp16MixedOptions, std::string>({
       {{.backoff_factor = 1}, "backoff_factor must be above 0 and below 1, got 1"},
       {{.growth_factor = 1}, "growth_factor must be finite and above 1, got 1"},
       {{.growth_interval = 0}, "growth_interval must be at least 1, got 0"},

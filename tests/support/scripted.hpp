@@ -30,7 +30,7 @@ struct Scripted : Line {
   };
   std::function<void()> configuring = [] {};
   double gamma = 1;
-  fulmen::optim::ScheduleOptions schedule{.interval = fulmen::Interval::step};
+  fulmen::optim::ScheduledOptions schedule{.interval = fulmen::Interval::step};
 
   Output training_step(const Batch& batch, std::int64_t index) { return train(batch, index); }
   void validation_step(const Batch& batch, std::int64_t, std::int64_t loader) { evaluate(batch, loader); }

@@ -6,8 +6,8 @@
 #include <variant>
 
 #include <fulmen/accelerators/capabilities.hpp>
-#include <fulmen/core/span.hpp>
 #include <fulmen/core/traits.hpp>
+#include <fulmen/core/type_name.hpp>
 
 namespace fulmen {
 namespace detail {

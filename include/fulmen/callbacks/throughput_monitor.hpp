@@ -7,10 +7,10 @@
 
 namespace fulmen {
 
-/// Logs this process's `batches_per_sec` and `samples_per_sec` over each stretch of `log_every_n_steps` updates.
-/// Waiting for data counts as training time, and validation does not.
-template <class Clock = std::chrono::steady_clock>
-class ThroughputMonitor {
+namespace detail {
+
+template <class Clock>
+class ThroughputByClock {
  public:
   void on_train_start() { stretch_ = {}; }
   void on_validation_start() { paused_ = Clock::now(); }
@@ -37,5 +37,11 @@ class ThroughputMonitor {
   Stretch stretch_;
   Clock::time_point paused_{};
 };
+
+}  // namespace detail
+
+/// Logs this process's `batches_per_sec` and `samples_per_sec` over each stretch of `log_every_n_steps` updates.
+/// Waiting for data counts as training time, and validation does not.
+struct ThroughputMonitor : detail::ThroughputByClock<std::chrono::steady_clock> {};
 
 }  // namespace fulmen

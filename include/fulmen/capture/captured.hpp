@@ -35,7 +35,7 @@ constexpr auto audit_step() {
 /// What `Captured` keeps for one run: the part of it that must know the types of the batch and the output.
 class CapturedRun {
  public:
-  CapturedRun(RunContext& run, const CapturedOptions& options, CaptureStats& stats) : session_{run, options, stats} {}
+  CapturedRun(RunContext& run, const CapturedOptions& options, CapturedStats& stats) : session_{run, options, stats} {}
 
   template <class Run, class Model, class Batch, class Next>
   auto training_step(Run& run, Model& module, Batch& batch, Next& next) {
@@ -152,7 +152,7 @@ class Captured {
   [[nodiscard]] int world_size() const { return 1; }
 
   /// How the steps of the latest fit ran.
-  [[nodiscard]] const CaptureStats& stats() const { return stats_; }
+  [[nodiscard]] const CapturedStats& stats() const { return stats_; }
 
   /// Each run records anew.
   detail::capture::CapturedRun connect(RunContext& run) {
@@ -166,7 +166,7 @@ class Captured {
   }
 
   CapturedOptions options_;
-  CaptureStats stats_;
+  CapturedStats stats_;
 };
 
 }  // namespace fulmen

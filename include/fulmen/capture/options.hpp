@@ -21,7 +21,7 @@ struct CapturedOptions {
 
 // [capture-stats]
 /// How the training steps of the latest fit ran.
-struct CaptureStats {
+struct CapturedStats {
   std::int64_t eager = 0;                 ///< As under `SingleDevice`.
   std::int64_t recorded = 0;              ///< Eagerly, to make a recording.
   std::int64_t checked = 0;               ///< Eagerly, to check one.

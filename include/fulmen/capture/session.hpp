@@ -29,7 +29,7 @@ class Session {
   static constexpr int most_wasted_recordings = 4;
   static constexpr std::int64_t eager_steps_before_warning = 200;
 
-  Session(RunContext& run, const CapturedOptions& options, CaptureStats& stats)
+  Session(RunContext& run, const CapturedOptions& options, CapturedStats& stats)
       : run_{run}, options_{options}, stats_{stats}, cache_{static_cast<std::size_t>(options.max_recordings)} {}
 
   /// Begins a step, and runs forward if it is a replay. `batch` is taken apart, and `object` is the module as bytes.
@@ -229,7 +229,7 @@ class Session {
 
   RunContext& run_;
   CapturedOptions options_;
-  CaptureStats& stats_;
+  CapturedStats& stats_;
   Cache cache_;
   ModuleWatch watch_;
   std::int64_t epoch_ = 0;

@@ -22,7 +22,7 @@ namespace fulmen {
 using Weights = torch::OrderedDict<std::string, at::Tensor>;
 
 /// Options of `load_state_dict`.
-struct LoadOptions {
+struct LoadStateDictOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   bool strict = true;  ///< Whether an entry that does not fit is an error. Otherwise it is left out and reported.
 };
@@ -142,7 +142,8 @@ inline void restore_weights(torch::nn::Module& model, const State& checkpoint) {
 }
 
 /// Copies `weights` into the model, which keeps its dtypes and devices. If it throws, the model is as it was.
-inline IncompatibleKeys load_state_dict(torch::nn::Module& model, const Weights& weights, LoadOptions options = {}) {
+inline IncompatibleKeys load_state_dict(torch::nn::Module& model, const Weights& weights,
+                                        LoadStateDictOptions options = {}) {
   const Weights targets = detail::own_weights(model);
   IncompatibleKeys keys = detail::compare_weights(targets, weights);
   if (options.strict && !keys.empty()) {

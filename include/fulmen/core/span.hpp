@@ -19,19 +19,4 @@ struct Span {
   std::chrono::steady_clock::duration nested;   ///< The part of it that other spans took.
 };
 
-namespace detail {
-
-/// A type's name as the compiler spells it, less the anonymous namespace. It is for display only.
-template <class T>
-constexpr std::string_view type_name() {
-  std::string_view name = __PRETTY_FUNCTION__;
-  name.remove_prefix(name.find("T = ") + 4);
-  name = name.substr(0, name.find(';') < name.size() ? name.find(';') : name.rfind(']'));
-  for (const std::string_view prefix : {"(anonymous namespace)::", "{anonymous}::", "fulmen::"}) {
-    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
-  }
-  return name;
-}
-
-}  // namespace detail
 }  // namespace fulmen

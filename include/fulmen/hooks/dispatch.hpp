@@ -10,6 +10,7 @@
 #include <fulmen/core/holders.hpp>
 #include <fulmen/core/span.hpp>
 #include <fulmen/core/traits.hpp>
+#include <fulmen/core/type_name.hpp>
 #include <fulmen/hooks/call.hpp>
 #include <fulmen/hooks/callbacks.hpp>
 

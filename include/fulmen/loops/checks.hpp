@@ -39,7 +39,7 @@ struct TrainingChecks<std::tuple<Entries&...>, std::tuple<Holders...>> {
 template <class Model, class Accelerator, class Callbacks>
 constexpr auto audit_training() {
   using Optimizers = OptimizersOf<Model>;
-  using Found = TrainingChecks<typename Optimizers::Entries, Callbacks>;
+  using Found = TrainingChecks<EntriesOf<ConfiguredBy<Model>>, Callbacks>;
   constexpr Capabilities allowed = Accelerator::capabilities;
   static_assert(is_overridden_v<hooks::training_step, Model>,
                 "fulmen: the module has no training_step. Add `torch::Tensor training_step(const Batch& batch)`, "

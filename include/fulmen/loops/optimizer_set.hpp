@@ -18,28 +18,35 @@
 
 namespace fulmen {
 
+namespace detail {
+
+/// References to the optimizers as they were returned, schedules and pointers included.
+template <class Configured>
+auto entries_of(Configured& configured) {
+  if constexpr (TupleLike<Configured>) {
+    return std::apply([](auto&... entries) { return std::tie(entries...); }, configured);
+  } else {
+    return std::tie(configured);
+  }
+}
+
+template <class Configured>
+using EntriesOf = decltype(entries_of(std::declval<Configured&>()));
+
+}  // namespace detail
+
 /// What `configure_optimizers` returned. It is empty in a run that does not train.
 template <class Configured>
 class OptimizerSet {
-  static auto as_tuple(Configured& configured) {
-    if constexpr (detail::TupleLike<Configured>) {
-      return std::apply([](auto&... entries) { return std::tie(entries...); }, configured);
-    } else {
-      return std::tie(configured);
-    }
-  }
-
  public:
-  /// References to the optimizers as they were returned, schedules and pointers included.
-  using Entries = decltype(as_tuple(std::declval<Configured&>()));
   /// How many optimizers there are.
-  static constexpr std::size_t size = std::tuple_size_v<Entries>;
+  static constexpr std::size_t size = std::tuple_size_v<detail::EntriesOf<Configured>>;
 
   /// One of the optimizers.
   template <std::size_t index = 0>
   [[nodiscard]] auto& get() {
     if (!parts_) detail::misconfigured("[optimizers] there are none: they exist from on_fit_start of a fit on.");
-    return detail::unwrap_optimizer(std::get<index>(as_tuple(*parts_)));
+    return detail::unwrap_optimizer(std::get<index>(detail::entries_of(*parts_)));
   }
 
   /// Calls `function(optimizer, optimizer_idx)` for each.
@@ -52,8 +59,9 @@ class OptimizerSet {
   template <class Function>
   void for_each_entry(Function function) {
     if (!parts_) return;
-    detail::for_each_element(
-        as_tuple(*parts_), [&](auto& entry, std::size_t index) { function(entry, static_cast<std::int64_t>(index)); });
+    detail::for_each_element(detail::entries_of(*parts_), [&](auto& entry, std::size_t index) {
+      function(entry, static_cast<std::int64_t>(index));
+    });
   }
 
   /// Calls `function(optimizer)` for the one of that index.
@@ -99,7 +107,10 @@ auto configured_type() {
 }
 
 template <class Model>
-using OptimizersOf = OptimizerSet<typename decltype(configured_type<Model>())::type>;
+using ConfiguredBy = typename decltype(configured_type<Model>())::type;
+
+template <class Model>
+using OptimizersOf = OptimizerSet<ConfiguredBy<Model>>;
 
 template <class Entry>
 using OptimizerIn = std::remove_reference_t<decltype(unwrap_optimizer(std::declval<Entry&>()))>;

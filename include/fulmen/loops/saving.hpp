@@ -9,6 +9,7 @@
 
 #include <fulmen/checkpoint/file.hpp>
 #include <fulmen/checkpoint/weights.hpp>
+#include <fulmen/core/type_name.hpp>
 #include <fulmen/hooks/dispatch.hpp>
 #include <fulmen/loops/loop_state.hpp>
 #include <fulmen/loops/optimizer_set.hpp>
@@ -24,7 +25,7 @@ template <class Hook, class Run, class Function>
 void for_each_keyed_callback(Run& run, Function function) {
   std::map<std::string, int> seen;
   for_each_callback<Hook>(Inside::parts(run).callbacks, [&]<class Callback>(Callback& callback) {
-    std::string key{type_name<std::remove_const_t<Callback>>()};
+    std::string key = bare_name(type_name<std::remove_const_t<Callback>>());
     if constexpr (requires { callback.state_key(); }) key = callback.state_key();
     const int earlier = seen[key]++;
     function(callback, earlier == 0 ? key : fmt::format("{}#{}", key, earlier));

@@ -8,7 +8,7 @@
 
 namespace fulmen::detail {
 
-inline bool schedule_is_due(RunContext& run, const optim::ScheduleOptions& options, std::int64_t optimizer_idx) {
+inline bool schedule_is_due(RunContext& run, const optim::ScheduledOptions& options, std::int64_t optimizer_idx) {
   if (options.interval == Interval::epoch) return (run.current_epoch() + 1) % options.frequency == 0;
   OptimizerProgress& progress = progress_of(run, optimizer_idx);
   // Lightning counts the epoch's batches, so accumulation and epoch lengths change how often it advances.
@@ -19,7 +19,7 @@ inline bool schedule_is_due(RunContext& run, const optim::ScheduleOptions& optio
 /// Step values may differ between ranks or be missing on some, but their rates must agree: the first rank's value
 /// counts.
 template <class Run>
-std::optional<double> shared_monitor(Run& run, const optim::ScheduleOptions& options) {
+std::optional<double> shared_monitor(Run& run, const optim::ScheduledOptions& options) {
   if (run.world_size() > 1) {
     for (const std::optional<double> value : run.accelerator().all_gather(run.metrics().find(options.monitor))) {
       if (value) return value;

@@ -63,7 +63,7 @@ auto& unwrap_optimizer(Entry& entry) {
 namespace fulmen::optim {
 
 /// When the trainer advances a schedule.
-struct ScheduleOptions {
+struct ScheduledOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   Count frequency = 1;                  ///< Advance once in this many intervals.
   Interval interval = Interval::epoch;  ///< Advance after epochs, or after optimizer steps.
@@ -85,11 +85,11 @@ class Scheduled {
   /// Whether `advance` takes the monitored metric.
   static constexpr bool needs_metric = MetricSchedule<S>;
 
-  O optimizer;              ///< The optimizer, or a pointer to it.
-  S schedule;               ///< The schedule.
-  ScheduleOptions options;  ///< When to advance.
+  O optimizer;               ///< The optimizer, or a pointer to it.
+  S schedule;                ///< The schedule.
+  ScheduledOptions options;  ///< When to advance.
 
-  Scheduled(O its_optimizer, S its_schedule, ScheduleOptions its_options = {})
+  Scheduled(O its_optimizer, S its_schedule, ScheduledOptions its_options = {})
       : optimizer(std::move(its_optimizer)), schedule(std::move(its_schedule)), options(std::move(its_options)) {}
 
   /// Checks the options, records the initial rates and applies step 0, unless started or loaded already.

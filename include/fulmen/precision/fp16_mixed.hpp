@@ -24,8 +24,8 @@ class Fp16Mixed {
   /// An overflow in one of a closure's many calls could not be undone.
   static constexpr Capabilities capabilities{.closures = false};
 
-  Fp16Mixed() : Fp16Mixed(LossScalerOptions{}) {}
-  explicit Fp16Mixed(const LossScalerOptions& options) : scaler_{options} {}
+  Fp16Mixed() : Fp16Mixed(Fp16MixedOptions{}) {}
+  explicit Fp16Mixed(const Fp16MixedOptions& options) : scaler_{options} {}
 
   /// The present loss scale.
   [[nodiscard]] double scale() const { return scaler_.scale(); }

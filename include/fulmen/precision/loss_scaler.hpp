@@ -13,7 +13,7 @@
 namespace fulmen {
 
 /// How the loss scale moves. The names and defaults are those of PyTorch's `GradScaler`.
-struct LossScalerOptions {
+struct Fp16MixedOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   double backoff_factor = 0.5;   ///< Multiplies the scale after an overflow.
   double growth_factor = 2.0;    ///< Multiplies it after `growth_interval` updates without one.
@@ -26,7 +26,7 @@ namespace detail {
 /// Dynamic loss scaling. The scale is a float32, as PyTorch's is.
 class LossScaler {
  public:
-  explicit LossScaler(const LossScalerOptions& options)
+  explicit LossScaler(const Fp16MixedOptions& options)
       : options_{options}, scale_{static_cast<float>(options.init_scale)} {
     const OptionChecks check{"Fp16Mixed"};
     check.require(options.backoff_factor > 0 && options.backoff_factor < 1, "backoff_factor", "above 0 and below 1",
@@ -69,7 +69,7 @@ class LossScaler {
  private:
   static bool usable(float scale) { return std::isnormal(scale) && scale > 0; }
 
-  LossScalerOptions options_;
+  Fp16MixedOptions options_;
   float scale_;
   std::int64_t steady_updates_ = 0;
 };
