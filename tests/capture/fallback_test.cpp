@@ -395,6 +395,10 @@ TEST_CASE("A change on the host after the last check is reported when the fit en
     at_step_12 = [](Scripted& self) { self.context().request_stop(); };
     require_reported("gives aten::mul other", 9);
   }
+  SECTION("if on_train_end changes the mode") {
+    experiment.script = script + [](Scripted& self) { self.after_training = [&self] { self.eval(); }; };
+    require_reported("gives aten::mul other", 16);
+  }
   SECTION("if only backward changes") {
     use = [&](const Tensor& z) {
       z.register_hook([&](const Tensor& gradient) { return gradient * outside; });
@@ -409,6 +413,18 @@ TEST_CASE("A change on the host after the last check is reported when the fit en
   SECTION("if the step would have thrown") {
     use = [&](const Tensor& z) { return outside == 1 ? z : throw std::runtime_error{"too hot"}; };
     require_reported("fails with \"too hot\"", 16);
+  }
+}
+
+TEST_CASE("The last check finds no fault with a sound step", "[capture]") {
+  Experiment experiment{{}, classified_rows(80)};
+  SECTION("whose on_train_end frees what it reads") {
+    experiment.script = [](Scripted& self) {
+      const auto scale = std::make_shared<std::vector<double>>(1, 2.0);
+      classifier([=](Scripted&, const Tensor& z) { return z * scale->at(0); })(self);
+      self.after_training = [=] { scale->clear(); };
+    };
+    require_replayed(experiment, 6);
   }
 }
 

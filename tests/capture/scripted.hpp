@@ -25,6 +25,7 @@ struct Scripted : fulmen::Module {
   std::function<Output(const Tensor& x, const Tensor& y)> step;
   std::function<void(std::int64_t batches_so_far)> before_batch;
   std::function<void(const Tensor& loss)> before_backward;
+  std::function<void()> after_training;
   std::vector<Tensor> unregistered;  ///< More for the optimizer.
   double member = 0;
 
@@ -61,6 +62,9 @@ struct Scripted : fulmen::Module {
   void on_train_batch_end(const Output& output) {
     if (output) seen->losses.push_back(output->loss);
     for (const auto& [name, value] : context().metrics()) seen->logged.push_back(value);
+  }
+  void on_train_end() const {
+    if (after_training) after_training();
   }
 
   auto configure_optimizers() {

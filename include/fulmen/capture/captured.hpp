@@ -63,7 +63,7 @@ class CapturedRun {
     if (loss.defined() && loss.grad().defined()) session_.backward(loss.grad());
   }
 
-  void on_train_end(RunContext& /*run*/, const torch::nn::Module& module) { session_.check_last_replays(module); }
+  void check_last_steps(const torch::nn::Module& module) { session_.check_last_replays(module); }
 
  private:
   static std::span<const std::byte> bytes_of_object(const auto& module) {

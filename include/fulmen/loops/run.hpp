@@ -124,7 +124,10 @@ class Run : public RunContext {
     return close(guarded([&] {
       detail::end_hosted_epoch(*this, /*cut_short=*/should_stop());
       static_cast<void>(should_stop());
-      if (detail::state_of(*this).training_started) detail::notify<hooks::on_train_end>(*this);
+      if (detail::state_of(*this).training_started) {
+        accelerator().check_last_steps(module());
+        detail::notify<hooks::on_train_end>(*this);
+      }
       accelerator().post_dispatch();
       detail::notify<hooks::on_fit_end>(*this);
       return accelerator().results(FitResult{metrics(), stop_reason(), global_step(), current_epoch()});
