@@ -426,6 +426,14 @@ TEST_CASE("The last check finds no fault with a sound step", "[capture]") {
     };
     require_replayed(experiment, 6);
   }
+  SECTION("whose table of a value per step has run out") {
+    experiment.script = [](Scripted& self) {
+      const Tensor table = self.register_buffer("table", torch::linspace(1, 2, 10));
+      const Tensor position = self.register_buffer("position", torch::full({1}, -1, torch::kLong));
+      classifier([=](Scripted&, const Tensor& z) { return z * table.index_select(0, position.add_(1)); })(self);
+    };
+    require_replayed(experiment, 6);
+  }
 }
 
 TEST_CASE("The last check of a host's loop needs none of the host's batches, and leaves no mark", "[capture]") {

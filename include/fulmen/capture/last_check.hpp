@@ -25,12 +25,20 @@ inline at::Tensor strided_copy(const at::Tensor& tensor) {
   return copy;
 }
 
+/// Whether the module's tensors allow no further step, as when a table of a value per step has run out.
+inline bool replay_throws(Recording& recording) {
+  Rehearsal rehearsal{recording};
+  rehearsal.forward(recording.sample.tensors);
+  return rehearsal.threw();
+}
+
 /// How the step now differs from a recording, if it does. `forward()` must run it on the recording's sample, under
 /// `observation`. What the recording changes is put back, and no gradient or logged value reaches the run.
 template <class Forward>
 std::optional<std::string> check_afterwards(Recording& recording, Observation& observation, Forward forward) {
   const GradientsOn gradients_on;
   std::optional<std::string> problem;
+  bool threw = false;
   recording.program.memory().bind(recording.sample.tensors);
   recording.snapshot.take();
   try {
@@ -39,8 +47,10 @@ std::optional<std::string> check_afterwards(Recording& recording, Observation& o
     if (observation.recorder.objection) problem = observation.recorder.objection;
   } catch (const std::exception& error) {
     problem = fmt::format("the step now fails with \"{}\"", first_line(error));
+    threw = true;
   }
   recording.snapshot.restore();
+  if (threw && replay_throws(recording)) problem.reset();
   recording.program.memory().unbind();
   return problem == other_answer ? std::nullopt : problem;  // every replay has verified that itself
 }

@@ -42,6 +42,8 @@ class Rehearsal {
     if (!problem_) undone([&] { recording_.program.backward(seed); });
   }
 
+  [[nodiscard]] bool threw() const { return threw_; }
+
   /// How the replay differs from the eager step, if it does.
   std::optional<std::string> verdict(const Step& eager, const std::vector<at::Tensor>& gradients) {
     if (auto found = difference(recording_.step, eager)) return found;
@@ -59,12 +61,14 @@ class Rehearsal {
       replay();
     } catch (const std::exception& error) {  // if the batch is to blame, the eager step will throw too
       problem_ = fmt::format("a replay failed with \"{}\"", first_line(error));
+      threw_ = true;
     }
     recording_.snapshot.restore();
   }
 
   Recording& recording_;
   std::optional<std::string> problem_;
+  bool threw_ = false;
 };
 
 }  // namespace fulmen::detail::capture
