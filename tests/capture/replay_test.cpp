@@ -319,6 +319,18 @@ TEST_CASE("A host's loop and a resumed fit reach the same bits", "[capture]") {
   CHECK(distance(resumed.parameters(), {eager.state.begin(), eager.state.end() - 1}) == 0);
 }
 
+TEST_CASE("A batch of references is replayed, and the host's tensors stay its own", "[capture]") {
+  Scripted model;
+  classifier()(model);
+  const Batch batch = classified_rows(8)[0];
+  auto [x, y] = batch;
+  fulmen::Trainer<fulmen::Cpu, fulmen::Captured> trainer;
+  auto run = trainer.start(model);
+  for (int step = 0; step < 10; ++step) run.step(std::tie(x, y));
+  CHECK(trainer.accelerator().strategy().stats().replayed == 6);
+  CHECK(x.is_same(std::get<0>(batch)));
+}
+
 /// Applies random operations to a pool of 4 by 6 tensors. The same seed gives the same graph.
 Tensor random_graph(unsigned seed, std::vector<Tensor> pool, const Tensor& buffer) {
   std::mt19937 random{seed};

@@ -62,7 +62,8 @@ class Run : public RunContext {
       const detail::GradientsOn gradients_on;
       detail::enter_hosted_epoch(*this);
       hosted_ = true;
-      StepResult result = detail::train_batch(*this, std::move(batch), unlimited);
+      typename detail::Owned<Batch>::type own = std::move(batch);
+      StepResult result = detail::train_batch(*this, std::move(own), unlimited);
       detail::finish_batch(*this);
       return result;
     });
