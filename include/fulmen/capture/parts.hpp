@@ -91,6 +91,9 @@ void take_apart(T& value, Parts& parts) {
     parts.note(value.index());
     std::visit(take_all, value);
   } else if constexpr (std::ranges::sized_range<T> && !HasBatchMembers<T>) {
+    static_assert(!std::ranges::borrowed_range<T> && !Specializes<T, c10::ArrayRef>,
+                  "fulmen: Captured keeps a copy of a batch and of what training_step returns, so they must own their "
+                  "parts. Use std::vector or std::string in place of a span, an ArrayRef or a string_view.");
     parts.note(std::ranges::size(value));
     for (auto&& element : value) take_all(element);
   } else if constexpr (TupleLike<T>) {
