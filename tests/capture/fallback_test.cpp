@@ -160,6 +160,11 @@ TEST_CASE("A step that takes a pointer to its batch or to a result runs eagerly"
   require_fallback({on_the_batch, classified_rows(160)}, reason);
 }
 
+TEST_CASE("A backward pass that reads a value is named", "[capture]") {
+  require_fallback([](Scripted&, const Tensor& z) { return z - z.max(); }, "in MaxBackward");
+  require_fallback([](Scripted&, const Tensor& z) { return z.cumprod(1); }, "in CumprodBackward");
+}
+
 TEST_CASE("A backward pass that equal steers runs eagerly", "[capture]") {
   require_fallback(
       [](Scripted&, const Tensor& z) {

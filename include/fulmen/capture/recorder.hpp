@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <ATen/ops/from_blob.h>
+#include <torch/csrc/autograd/function.h>
 
 #include <fulmen/capture/composites.hpp>
 #include <fulmen/capture/interception.hpp>
@@ -33,7 +34,9 @@ class Recorder {
   explicit Recorder(c10::Device device) : trace{.device = device} {}
 
   void object(std::string reason) {
-    if (!objection) objection = std::move(reason);
+    if (objection) return;
+    const auto node = torch::autograd::get_current_node();  // the user's code does not show what backward calls
+    objection = node ? fmt::format("in {}, {}", node->name(), reason) : std::move(reason);
   }
 
   /// The same memory under a storage of its own, so that it is one block whatever it is a view of.
