@@ -2,6 +2,8 @@
 
 // The callbacks that ship with fulmen, apart from the loggers.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/callbacks/checkpoint_on_signal.hpp>
 #include <fulmen/callbacks/early_stopping.hpp>
 #include <fulmen/callbacks/learning_rate_monitor.hpp>

@@ -2,5 +2,7 @@
 
 // The `Captured` strategy. `fulmen.hpp` leaves it out, since it brings LibTorch's dispatcher and autograd's headers.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/capture/captured.hpp>
 #include <fulmen/fulmen.hpp>

@@ -2,6 +2,8 @@
 
 // Loaders, generators and splits.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/core/batch.hpp>
 #include <fulmen/core/random.hpp>
 #include <fulmen/data/data_loader.hpp>

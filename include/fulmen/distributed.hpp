@@ -2,6 +2,8 @@
 
 // Several devices, processes and machines. `Mpi` needs an MPI library, so it stays in <fulmen/mpi.hpp>.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/distributed/c10d_backend.hpp>
 #include <fulmen/distributed/gloo.hpp>
 #include <fulmen/distributed/launch.hpp>

@@ -2,6 +2,8 @@
 
 // The usual include. What only some programs need has a header of its own beside this one.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/callbacks.hpp>
 #include <fulmen/checkpoint.hpp>
 #include <fulmen/context.hpp>
@@ -13,3 +15,4 @@
 #include <fulmen/policies.hpp>
 #include <fulmen/trainer.hpp>
 #include <fulmen/tuning.hpp>
+#include <fulmen/version.hpp>

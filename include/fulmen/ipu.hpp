@@ -2,6 +2,8 @@
 
 // `Ipu`, `EmulatedIpu`, `IpuStrategy`, `IpuPrecision` and `ipu::Options`.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/fulmen.hpp>
 #include <fulmen/ipu/accelerator.hpp>
 #include <fulmen/ipu/options.hpp>

@@ -2,6 +2,8 @@
 
 // Every metric.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/metrics/accuracy.hpp>
 #include <fulmen/metrics/auroc.hpp>
 #include <fulmen/metrics/classification.hpp>

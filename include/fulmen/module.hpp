@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fulmen/core/requirements.hpp>
+
 #include <string_view>
 #include <utility>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fulmen/core/requirements.hpp>
+
 #include <limits>
 #include <memory>
 #include <string_view>

@@ -2,6 +2,8 @@
 
 // Optimizers and learning-rate schedules.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/optim/access.hpp>
 #include <fulmen/optim/adam.hpp>
 #include <fulmen/optim/lbfgs.hpp>

@@ -2,6 +2,8 @@
 
 // The accelerators, strategies and precisions for one device, and what one of your own needs.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/accelerators/auto_device.hpp>
 #include <fulmen/accelerators/cpu.hpp>
 #include <fulmen/accelerators/cuda.hpp>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fulmen/core/requirements.hpp>
+
 #include <filesystem>
 #include <memory>
 #include <string>

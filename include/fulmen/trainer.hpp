@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fulmen/core/requirements.hpp>
+
 #include <cstddef>
 #include <tuple>
 #include <type_traits>

@@ -2,4 +2,6 @@
 
 // `lr_find`.
 
+#include <fulmen/core/requirements.hpp>
+
 #include <fulmen/tuning/lr_find.hpp>
