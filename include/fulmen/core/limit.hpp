@@ -11,6 +11,7 @@
 
 #include <fulmen/core/count.hpp>
 #include <fulmen/core/text.hpp>
+#include <fulmen/core/text_formatter.hpp>
 
 namespace fulmen {
 
@@ -51,3 +52,6 @@ inline std::int64_t fraction_of(std::int64_t total, double fraction, bool lightn
 
 }  // namespace detail
 }  // namespace fulmen
+
+template <>
+struct fmt::formatter<fulmen::Limit> : fulmen::detail::TextFormatter {};

@@ -4,6 +4,8 @@
 #include <limits>
 #include <string_view>
 
+#include <fulmen/core/text_formatter.hpp>
+
 namespace fulmen {
 
 /// Whether a monitored metric is better when lower or when higher.
@@ -27,3 +29,6 @@ constexpr double worst_value(Mode mode) {
 }  // namespace detail
 
 }  // namespace fulmen
+
+template <>
+struct fmt::formatter<fulmen::Mode> : fulmen::detail::TextFormatter {};

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include <fulmen/core/text_formatter.hpp>
+
 namespace fulmen {
 
 /// A kind of loop, and the trainer's function that runs it.
@@ -16,3 +18,6 @@ constexpr std::string_view format_as(Stage stage) {
 }
 
 }  // namespace fulmen
+
+template <>
+struct fmt::formatter<fulmen::Stage> : fulmen::detail::TextFormatter {};

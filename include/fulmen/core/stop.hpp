@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include <fulmen/core/text_formatter.hpp>
+
 namespace fulmen {
 
 /// Why training ended. If several reasons hold, it is the first in this list.
@@ -42,3 +44,6 @@ struct StopRequests {
 };
 
 }  // namespace fulmen
+
+template <>
+struct fmt::formatter<fulmen::StopReason> : fulmen::detail::TextFormatter {};

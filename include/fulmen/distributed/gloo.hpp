@@ -55,9 +55,9 @@ inline Cluster checked_cluster(const GlooOptions& options) {
 inline auto gloo_device(const Cluster& cluster, std::string interface) {
   using Group = c10d::ProcessGroupGloo;
   if (interface.empty() && !is_loopback(cluster.master_addr)) interface = environment_variable("GLOO_SOCKET_IFNAME");
-  if (!interface.empty()) return Group::createDeviceForInterface(interface, false);
+  if (!interface.empty()) return Group::createDeviceForInterface(interface);
   const Socket route{cluster.master_addr, cluster.master_port, SOCK_DGRAM};
-  return Group::createDeviceForHostname(route.own_address(), false);
+  return Group::createDeviceForHostname(route.own_address());
 }
 
 inline C10dBackend connect_gloo(const Cluster& cluster, const Rendezvous& rendezvous, const GlooOptions& options) {

@@ -4,6 +4,8 @@
 // group does not compile. Where they exist that header is used. Elsewhere the few members that fulmen calls are
 // declared here: a LibTorch that changes one of their signatures fails to link.
 
+#include <fulmen/core/requirements.hpp>
+
 #if __has_include(<gloo/algorithm.h>)
 
 #ifndef USE_C10D_GLOO
@@ -16,6 +18,7 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -33,14 +36,23 @@ class TORCH_API ProcessGroupGloo : public Backend {
  public:
   struct TORCH_API Options : Backend::Options {
     explicit Options(std::chrono::milliseconds timeout);
+#if FULMEN_DETAIL_LIBTORCH >= 214
     c10::intrusive_ptr<Backend::Options> clone() const override;
-
+#elif FULMEN_DETAIL_LIBTORCH == 208
+    std::vector<std::uint64_t> global_ranks_in_group;
+    std::string group_name;
+#endif
     std::vector<std::shared_ptr<gloo::transport::Device>> devices;
     int threads;
   };
 
-  static std::shared_ptr<gloo::transport::Device> createDeviceForInterface(const std::string& name, bool lazy);
-  static std::shared_ptr<gloo::transport::Device> createDeviceForHostname(const std::string& name, bool lazy);
+#if FULMEN_DETAIL_LIBTORCH >= 208
+  static std::shared_ptr<gloo::transport::Device> createDeviceForInterface(const std::string& name, bool lazy = false);
+  static std::shared_ptr<gloo::transport::Device> createDeviceForHostname(const std::string& name, bool lazy = false);
+#else
+  static std::shared_ptr<gloo::transport::Device> createDeviceForInterface(const std::string& name);
+  static std::shared_ptr<gloo::transport::Device> createDeviceForHostname(const std::string& name);
+#endif
 
   ProcessGroupGloo(const c10::intrusive_ptr<Store>& store, int rank, int size, c10::intrusive_ptr<Options> options);
   ~ProcessGroupGloo() override;
