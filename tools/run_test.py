@@ -89,7 +89,7 @@ def main() -> int:
 
     programs = files("tests/**/*_unit.cpp", "tests/**/*_test.cpp")
     mistakes = files("tests/compile_fail/*.cpp")
-    scripts = files("tests/tools/*_test.py")
+    scripts = files("tests/*/*_test.py")
     chosen = select(arguments.choice, programs + mistakes + scripts)
     build, tally = Build.for_tests("gcc" if arguments.gcc else "clang"), Tally()
 
