@@ -3,7 +3,8 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>=1.1',
-  default_options: ['cpp_std=c++20', 'warning_level=3', 'debug=false', 'optimization=2'],
+  # Tests, examples and benchmarks are built only on request, so that installing compiles nothing.
+  default_options: ['auto_features=disabled', 'cpp_std=c++20', 'warning_level=3', 'debug=false', 'optimization=2'],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -17,12 +18,13 @@ if search.returncode() != 0
   error(search.stderr().strip())
 endif
 torch_root = search.stdout().split('\n')[0]
+torch_flags = search.stdout().split('\n')[1]
 torch_lib = torch_root / 'lib'
 libtorch = declare_dependency(
   compile_args: [
     '-isystem' + torch_root / 'include',
     '-isystem' + torch_root / 'include/torch/csrc/api/include',
-    search.stdout().split('\n')[1].split(),
+    torch_flags.split(),
   ],
   dependencies: [cpp.find_library('torch_cpu', dirs: torch_lib), cpp.find_library('c10', dirs: torch_lib)],
   link_args: [
@@ -42,14 +44,18 @@ endif
 without_libtorch = declare_dependency(
   include_directories: 'include',
   dependencies: [
-    dependency('fmt', include_type: 'system'),
-    dependency('nlohmann_json', include_type: 'system'),
+    dependency('fmt', version: '>=9', include_type: 'system'),
+    dependency('nlohmann_json', version: '>=3.11', include_type: 'system'),
     dependency('threads'),
     range_v3,
   ],
 )
 fulmen_dep = declare_dependency(dependencies: [without_libtorch, libtorch])
 meson.override_dependency('fulmen', fulmen_dep)
+
+if not meson.is_subproject()
+  subdir('packaging')
+endif
 
 # Examples and benchmarks borrow the tests' precompiled header when there is one.
 precompiled = declare_dependency()

@@ -11,11 +11,11 @@ die() {
 
 digest() { sha256sum | cut -c1-12; }
 
-# The packages of the environment `run`, `dev` or `tensorboard`, one a line.
+# The packages of the environment `run`, `dev`, `tensorboard` or `oldest`, one a line.
 packages_of() {
   local files=("${root:?}/environment.yml")
   [[ $1 == run ]] || files+=("$root/environment-dev.yml")
-  [[ $1 != tensorboard ]] || files=("$root/environment-tensorboard.yml")
+  [[ $1 == run || $1 == dev ]] || files=("$root/environment-$1.yml")
   sed -sn '/^dependencies:/,$ s/^ *- *\([^[:space:]]*\).*/\1/p' "${files[@]}"
 }
 
@@ -55,13 +55,20 @@ provide_tensorboard() {
   export FULMEN_TENSORBOARD_PYTHON
 }
 
+# Prints the folder with the oldest compiler and libraries that are supported. The tests that need it call this.
+provide_oldest() {
+  { is_installed oldest || install_environment oldest; } && prefix_of oldest
+}
+
 # Describes this checkout to pkg-config, through a link, because $(pkg-config ...) cannot carry a space.
 write_pkg_config() {
-  local folder
+  local folder version
   folder=$cache/checkouts/$(digest <<< "$root $CONDA_PREFIX")
   mkdir -p "$folder"
   [[ -L $folder/include ]] || ln -sfn "$root/include" "$folder/include"
-  sed "s|@include@|$folder/include|; s|@prefix@|$CONDA_PREFIX|" "$root/tools/fulmen.pc.in" > "$folder/$$.tmp"
+  version=$(sed -n "s/^  version: '\(.*\)',$/\1/p" "$root/meson.build")
+  sed "s|@includedir@|$folder/include|; s|@libtorch@|$CONDA_PREFIX|; s|@libtorch_flags@||; s|@version@|$version|" \
+    "$root/packaging/fulmen.pc.in" > "$folder/$$.tmp"
   mv "$folder/$$.tmp" "$folder/fulmen.pc"
   export PKG_CONFIG_PATH=$folder:$CONDA_PREFIX/lib/pkgconfig:$CONDA_PREFIX/share/pkgconfig
 }
@@ -79,4 +86,9 @@ enter() {
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_DEPEND=1 CCACHE_PCH_EXTSUM=1
   export CCACHE_SLOPPINESS=pch_defines,time_macros
   write_pkg_config
+}
+
+# Enters the larger environment if it is there, so as to install nothing needlessly.
+enter_either() {
+  if is_installed dev; then enter dev; else enter run; fi
 }
