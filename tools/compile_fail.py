@@ -23,10 +23,13 @@ class Checker:
     name: str
     flags: Sequence[str]
     folder: Path
+    program: str = ""  # by default the environment's compiler of that name
 
     def check(self, source: Path, *extra: str) -> tuple[int, str]:
-        command = ["env", "LC_ALL=C", compiler(self.name), *self.flags, "-fsyntax-only", *extra, str(ROOT / source)]
-        return capture(command, self.folder)
+        return self.run("-fsyntax-only", *extra, ROOT / source)
+
+    def run(self, *arguments: str | Path) -> tuple[int, str]:
+        return capture(["env", "LC_ALL=C", self.program or compiler(self.name), *self.flags, *arguments], self.folder)
 
 
 def flags_without_libtorch() -> list[str]:
