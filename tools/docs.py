@@ -8,9 +8,9 @@ from urllib.parse import unquote
 from project import ROOT, files
 
 MARKER = re.compile(r"^<!-- snippet:", re.MULTILINE)
-SNIPPET = re.compile(r"^(<!-- snippet: (\S+) (\S+) -->\n```cpp\n)(.*?)^```$", re.MULTILINE | re.DOTALL)
 CPP_FENCE = re.compile(r"^[ >]*(?:```|~~~)+ *(?:[ch]pp|c\+\+|cxx|cc|c)(?!\S)", re.MULTILINE | re.IGNORECASE)
-REGION_MARK = re.compile(r"\s*// \[/?[\w-]+\]\s*")
+SNIPPET = re.compile(r"^(<!-- snippet: (\S+) (\S+) -->\n```\w+\n)(.*?)^```$", re.MULTILINE | re.DOTALL)
+REGION_MARK = re.compile(r"\s*(?://|#) \[/?[\w-]+\]\s*")
 FENCE = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)")
 
@@ -22,16 +22,18 @@ def pages() -> list[Path]:
 def region(source: Path, name: str) -> str:
     lines = source.read_text(encoding="utf-8").splitlines(keepends=True)
     marks = [line.strip() for line in lines]
-    if marks.count(f"// [{name}]") != 1 or marks.count(f"// [/{name}]") != 1:
-        raise ValueError(f"{source} must have one '// [{name}]' and one '// [/{name}]'")
-    inside = lines[marks.index(f"// [{name}]") + 1 : marks.index(f"// [/{name}]")]
+    comment = "//" if source.suffix in (".cpp", ".hpp") else "#"
+    start, end = f"{comment} [{name}]", f"{comment} [/{name}]"
+    if marks.count(start) != 1 or marks.count(end) != 1:
+        raise ValueError(f"{source} must have one '{start}' and one '{end}'")
+    inside = lines[marks.index(start) + 1 : marks.index(end)]
     return textwrap.dedent("".join(line for line in inside if not REGION_MARK.fullmatch(line))).strip("\n") + "\n"
 
 
 def refreshed(text: str, root: Path = ROOT) -> str:
     result, count = SNIPPET.subn(lambda found: f"{found[1]}{region(root / found[2], found[3])}```", text)
     if count != len(MARKER.findall(text)):
-        raise ValueError("each '<!-- snippet: PATH NAME -->' must stand on the line before a ```cpp fence")
+        raise ValueError("each '<!-- snippet: PATH NAME -->' must stand on the line before a fence such as ```cpp")
     return result
 
 

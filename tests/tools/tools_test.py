@@ -61,6 +61,11 @@ class Docs(InFolder):
             self.assertIn("never compiled", problem)
         self.assertEqual(docs.problems(self.write("a.md", "```cmake\nproject(a)\n```\n")), [])
 
+    def test_a_build_file_gives_snippets_too(self):
+        self.write("meson.build", "before\n# [use]\nproject()\n# [/use]\n")
+        text = "<!-- snippet: meson.build use -->\n```meson\nold()\n```\n"
+        self.assertEqual(docs.refreshed(text, self.folder), text.replace("old", "project"))
+
     def test_broken_links_are_found(self):
         page = self.write("a.md", "# A `Run`\n[a](a.md#a-run) [b](b.md) [c](#gone) `[&](int)` [d](https://a.invalid)")
         self.assertEqual(docs.problems(page), ["broken link: b.md", "broken link: #gone"])
