@@ -53,15 +53,17 @@ without_libtorch = declare_dependency(
 fulmen_dep = declare_dependency(dependencies: [without_libtorch, libtorch])
 meson.override_dependency('fulmen', fulmen_dep)
 
-if not meson.is_subproject()
-  subdir('packaging')
+if meson.is_subproject()
+  subdir_done()
 endif
+
+subdir('packaging')
 
 # Examples and benchmarks borrow the tests' precompiled header when there is one.
 precompiled = declare_dependency()
 example_support = include_directories('examples')
 foreach option, folder : {'tests': 'tests', 'examples': 'examples', 'benchmarks': 'bench'}
-  wanted = get_option(option).disable_auto_if(meson.is_subproject())
+  wanted = get_option(option)
   zlib = dependency('zlib', include_type: 'system', required: wanted)
   if zlib.found()
     subdir(folder)

@@ -54,7 +54,8 @@ class Consumer(InFolder):
 
     def meson(self, folder):
         """Configures, and makes sure that fulmen adds nothing to build or to install."""
-        succeed("env", f"CXX=ccache {compiler('gcc')}", "meson", "setup", "-Ddebug=false", "build", cwd=folder)
+        options = ["-Ddebug=false", "-Dauto_features=enabled"]  # distributions ask for every feature
+        succeed("env", f"CXX=ccache {compiler('gcc')}", "meson", "setup", *options, "build", cwd=folder)
         targets = json.loads(succeed("meson", "introspect", "--targets", "build", cwd=folder))
         self.assertEqual([target["name"] for target in targets], ["train"])
         self.assertEqual(json.loads(succeed("meson", "introspect", "--installed", "build", cwd=folder)), {})
