@@ -2,9 +2,11 @@
 
 #include <string_view>
 
-/// The parts of fulmen's version, for the preprocessor.
+/// The first number of the version.
 #define FULMEN_VERSION_MAJOR 0
+/// The second number of the version.
 #define FULMEN_VERSION_MINOR 1
+/// The third number of the version.
 #define FULMEN_VERSION_PATCH 0
 
 /// The version as one number that grows with each release: 1.2.3 is 10203.
