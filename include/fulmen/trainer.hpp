@@ -98,6 +98,7 @@ class Trainer {
   /// Begins a run whose loop the caller owns.
   template <class Model>
   [[nodiscard]] Run<Trainer, detail::ModuleIn<Model>> start(Model& model, RunOptions options = {}) & {
+    static_assert(Run<Trainer, detail::ModuleIn<Model>>::audit_training());
     return {*this, detail::module_in(model), std::move(options)};
   }
   template <class Model>

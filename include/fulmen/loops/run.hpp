@@ -42,7 +42,9 @@ class Run : public RunContext {
   /// What `trainer.start(model, options)` does, for `std::optional::emplace` and `std::make_unique`.
   Run(Trainer& trainer, Model& module, RunOptions options = {})
     requires(!detail::Something<Data>)
-      : Run(detail::EntryPoint<Stage::fit>{}, trainer, module, Data{}, std::move(options)) {}
+      : Run(detail::EntryPoint<Stage::fit>{}, trainer, module, Data{}, std::move(options)) {
+    static_assert(audit_training());
+  }
 
   ~Run() { detail::warn_of_lost_error("teardown", tear_down()); }
 
@@ -153,14 +155,17 @@ class Run : public RunContext {
     detail::Lender lender;
   };
 
+  /// Each way to start a run asserts this itself: GCC looks into what a function calls only after the caller's `step`.
+  static constexpr auto audit_training() {
+    return detail::audit_training<Model, decltype(Parts::accelerator), typename Trainer::CallbackTuple>();
+  }
+
   /// `training` is the data of a fit, where it is known in advance and comes as an argument.
   template <Stage stage, class Training = detail::Nothing>
   Run(detail::EntryPoint<stage> /*entry*/, Trainer& trainer, Model& module, HeldData data, RunOptions options,
       [[maybe_unused]] Training&& training = {})
       : Run(stage, trainer, module, data, std::move(options)) {  // delegating, so the destructor runs if this throws
-    if constexpr (stage == Stage::fit) {
-      static_assert(detail::audit_training<Model, decltype(parts_.accelerator), typename Trainer::CallbackTuple>());
-    }
+    if constexpr (stage == Stage::fit) static_assert(audit_training());
     guarded([&] {
       const detail::GradientsOn gradients_on;
       detail::prepare_and_set_up(*this);
