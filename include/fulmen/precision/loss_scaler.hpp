@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <ATen/ops/_amp_foreach_non_finite_check_and_unscale.h>
+#include <c10/core/GradMode.h>
 
 #include <fulmen/core/checks.hpp>
 #include <fulmen/core/named.hpp>

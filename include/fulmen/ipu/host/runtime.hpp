@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/randn_like.h>
 #include <ATen/ops/zeros_like.h>
