@@ -88,7 +88,7 @@ class Build:
             return
         if present.get("places") != places:
             shutil.rmtree(self.folder, ignore_errors=True)
-        setup = ["meson", "setup", "--reconfigure", *self.options, str(self.folder)]
+        setup = ["meson", "setup", "--reconfigure", "--fatal-meson-warnings", *self.options, str(self.folder)]
         status, output = capture(["env", f"CXX=ccache {compiler(self.compiler)}", *setup])
         if status != 0:
             sys.exit(output)
