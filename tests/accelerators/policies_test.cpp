@@ -27,6 +27,7 @@ struct Recorder {
   void convert_module(auto&, auto& module, auto& next) { note("convert_module"); next(module); }
   void pre_dispatch(auto&, auto& next) { note("pre_dispatch"); next(); }
   void dispatch(auto&, auto& next) { note("dispatch"); next(); }
+  void post_training(auto&, auto& next) { note("post_training"); next(); }
   void post_dispatch(auto&, auto& next) { note("post_dispatch"); next(); }
   auto results(auto&, auto& value, auto& next) { note("results"); return next(value); }
   auto prepare_dataloader(auto&, auto& data, Stage stage, auto& next) { note("prepare_dataloader"); return next(data, stage); }
@@ -105,7 +106,7 @@ TEST_CASE("every forwarded call passes the accelerator, the strategy and the pre
       "convert_module pre_dispatch dispatch post_dispatch results prepare_dataloader convert_input batch_to_device "
       "training_step validation_step test_step predict_step pre_backward backward post_backward optimizer_step "
       "reduce_gradients unscale_gradients main_params track_grad_norm clip_gradients clip_grad_by_norm "
-      "clip_grad_by_value share_stop_requests barrier broadcast reduce all_gather"};
+      "clip_grad_by_value post_training share_stop_requests barrier broadcast reduce all_gather"};
   for (std::string call; calls >> call;) {
     Lines first = heard_of(call);
     first.resize(3);

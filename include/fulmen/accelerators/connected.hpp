@@ -36,6 +36,7 @@ class ConnectedAccelerator : public Connection<Run, A, S, P, Model, Optimizers> 
   void convert_module() { this->template forward_unconnected<calls::convert_module>(do_nothing, run().module()); }
   void pre_dispatch() { this->template forward<calls::pre_dispatch>(do_nothing); }
   void dispatch() { this->template forward<calls::dispatch>(do_nothing); }
+  void post_training() { this->template forward<calls::post_training>(do_nothing); }
   void post_dispatch() { this->template forward<calls::post_dispatch>(do_nothing); }
 
   template <class Results>

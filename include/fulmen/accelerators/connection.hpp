@@ -74,11 +74,6 @@ class Connection {
     connect_into(precision_state_, precision());
   }
 
-  // For a strategy that runs the step once more, which it must before any `on_train_end` takes away what that needs.
-  void check_last_steps(const Model& module) {
-    if constexpr (requires { strategy_state_->check_last_steps(module); }) strategy_state_->check_last_steps(module);
-  }
-
   void disconnect() noexcept {
     precision_state_.reset();
     strategy_state_.reset();

@@ -63,7 +63,11 @@ class CapturedRun {
     if (loss.defined() && loss.grad().defined()) session_.backward(loss.grad());
   }
 
-  void check_last_steps(const torch::nn::Module& module) { session_.check_last_replays(module); }
+  /// The step runs once more, so this must come before any `on_train_end` takes away what it needs.
+  void post_training(auto& run, auto& next) {
+    session_.check_last_replays(run.module());
+    next();
+  }
 
  private:
   static std::span<const std::byte> bytes_of_object(const auto& module) {

@@ -66,6 +66,7 @@
   CALL(convert_module,      "run, module[, next]")                                                           \
   CALL(pre_dispatch,        "run[, next]")                                                                   \
   CALL(dispatch,            "run[, next]")                                                                   \
+  CALL(post_training,       "run[, next]")                                                                   \
   CALL(post_dispatch,       "run[, next]")                                                                   \
   CALL(results,             "run, results[, next]")                                                          \
   CALL(prepare_dataloader,  "run, source, stage[, next]")                                                    \

@@ -128,7 +128,7 @@ class Run : public RunContext {
       detail::end_hosted_epoch(*this, /*cut_short=*/should_stop());
       static_cast<void>(should_stop());
       if (detail::state_of(*this).training_started) {
-        accelerator().check_last_steps(module());
+        accelerator().post_training();
         detail::notify<hooks::on_train_end>(*this);
       }
       accelerator().post_dispatch();
