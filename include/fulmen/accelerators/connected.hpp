@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -27,6 +28,14 @@ class ConnectedAccelerator : public Connection<Run, A, S, P, Model, Optimizers> 
 
   static constexpr auto do_nothing = [](const auto&...) {};
   static constexpr auto unchanged = [](auto& value) { return std::move(value); };
+
+  template <class Call>
+  void change_in_place(auto fallback, auto& batch) {
+    static_assert(std::is_void_v<decltype(this->template forward<Call>(fallback, batch))>,
+                  "fulmen: a policy's convert_input and batch_to_device work in place, and nothing takes what they "
+                  "return. Take `auto& batch`, assign to it, and return void.");
+    this->template forward<Call>(fallback, batch);
+  }
 
  public:
   using Base::Base;
@@ -54,10 +63,10 @@ class ConnectedAccelerator : public Connection<Run, A, S, P, Model, Optimizers> 
     return this->template forward_unconnected<calls::prepare_dataloader>(as_it_is, source, stage);
   }
 
-  void convert_input(auto& batch) { this->template forward<calls::convert_input>(do_nothing, batch); }
+  void convert_input(auto& batch) { change_in_place<calls::convert_input>(do_nothing, batch); }
 
   void batch_to_device(auto& batch) {
-    this->template forward<calls::batch_to_device>([&](auto& own) { move_batch(own, run().device()); }, batch);
+    change_in_place<calls::batch_to_device>([&](auto& own) { move_batch(own, run().device()); }, batch);
   }
 
   /// The precision's scope for a stage's steps.
@@ -129,6 +138,9 @@ class ConnectedAccelerator : public Connection<Run, A, S, P, Model, Optimizers> 
       }
       return true;
     };
+    static_assert(
+        !std::is_void_v<decltype(this->template forward<calls::optimizer_step>(update, optimizer, closure))>,
+        "fulmen: a policy's optimizer_step must return whether it stepped, as next(optimizer, closure) does.");
     return this->template forward<calls::optimizer_step>(update, optimizer, closure);
   }
 

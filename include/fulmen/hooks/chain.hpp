@@ -24,7 +24,11 @@ auto call_chain(const std::tuple<Layers&...>& layers, Enter& enter, Fallback& fa
   if constexpr (layer == sizeof...(Layers)) {
     return fallback(args...);
   } else {
-    auto next = [&](auto&&... passed) { return call_chain<Call, layer + 1>(layers, enter, fallback, passed...); };
+    auto next = [&](auto&&... passed) {
+      static_assert(sizeof...(passed) == sizeof...(Args),
+                    "fulmen: give next the arguments that stand between the run and next, as in next(module, batch).");
+      return call_chain<Call, layer + 1>(layers, enter, fallback, passed...);
+    };
     return enter(std::get<layer>(layers), args..., next);
   }
 }
