@@ -1,3 +1,4 @@
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -78,19 +79,40 @@ TEST_CASE("the longest callable overload runs, with the leading arguments", "[ho
 
 TEST_CASE("a callback takes nothing, the run, or the run, the module and arguments", "[hooks]") {
   struct Nothing {
-    int on_before_optimizer_step() { return 0; }
+    int state_dict() { return 0; }
   } nothing;
   struct RunOnly {
-    int on_before_optimizer_step(int run) { return run; }
+    int state_dict(int run) { return run; }
   } run_only;
   struct Some {
-    int on_before_optimizer_step(int run, int module, int optimizer) { return run + module + optimizer; }
+    int state_dict(int run, int module, int optimizer) { return run + module + optimizer; }
   } some;
   int run = 1;
   int module = 20;
-  CHECK(internal::call_observer<hooks::on_before_optimizer_step>(nothing, run, module, 300, 4000) == 0);
-  CHECK(internal::call_observer<hooks::on_before_optimizer_step>(run_only, run, module, 300, 4000) == 1);
-  CHECK(internal::call_observer<hooks::on_before_optimizer_step>(some, run, module, 300, 4000) == 321);
+  CHECK(internal::call_observer<hooks::state_dict>(nothing, run, module, 300, 4000) == 0);
+  CHECK(internal::call_observer<hooks::state_dict>(run_only, run, module, 300, 4000) == 1);
+  CHECK(internal::call_observer<hooks::state_dict>(some, run, module, 300, 4000) == 321);
+}
+
+template <class Second, class Third = std::int64_t>
+struct Taking {
+  void test_step(int, Second, Third = {}) {}
+};
+
+template <class Model, std::size_t position>
+constexpr bool converts_index =
+    internal::converts_index<hooks::test_step, Model, std::tuple<int&, const std::int64_t&, const std::int64_t&>>(
+        std::make_index_sequence<position>{});
+
+TEST_CASE("a step may take an index as any integer, but not as a flag or a fraction", "[hooks]") {
+  STATIC_CHECK_FALSE(converts_index<Taking<int>, 1>);
+  STATIC_CHECK_FALSE(converts_index<Taking<std::size_t>, 1>);
+  STATIC_CHECK_FALSE(converts_index<Taking<const std::int64_t&>, 1>);
+  STATIC_CHECK_FALSE(converts_index<Taking<int>, 2>);
+  STATIC_CHECK(converts_index<Taking<bool>, 1>);
+  STATIC_CHECK(converts_index<Taking<float>, 1>);
+  STATIC_CHECK(converts_index<Taking<const double&>, 1>);
+  STATIC_CHECK(converts_index<Taking<int, bool>, 2>);
 }
 
 struct Named {

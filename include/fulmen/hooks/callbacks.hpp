@@ -48,6 +48,9 @@ constexpr CallbackOrder order_of() {
   if constexpr (requires { std::integral_constant<CallbackOrder, Callback::order>{}; }) {
     return Callback::order;
   } else {
+    static_assert(
+        !requires(Callback& callback) { callback.order == CallbackOrder::ordinary; },
+        "fulmen: a callback's order must be known at compile time. Declare it `static constexpr CallbackOrder`.");
     return CallbackOrder::ordinary;
   }
 }

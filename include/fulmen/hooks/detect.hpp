@@ -60,6 +60,11 @@ constexpr auto audit() {
       role != role::callbacks || declares_any<T>(AllHooks{}),
       "fulmen: this callback has no hook, so it would never run. Give it one, such as "
       "on_train_epoch_end(RunContext&), or check the spelling. Lend one from behind a pointer as std::ref(*pointer).");
+  static_assert(
+      !is_overridden_v<hooks::state_dict, T> || is_overridden_v<hooks::load_state_dict, T>,
+      "fulmen: this class has a state_dict but no load_state_dict, so a resumed run would lose its state. Add "
+      "`void load_state_dict(const State&)`. If state_dict is no hook, add `using not_hooks = "
+      "fulmen::hook_list<fulmen::hooks::state_dict>;`.");
   return true;
 }
 

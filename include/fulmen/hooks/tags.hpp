@@ -65,35 +65,49 @@ struct Probe : T, Names {};
 #define FULMEN_DETAIL_REQUIRED_1 "or at least the first, by value or by reference but not as &&."
 #define FULMEN_DETAIL_REQUIRED_2 "or at least the first two, by value or by reference but not as &&."
 
-#define FULMEN_DETAIL_HOOK(name, who, log_rule, required_count, arguments)                                     \
-  struct name {                                                                                                \
-    FULMEN_DETAIL_NAME(name, HookNames)                                                                        \
-    FULMEN_DETAIL_INVOKE(name)                                                                                 \
-    static constexpr std::size_t required = required_count;                                                    \
-    static constexpr ::fulmen::detail::LogSite site{#name, ::fulmen::detail::LogRule::log_rule};               \
-    template <bool callable, bool observer>                                                                    \
-    static constexpr void require_callable() {                                                                 \
-      constexpr bool takes_batch = std::string_view{arguments}.starts_with("batch");                           \
-      static_assert(callable || observer || takes_batch,                                                       \
-                    "fulmen: " #name " cannot be called. Make it public and let it take (" arguments           \
-                    "), " FULMEN_DETAIL_REQUIRED_##required_count FULMEN_DETAIL_OTHERWISE(name));              \
-      static_assert(callable || observer || !takes_batch,                                                      \
-                    "fulmen: " #name " cannot be called. Make it public and let it take (" arguments           \
-                    "), " FULMEN_DETAIL_REQUIRED_##required_count                                              \
-                    " A batch has the type that the data yields; "                                             \
-                    "pass several loaders as std::tie(a, b)." FULMEN_DETAIL_OTHERWISE(name));                  \
-      static_assert(callable || !observer,                                                                     \
-                    "fulmen: " #name                                                                           \
-                    " cannot be called. Make it public and let it take nothing, (RunContext&), "               \
-                    "or (RunContext&, auto& module) and then (" arguments ")." FULMEN_DETAIL_OTHERWISE(name)); \
-    }                                                                                                          \
-    template <bool declared, unsigned role>                                                                    \
-    static constexpr void require_role() {                                                                     \
-      static_assert(!declared || (role & ::fulmen::detail::role::who) != 0,                                    \
-                    "fulmen: " #name                                                                           \
-                    " is never called on this kind of class. Move it to the module, or to a "                  \
-                    "callback if it is in the module." FULMEN_DETAIL_OTHERWISE(name));                         \
-    }                                                                                                          \
+#define FULMEN_DETAIL_HOOK(name, who, log_rule, required_count, arguments)                                           \
+  struct name {                                                                                                      \
+    FULMEN_DETAIL_NAME(name, HookNames)                                                                              \
+    FULMEN_DETAIL_INVOKE(name)                                                                                       \
+    static constexpr std::size_t required = required_count;                                                          \
+    static constexpr ::fulmen::detail::LogSite site{#name, ::fulmen::detail::LogRule::log_rule};                     \
+    template <bool callable, bool observer>                                                                          \
+    static constexpr void require_callable() {                                                                       \
+      constexpr bool takes_batch = std::string_view{arguments}.starts_with("batch");                                 \
+      static_assert(callable || observer || takes_batch,                                                             \
+                    "fulmen: " #name " cannot be called. Make it public and let it take (" arguments                 \
+                    "), " FULMEN_DETAIL_REQUIRED_##required_count FULMEN_DETAIL_OTHERWISE(name));                    \
+      static_assert(callable || observer || !takes_batch,                                                            \
+                    "fulmen: " #name " cannot be called. Make it public and let it take (" arguments                 \
+                    "), " FULMEN_DETAIL_REQUIRED_##required_count                                                    \
+                    " A batch has the type that the data yields; "                                                   \
+                    "pass several loaders as std::tie(a, b)." FULMEN_DETAIL_OTHERWISE(name));                        \
+      static_assert(callable || !observer,                                                                           \
+                    "fulmen: " #name                                                                                 \
+                    " cannot be called. Make it public and let it take nothing, (RunContext&), "                     \
+                    "or (RunContext&, auto& module) and then (" arguments ")." FULMEN_DETAIL_OTHERWISE(name));       \
+    }                                                                                                                \
+    template <bool is_void>                                                                                          \
+    static constexpr void require_void() {                                                                           \
+      static_assert(is_void, "fulmen: nothing takes what " #name                                                     \
+                             " returns. Return void. To stop, call the run's request_stop(); to record a "           \
+                             "value, log it; to change an argument, take it by reference.");                         \
+    }                                                                                                                \
+    template <class Number, int value, class T, class... Args>                                                       \
+    static constexpr bool takes_in_braces = requires(T& own, Args&... args) { own.name(args..., {Number{value}}); }; \
+    template <bool converted>                                                                                        \
+    static constexpr void require_integer_indices() {                                                                \
+      static_assert(!converted, "fulmen: " #name " is called with (" arguments                                       \
+                                "), so an index would land in its bool or floating parameter. Make that a "          \
+                                "member, or a std::int64_t if it is the index.");                                    \
+    }                                                                                                                \
+    template <bool declared, unsigned role>                                                                          \
+    static constexpr void require_role() {                                                                           \
+      static_assert(!declared || (role & ::fulmen::detail::role::who) != 0,                                          \
+                    "fulmen: " #name                                                                                 \
+                    " is never called on this kind of class. Move it to the module, or to a "                        \
+                    "callback if it is in the module." FULMEN_DETAIL_OTHERWISE(name));                               \
+    }                                                                                                                \
   };
 
 #define FULMEN_DETAIL_CALL(name, arguments)                                                          \

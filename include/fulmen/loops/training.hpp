@@ -43,10 +43,7 @@ class TrainingOutputs {
  private:
   template <class List>
   static void deliver_as(Run& run, void* list) {
-    using Hook = hooks::training_epoch_end;
-    static_assert(std::is_void_v<decltype(call_on<Hook>(run, run.module(), std::declval<List&>()))>,
-                  "fulmen: nothing takes what training_epoch_end returns. Return void, and log what you need.");
-    call_on<Hook>(run, run.module(), *static_cast<List*>(list));
+    call_on<hooks::training_epoch_end>(run, run.module(), *static_cast<List*>(list));
   }
 
   std::shared_ptr<void> list_;
@@ -69,6 +66,11 @@ void start_training(Run& run) {
     without_consuming_randomness(run.device(), [&] { notify<hooks::on_train_start>(run); });
   } else {
     notify<hooks::on_train_start>(run);
+  }
+  if (!run.module().is_training() && run.is_global_zero()) {
+    warn(
+        "training starts with the module in eval mode, so dropout is off and batch statistics stand still. If that is "
+        "not meant, call train() on it first.");
   }
 }
 
