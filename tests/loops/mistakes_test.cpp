@@ -7,10 +7,12 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-enum class Mistake : std::uint8_t { none, own_backward, kept_graph, unregistered_layer };
+enum class Mistake : std::uint8_t { none, own_backward, kept_graph, unregistered_layer, eval_mode, schedule_by_epochs };
 
 struct Model : fulmen::Module {
-  explicit Model(Mistake chosen) : mistake{chosen} {}
+  explicit Model(Mistake chosen) : mistake{chosen} {
+    if (chosen == Mistake::eval_mode) eval();
+  }
 
   torch::Tensor training_step(const torch::Tensor& batch) {
     auto loss = (mistake == Mistake::unregistered_layer ? unregistered : registered)(batch * memory).square().mean();
@@ -19,7 +21,11 @@ struct Model : fulmen::Module {
     return loss;
   }
   void validation_step(const torch::Tensor& batch) { log("val_loss", registered(batch).mean()); }
-  auto configure_optimizers() { return fulmen::optim::SGD{parameters()}; }
+  auto configure_optimizers() {
+    using namespace fulmen::optim;
+    const auto interval = mistake == Mistake::schedule_by_epochs ? fulmen::Interval::epoch : fulmen::Interval::step;
+    return Scheduled{SGD{parameters()}, WarmupCosineLR{{.total_steps = 3}}, {.interval = interval}};
+  }
 
   Mistake mistake;
   torch::nn::Linear registered = register_module("registered", torch::nn::Linear(2, 1));
@@ -46,6 +52,36 @@ TEST_CASE("An optimizer that the loss does not reach gets one warning", "[loops]
   fit(Mistake::unregistered_layer);
   REQUIRE(support::Warnings::messages().size() == 1);
   CHECK_THAT(support::Warnings::messages().front(), ContainsSubstring("register_module"));
+}
+
+TEST_CASE("Training a module in eval mode gets one warning", "[loops]") {
+  const support::Warnings warnings;
+  fit(Mistake::eval_mode);
+  REQUIRE(support::Warnings::messages().size() == 1);
+  CHECK_THAT(support::Warnings::messages().front(), ContainsSubstring("call train()"));
+}
+
+template <class Schedule>
+std::size_t warnings_about(Schedule schedule, fulmen::Interval interval, const fulmen::TrainerOptions& options) {
+  const support::Warnings warnings;
+  fulmen::detail::warn_if_sized_in_updates(fulmen::optim::Scheduled{0, std::move(schedule), {.interval = interval}},
+                                           options);
+  return support::Warnings::messages().size();
+}
+
+TEST_CASE("A schedule that is sized in updates but advances by epochs gets a warning", "[loops]") {
+  using enum fulmen::Interval;
+  const support::Warnings warnings;
+  fit(Mistake::schedule_by_epochs);
+  REQUIRE(support::Warnings::messages().size() == 1);
+  CHECK_THAT(support::Warnings::messages().front(), ContainsSubstring("{.interval = Interval::step}"));
+
+  const fulmen::optim::OneCycleLR cycle{{.max_lr = 0.1, .total_steps = 30}};
+  CHECK(warnings_about(cycle, epoch, {.max_epochs = 3}) == 1);
+  CHECK(warnings_about(cycle, epoch, {.max_steps = 30}) == 1);
+  CHECK(warnings_about(cycle, epoch, {.max_epochs = 30}) == 0);
+  CHECK(warnings_about(cycle, epoch, {.max_steps = 3000}) == 0);
+  CHECK(warnings_about(cycle, step, {.max_epochs = 3}) == 0);
 }
 
 TEST_CASE("A folder as ckpt_path leads to latest_checkpoint", "[loops]") {

@@ -65,7 +65,10 @@ void configure_optimizers(Run& run) {
   optimizers.for_each_entry([&]<class Entry>(Entry& entry, std::int64_t optimizer_idx) {
     drop_duplicate_parameters(unwrap_optimizer(entry));
     if (needs_closure(unwrap_optimizer(entry))) state.closure_optimizers.push_back(optimizer_idx);
-    if constexpr (Specializes<Entry, optim::Scheduled>) entry.start();
+    if constexpr (Specializes<Entry, optim::Scheduled>) {
+      entry.start();
+      if (run.is_global_zero()) warn_if_sized_in_updates(entry, run.options());
+    }
   });
   check_training_options(state, capabilities, is_manual_v<typename Run::ModuleType>, !state.closure_optimizers.empty());
 }

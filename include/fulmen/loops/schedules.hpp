@@ -16,6 +16,20 @@ inline bool schedule_is_due(RunContext& run, const optim::ScheduledOptions& opti
   return std::exchange(progress.schedule_due, false) && count % options.frequency == 0;
 }
 
+/// A schedule that was sized in updates but advances by epochs would hardly leave its first rate.
+template <class Entry>
+void warn_if_sized_in_updates([[maybe_unused]] const Entry& entry, [[maybe_unused]] const TrainerOptions& options) {
+  if constexpr (requires { Inside::total_steps(entry.schedule); }) {
+    const std::int64_t steps = Inside::total_steps(entry.schedule);
+    const bool too_long = options.max_epochs ? steps > *options.max_epochs : steps == options.max_steps.value_or(0);
+    if (entry.options.interval != Interval::epoch || !too_long || options.fast_dev_run > 0) return;
+    warn(
+        fmt::format("[Scheduled] the schedule has {} steps, but advances only once per epoch, so this fit will not "
+                    "reach its end. To advance after each update, give Scheduled {{.interval = Interval::step}}.",
+                    steps));
+  }
+}
+
 /// Step values may differ between ranks or be missing on some, but their rates must agree: the first rank's value
 /// counts.
 template <class Run>

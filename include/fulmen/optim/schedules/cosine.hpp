@@ -8,6 +8,7 @@
 
 #include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
+#include <fulmen/core/inside.hpp>
 #include <fulmen/core/named.hpp>
 #include <fulmen/optim/schedule.hpp>
 
@@ -87,14 +88,17 @@ class WarmupCosineLR {
   }
 
  private:
+  friend struct detail::Inside;
+
   [[nodiscard]] double rate(std::int64_t step, double peak) const {
     const std::int64_t warmup = options_.warmup_steps;
     if (step < warmup) return peak * std::lerp(options_.start_factor, 1.0, detail::step_fraction(step, warmup));
-    const double progress = std::min(1.0, detail::step_fraction(step - warmup, options_.total_steps - warmup));
+    const double progress = std::min(1.0, detail::step_fraction(step - warmup, total_steps_ - warmup));
     return std::lerp(options_.eta_min, peak, detail::cosine_fall(progress));
   }
 
   WarmupCosineLROptions options_;
+  std::int64_t total_steps_ = options_.total_steps;
 };
 
 }  // namespace fulmen::optim

@@ -11,6 +11,7 @@
 
 #include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
+#include <fulmen/core/inside.hpp>
 #include <fulmen/core/named.hpp>
 #include <fulmen/optim/schedule.hpp>
 #include <fulmen/optim/schedules/cosine.hpp>
@@ -69,6 +70,8 @@ class OneCycleLR {
   }
 
  private:
+  friend struct detail::Inside;
+
   static constexpr detail::OptionChecks check{"OneCycleLR"};
 
   static std::int64_t length(const OneCycleLROptions& options) {
