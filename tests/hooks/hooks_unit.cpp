@@ -123,6 +123,13 @@ struct Last : Named {
   static constexpr auto order = fulmen::CallbackOrder::checkpoint;
 };
 
+TEST_CASE("a member that is only called order does not order its callback", "[hooks]") {
+  struct Norm {
+    int order = 2;
+  };
+  STATIC_CHECK(internal::order_of<Norm>() == fulmen::CallbackOrder::ordinary);
+}
+
 TEST_CASE("callbacks may be owned, lent or optional, and are chosen by hook and order", "[hooks]") {
   using enum fulmen::CallbackOrder;
   Named lent{"lent"};

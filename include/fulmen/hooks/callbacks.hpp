@@ -45,7 +45,8 @@ constexpr void with_callback(Holder& holder, Function&& function) {
 
 template <class Callback>
 constexpr CallbackOrder order_of() {
-  if constexpr (requires { std::integral_constant<CallbackOrder, Callback::order>{}; }) {
+  // By its address, since GCC 12 fails outright where a member that is not static is used as a constant.
+  if constexpr (requires { requires std::is_same_v<decltype(&Callback::order), const CallbackOrder*>; }) {
     return Callback::order;
   } else {
     static_assert(
