@@ -82,7 +82,7 @@ class EarlyStopping {
   /// Restores them.
   void load_state_dict(const State& state) {
     best_ = state.at("best_score").as<std::optional<double>>();
-    waited_ = state.at("wait_count").as<std::int64_t>();
+    waited_ = detail::saved_count(state, "wait_count");
     last_ = state.at("last").as<std::optional<double>>();
   }
 

@@ -67,7 +67,7 @@ class WeightAveraging {
   void load_state_dict(RunContext& run, torch::nn::Module& module, const State& state) {
     if (run.entry_point() != Stage::fit) return;  // evaluation wants the average, which the model has just been given
     reached_ = state.at("reached").as<std::int64_t>();
-    count_ = state.at("count").as<std::int64_t>();
+    count_ = detail::saved_count(state, "count");
     if (count_ == 0) return;
     weights_ = {module, options_.use_buffers};
     weights_.load(state.at("weights"));

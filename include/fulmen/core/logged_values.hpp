@@ -94,7 +94,7 @@ struct Series {
   }
 
   static Series from(const State& state) {
-    const auto reduction = static_cast<Reduction>(state.at("reduction").as<int>());
+    const auto reduction = static_cast<Reduction>(saved_count(state, "reduction", static_cast<int>(Reduction::max)));
     Series series{.name = state.at("name").as<std::string>(),
                   .kind = {state.at("loader").as<std::int64_t>(), state.at("on_step").as<bool>(),
                            state.at("on_epoch").as<bool>(), reduction},
@@ -106,8 +106,8 @@ struct Series {
                   .total = {reduction, state.at("sum").as<double>(), state.at("weight").as<double>()}};
     if (const State* metric = state.find("metric"); metric != nullptr && !metric->is_none()) {
       series.kind.is_metric = true;
-      series.latest_metric.load_state_dict(metric->list().at(0));
-      series.total_metric.load_state_dict(metric->list().at(1));
+      series.latest_metric.load_state_dict(saved_element(*metric, 0));
+      series.total_metric.load_state_dict(saved_element(*metric, 1));
     }
     return series;
   }

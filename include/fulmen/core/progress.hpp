@@ -37,17 +37,12 @@ struct Progress {
   }
 
   static Progress from(const State& state) {
-    const auto count = [&](std::string_view key, std::int64_t most = std::int64_t{1} << 62) {
-      const auto value = state.at(key).as<std::int64_t>();
-      if (value < 0 || value > most) throw StateError{fmt::format("the loop's '{}' cannot be {}", key, value)};
-      return value;
-    };
-    return {.next = static_cast<Next>(count("next", static_cast<int>(Next::count_epoch))),
-            .epoch = count("epoch"),
-            .global_step = count("global_step"),
-            .batches = count("batches"),
-            .total_batches = count("total_batches"),
-            .window_batches = count("window_batches"),
+    return {.next = static_cast<Next>(saved_count(state, "next", static_cast<int>(Next::count_epoch))),
+            .epoch = saved_count(state, "epoch"),
+            .global_step = saved_count(state, "global_step"),
+            .batches = saved_count(state, "batches"),
+            .total_batches = saved_count(state, "total_batches"),
+            .window_batches = saved_count(state, "window_batches"),
             .exhausted = state.at("exhausted").as<bool>(),
             .seconds = state.at("seconds").as<double>()};
   }

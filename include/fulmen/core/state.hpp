@@ -145,4 +145,21 @@ class State {
   Value value_;
 };
 
+namespace detail {
+
+/// A saved counter, which must leave room to count on.
+inline std::int64_t saved_count(const State& state, std::string_view key, std::int64_t most = std::int64_t{1} << 53) {
+  const auto value = state.at(key).as<std::int64_t>();
+  if (value < 0 || value > most) throw StateError{fmt::format("in the state, '{}' cannot be {}", key, value)};
+  return value;
+}
+
+/// An element of a saved list, which must exist.
+inline const State& saved_element(const State& list, std::size_t index) {
+  if (index >= list.list().size()) throw StateError{"a list in the state is too short"};
+  return list.list()[index];
+}
+
+}  // namespace detail
+
 }  // namespace fulmen

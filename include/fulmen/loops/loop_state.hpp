@@ -41,12 +41,11 @@ inline void load_loop_state(RunState& state, const State& saved) {
   state.optimizers.clear();
   for (const State& optimizer : saved.at("optimizers").list()) {
     state.optimizers.push_back({.window = {optimizer.at("divisor").as<double>(), optimizer.at("weight").as<double>()},
-                                .updates = optimizer.at("updates").as<std::int64_t>(),
+                                .updates = saved_count(optimizer, "updates"),
                                 .schedule_due = optimizer.at("schedule_due").as<bool>()});
   }
   state.logbook.load(saved.at("logged"));
-  state.evaluated_batches.at(static_cast<std::size_t>(Stage::validate)) =
-      saved.at("validated_batches").as<std::int64_t>();
+  state.evaluated_batches.at(static_cast<std::size_t>(Stage::validate)) = saved_count(saved, "validated_batches");
   state.data_seed = saved.at("data_seed").as<std::optional<std::uint64_t>>();
   state.random_at_epoch_start = saved.at("random_at_epoch_start");
   state.resumed = true;

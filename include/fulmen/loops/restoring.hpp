@@ -51,7 +51,7 @@ void restore_model(Run& run, State& checkpoint) {
 
   const State* loop = checkpoint.find("loop");
   if (loop == nullptr) return;  // Lightning's file: its callbacks' states are not ours
-  const Progress progress = Progress::from(loop->list().at(0).at("progress"));
+  const Progress progress = Progress::from(saved_element(*loop, 0).at("progress"));
   state_of(run).progress.epoch = progress.epoch;
   state_of(run).progress.global_step = progress.global_step;
   for_each_keyed_callback<Load>(run, [&](auto& callback, const std::string& key) {
@@ -91,7 +91,8 @@ void restore_training(Run& run, const State& checkpoint) {
   const State::List& ranks = checkpoint.at("loop").list();
   const bool same_world = std::ssize(ranks) == run.world_size();
   const bool had_this_rank = run.global_rank() < std::ssize(ranks);
-  const State& own = ranks.at(had_this_rank ? static_cast<std::size_t>(run.global_rank()) : 0);
+  const State& own =
+      saved_element(checkpoint.at("loop"), had_this_rank ? static_cast<std::size_t>(run.global_rank()) : 0);
   load_loop_state(state, own);
   if (state.optimizers.size() != optimizers.size()) throw StateError{"its loop state does not fit its optimizers"};
   if (!same_world) adapt_to_world_size(state, std::ssize(ranks));
@@ -103,7 +104,7 @@ void restore_training(Run& run, const State& checkpoint) {
     optim::load_state_dict(optimizer, optimizers[index]);
     if constexpr (Specializes<Entry, optim::Scheduled>) entry.load_state_dict(*schedule++);
     restore_gradients(optim::parameters(optimizer),
-                      same_world ? own.at("gradients").list().at(index).list() : State::List{});
+                      same_world ? saved_element(own.at("gradients"), index).list() : State::List{});
   });
   for_each_keyed_policy<hooks::load_state_dict>(run, [&](auto& policy, const char* key) {
     if (const State* saved = checkpoint.find(key)) load_observer(run, Section::accelerator, policy, *saved);
@@ -150,8 +151,6 @@ void with_checkpoint(torch::nn::Module& module, const std::filesystem::path& pat
       load(checkpoint);
     } catch (const StateError& error) {
       throw IoError{path, fmt::format("does not fit this run: {}", error.what())};
-    } catch (const std::out_of_range&) {
-      throw IoError{path, "does not fit this run: a list in it is too short"};
     }
   } catch (...) {
     put_back(module, before);

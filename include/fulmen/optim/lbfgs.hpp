@@ -141,7 +141,7 @@ class LBFGS {
             .line_search_fn = saved.at("line_search_fn").is_none() ? LineSearch::none : LineSearch::strong_wolfe,
             .lr = saved.at("lr").as<double>(),
             .max_eval = saved.at("max_eval").as<std::optional<std::int64_t>>(),
-            .max_iter = saved.at("max_iter").as<std::int64_t>(),
+            .max_iter = detail::saved_count(saved, "max_iter"),
             .maximize = maximize != nullptr && maximize->as<bool>(),
             .tolerance_change = saved.at("tolerance_change").as<double>(),
             .tolerance_grad = saved.at("tolerance_grad").as<double>()};

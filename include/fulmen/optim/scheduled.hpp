@@ -135,9 +135,8 @@ class Scheduled {
 
   /// Restores that progress, or throws `StateError` and changes nothing.
   void load_state_dict(const State& state) {
-    const auto step = state.at("last_epoch").as<std::int64_t>();
+    const auto step = detail::saved_count(state, "last_epoch");
     const auto initial = state.at("base_lrs").as<std::vector<double>>();
-    if (step < 0) throw StateError{fmt::format("[Scheduled] last_epoch must be at least 0, got {}.", step)};
     if (initial.size() > std::size(groups())) {
       throw StateError{fmt::format("[Scheduled] the state has {} parameter groups, the optimizer has {}.",
                                    initial.size(), std::size(groups()))};

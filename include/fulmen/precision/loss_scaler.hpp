@@ -63,7 +63,7 @@ class LossScaler {
   void load_state_dict(const State& state) {
     const auto scale = state.at("scale").as<float>();
     if (!usable(scale)) throw StateError{fmt::format("the loss scale cannot be {}", scale)};
-    steady_updates_ = state.at("_growth_tracker").as<std::int64_t>();
+    steady_updates_ = saved_count(state, "_growth_tracker");
     scale_ = scale;
   }
 

@@ -78,7 +78,7 @@ class ReduceLROnPlateau {
   /// Restores them, or throws `StateError` and changes nothing.
   void load_state_dict(const State& state) {
     const auto best = state.at("best").as<double>();
-    const auto bad_values = state.at("num_bad_epochs").as<std::int64_t>();
+    const auto bad_values = detail::saved_count(state, "num_bad_epochs");
     cooldown_left_ = state.at("cooldown_counter").as<std::int64_t>();
     best_ = best;
     bad_values_ = bad_values;
