@@ -87,8 +87,8 @@ class AveragedWeights {
       throw StateError{"its averaged weights do not fit the model and use_buffers"};
     const c10::NoGradGuard no_grad;
     for (std::size_t i = 0; i < entries_.size(); ++i) {
-      entries_[i].average.copy_(state.list()[i].at("average").as<at::Tensor>());
-      entries_[i].live.copy_(state.list()[i].at("trained").as<at::Tensor>());
+      copy_saved(entries_[i].average, state.list()[i].at("average").as<at::Tensor>());
+      copy_saved(entries_[i].live, state.list()[i].at("trained").as<at::Tensor>());
     }
   }
 
@@ -98,6 +98,14 @@ class AveragedWeights {
     at::Tensor average;
     at::Tensor trained{};  ///< Defined while the module shows the average.
   };
+
+  /// `copy_` alone would broadcast a smaller tensor.
+  static void copy_saved(const at::Tensor& target, const at::Tensor& saved) {
+    if (saved.sizes() != target.sizes() || saved.layout() != target.layout()) {
+      throw StateError{"its averaged weights have other shapes than the model's"};
+    }
+    target.copy_(saved);
+  }
 
   std::vector<Entry> entries_;
 };

@@ -102,7 +102,13 @@ class Metric {
   /// The value as a float64 tensor on the CPU: a scalar, a value per class, or a matrix.
   [[nodiscard]] at::Tensor compute() const {
     if (empty()) detail::misconfigured("[Metric] there is nothing to compute: add a batch's metric first.");
-    return formula_->compute_(statistics().cpu());
+    try {
+      return formula_->compute_(statistics().cpu());
+    } catch (const c10::Error& error) {
+      if (!loaded_) throw;
+      throw StateError{fmt::format("the saved statistics of '{}' do not fit its formula: {}", formula_->name_,
+                                   error.what_without_backtrace())};
+    }
   }
 
   /// The value of a metric that is one number.
@@ -120,9 +126,17 @@ class Metric {
 
   /// Becomes the metric that gave `state`.
   void load_state_dict(const State& state) {
-    *this = state.is_none() ? Metric{}
-                            : Metric{MetricFormula::named(state.at("formula").as<std::string>()),
-                                     state.at("statistics").as<at::Tensor>()};
+    if (state.is_none()) {
+      *this = {};
+      return;
+    }
+    const MetricFormula& formula = MetricFormula::named(state.at("formula").as<std::string>());
+    const auto saved = state.at("statistics").as<at::Tensor>();
+    if (saved.is_sparse() || (formula.merge_ == MetricFormula::concatenate && saved.dim() == 0)) {
+      throw StateError{fmt::format("the saved statistics of '{}' do not fit its formula", formula.name_)};
+    }
+    *this = {formula, saved};
+    loaded_ = true;
   }
 
  private:
@@ -148,6 +162,7 @@ class Metric {
 
   const MetricFormula* formula_ = nullptr;
   std::vector<at::Tensor> parts_;
+  bool loaded_ = false;  // only computing shows whether a formula can use what a file gave
 };
 
 }  // namespace fulmen

@@ -51,7 +51,11 @@ inline State random_state(c10::Device device) {
 
 inline void set_random_state(c10::Device device, const State& state) {
   for_each_generator(device, [&](const auto& name, at::Generator& generator) {
-    if (const State* saved = state.find(name)) generator.set_state(saved->as<at::Tensor>());
+    try {
+      if (const State* saved = state.find(name)) generator.set_state(saved->as<at::Tensor>());
+    } catch (const c10::Error& error) {
+      throw StateError{fmt::format("the random generator refuses its state: {}", error.what_without_backtrace())};
+    }
   });
 }
 

@@ -106,7 +106,8 @@ struct FieldReader {
   }
 
   [[nodiscard]] at::Tensor filled(std::string_view name, const at::Tensor& target, const State& saved) const {
-    const auto source = saved.is<at::Tensor>() ? saved.as<at::Tensor>() : at::scalar_tensor(saved.as<double>());
+    const auto source =
+        saved.is<at::Tensor>() ? saved.as<at::Tensor>() : at::scalar_tensor(saved.as<double>(), at::kDouble);
     if (source.sizes() != target.sizes()) {
       fail(name, fmt::format("has shape {}, but {} is needed", c10::str(source.sizes()), c10::str(target.sizes())));
     }
