@@ -42,30 +42,35 @@ inline thread_local Span* open_span = nullptr;
 /// Set on a strategy's own threads, which must not call callbacks.
 inline thread_local bool on_helper_thread = false;
 
-/// Runs `function`, and tells the callbacks that have `on_span` how long it took.
+/// Runs `function`, and tells the callbacks that have `on_span` how long it took, unless its result cannot move.
 template <class Owner = void, class Run, class Function>
 decltype(auto) timed([[maybe_unused]] Run& run, [[maybe_unused]] Section section,
                      [[maybe_unused]] std::string_view name, Function&& function) {
-  if constexpr (callbacks_have_v<hooks::on_span, Run>) {
-    struct Timer {
-      Run& run;
-      Span span;
-      int exceptions = std::uncaught_exceptions();
-      Span* outer = std::exchange(open_span, &span);
-
-      ~Timer() noexcept(false) {
-        open_span = outer;
-        if (std::uncaught_exceptions() > exceptions || on_helper_thread) return;
-        span.end = std::chrono::steady_clock::now();
-        if (outer != nullptr) outer->nested += span.end - span.start;
-        for_each_callback<hooks::on_span>(Inside::parts(run).callbacks, [&](auto& callback) {
-          call_observer<hooks::on_span>(callback, run, run.module(), std::as_const(span));
-        });
-      }
-    };
+  using Result = decltype(function());
+  if constexpr (callbacks_have_v<hooks::on_span, Run> &&
+                (std::is_void_v<Result> || std::is_move_constructible_v<Result>)) {
     constexpr std::string_view owner = std::is_void_v<Owner> ? "" : type_name<Owner>();
-    Timer timer{run, {section, owner, name, std::chrono::steady_clock::now(), {}, {}}};
-    return function();
+    Span span{section, owner, name, std::chrono::steady_clock::now(), {}, {}};
+    Span* const outer = open_span;
+    const ScopedValue opened{open_span, &span};
+    // Not in a destructor: if one throws, Clang never destroys the result, which may be a guard.
+    const auto close = [&] {
+      open_span = outer;
+      if (on_helper_thread) return;
+      span.end = std::chrono::steady_clock::now();
+      if (outer != nullptr) outer->nested += span.end - span.start;
+      for_each_callback<hooks::on_span>(Inside::parts(run).callbacks, [&](auto& callback) {
+        call_observer<hooks::on_span>(callback, run, run.module(), std::as_const(span));
+      });
+    };
+    if constexpr (std::is_void_v<Result>) {
+      function();
+      close();
+    } else {
+      Result result = function();
+      close();
+      return static_cast<Result>(std::forward<Result>(result));
+    }
   } else {
     return function();
   }
