@@ -42,8 +42,8 @@ class CsvWriter {
     Row row;
     for (const auto& [name, value] : values) row[name == "step" ? "'step" : defused(name)] = fmt::format("{}", value);
     row["step"] = fmt::format("{}", step);
-    if (!std::ranges::all_of(row, [this](const auto& cell) { return columns_.contains(cell.first); }))
-      rewrite(row, never, 0);
+    const auto has_column = [this](const auto& cell) { return columns_.contains(cell.first); };
+    if (!file_ || !std::ranges::all_of(row, has_column)) rewrite(row, never, 0);  // opening it again may have failed
     file_->append(line_of(row, columns_));
     ++rows_;
   }
@@ -121,7 +121,10 @@ class CsvWriter {
       copy = fmt::format("{}.{}", path_.string(), number);
     std::error_code error;
     std::filesystem::copy_file(path_, copy, std::filesystem::copy_options::overwrite_existing, error);
-    if (error) throw IoError{copy, "cannot write: " + error.message()};
+    if (!error) return;
+    std::error_code ignored;
+    std::filesystem::remove(copy, ignored);
+    throw IoError{copy, "cannot write: " + error.message()};
   }
 
   [[noreturn]] void not_ours(const char* reason) const {

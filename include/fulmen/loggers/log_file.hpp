@@ -9,6 +9,8 @@
 #include <system_error>
 #include <utility>
 
+#include <unistd.h>
+
 #include <fulmen/core/errors.hpp>
 
 namespace fulmen::detail {
@@ -47,6 +49,12 @@ class LogFile {
     throw IoError{path_, "cannot write: " + cause};
   }
 
+  /// Waits for the disk. A network file system may report only here that it is full.
+  void sync() {
+    if (::fsync(fileno(file_.get())) == 0 || errno == EINVAL || errno == ENOTSUP) return;
+    throw IoError{path_, "cannot write: " + std::generic_category().message(errno)};
+  }
+
  private:
   struct Close {
     void operator()(std::FILE* file) const noexcept { std::fclose(file); }
@@ -65,12 +73,13 @@ void replace_log_file(const std::filesystem::path& path, Write write) {
   try {
     LogFile file{partial};
     write(file);
+    file.sync();
+    std::filesystem::rename(partial, path, error);
+    if (error) throw IoError{path, "cannot replace the file: " + error.message()};
   } catch (...) {
     std::filesystem::remove(partial, error);
     throw;
   }
-  std::filesystem::rename(partial, path, error);
-  if (error) throw IoError{path, "cannot replace the file: " + error.message()};
 }
 
 }  // namespace fulmen::detail

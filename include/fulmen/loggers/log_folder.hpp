@@ -51,11 +51,12 @@ class LogFolder {
   /// False if it was ours already.
   bool open(std::string_view file) {
     while (!owned_ && !claim_file(path() / file)) ++number_;
+    const bool is_new = !std::exchange(owned_, true);  // it stays ours if a write fails
     make_folders(path());
-    if (claim_file(path() / "hparams.yaml") || !hparams_.is_none()) {
+    if (std::error_code unknown; !hparams_.is_none() || !exists(path() / "hparams.yaml", unknown)) {
       replace_log_file(path() / "hparams.yaml", [&](LogFile& yaml) { yaml.append(hparams_yaml(hparams_)); });
     }
-    return !std::exchange(owned_, true);
+    return is_new;
   }
 
   [[nodiscard]] std::filesystem::path path() const {

@@ -68,9 +68,12 @@ class TensorBoardLogger {
     const bool is_new = folder_.open(file_name(stage, 0));
     int number = 0;  // each run adds a file, since the one before may end in half a record
     while (!is_new && !detail::claim_file(log_dir() / file_name(stage, number))) ++number;
-    writer_.emplace(log_dir() / file_name(stage, number));
-    if (stage == Stage::fit) writer_->start_session(run.global_step());
-    if (folder_.hparams().is<State::Dict>()) write(latest_step(run), detail::hparams_summary(folder_.hparams()));
+    detail::EventWriter writer{log_dir() / file_name(stage, number)};
+    if (stage == Stage::fit) writer.start_session(run.global_step());
+    if (folder_.hparams().is<State::Dict>()) {
+      writer.write(latest_step(run), detail::Proto{}.message(1, detail::hparams_summary(folder_.hparams())));
+    }
+    writer_ = std::move(writer);  // only now, so that after a failure the next file begins anew
     return true;
   }
 
