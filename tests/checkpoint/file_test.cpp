@@ -10,6 +10,7 @@
 #include <fulmen/weights.hpp>
 
 #include "checkpoint/helpers.hpp"
+#include "support/file_size_limit.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
@@ -25,6 +26,7 @@ using fulmen::read_weights;
 using fulmen::State;
 using fulmen::Weights;
 using fulmen::write_checkpoint;
+using support::FileSizeLimit;
 
 auto mentions(const std::string& text) { return Catch::Matchers::MessageMatches(ContainsSubstring(text)); }
 
@@ -75,24 +77,6 @@ int count_refusals(const std::string& bytes, int trials, auto read, auto check) 
   }
   return refusals;
 }
-
-/// Lets the files of this process grow to `bytes` only, as a full disk would.
-class FileSizeLimit {
- public:
-  FileSizeLimit(rlim_t bytes, void (*on_excess)(int)) : handler_{std::signal(SIGXFSZ, on_excess)} {
-    getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit limit{bytes, before_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  ~FileSizeLimit() {
-    setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  rlimit before_{};
-  void (*handler_)(int);
-};
 
 TEST_CASE("A checkpoint keeps every value to the bit", "[checkpoint]") {
   using Doubles = std::numeric_limits<double>;
@@ -168,7 +152,7 @@ TEST_CASE("Paths that cannot be used are errors that name them", "[checkpoint]")
 
 TEST_CASE("A save that runs out of room leaves the earlier file and nothing else", "[checkpoint]") {
   const support::TempDir dir;
-  const std::string name = GENERATE("a.ckpt", "a.safetensors");
+  const std::string name = GENERATE("a.ckpt", "a.pt", "a.safetensors");
   const auto save = [&](int step) {
     if (name == "a.ckpt") write_checkpoint(dir / name, at_step(step, 0, 1000));
     if (name != "a.ckpt") fulmen::save_weights(Weights{{"w", torch::full({1000}, step)}}, dir / name);
@@ -178,7 +162,7 @@ TEST_CASE("A save that runs out of room leaves the earlier file and nothing else
   const std::string before = read_bytes(dir / name);
   for (const std::size_t room : {std::size_t{0}, std::size_t{100}, before.size() / 2, before.size() - 1}) {
     const auto save_in_that_room = [&] {
-      const FileSizeLimit limit{room, SIG_IGN};
+      const FileSizeLimit limit{room};
       save(2);
     };
     CHECK_THROWS_MATCHES(save_in_that_room(), IoError, mentions("cannot write it: File too large"));

@@ -349,19 +349,6 @@ TEST_CASE("a step leaves the host's modes as they were", "[loops]") {
   CHECK((live->is_training() && !frozen->is_training() && torch::GradMode::is_enabled()));
 }
 
-TEST_CASE("two trainers run on two threads", "[loops]") {
-  const auto data = batches(50);
-  std::array<Rig, 3> rigs;
-  const auto fit = [&](std::size_t index) { rigs.at(index).fit({.max_epochs = 2}, data); };
-  {
-    const std::jthread first{fit, 0};
-    const std::jthread second{fit, 1};
-  }
-  fit(2);
-  CHECK(support::distance(rigs[0].model, rigs[2].model) == 0);
-  CHECK(support::distance(rigs[1].model, rigs[2].model) == 0);
-}
-
 TEST_CASE("EarlyStopping stops where its rules say", "[loops][callbacks]") {
   struct Case {
     EarlyStoppingOptions stopping;

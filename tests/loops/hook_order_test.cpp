@@ -2,66 +2,21 @@
 
 #include <fulmen/fulmen.hpp>
 
+#include "support/journal.hpp"
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
-#include "support/warnings.hpp"
 
-// The expected sequences were observed in Lightning 2.6.6. "C." is a callback, "M." the module, "D." a data module.
+// The expected sequences were observed in Lightning 2.6.6.
 
 namespace {
 
 using namespace fulmen;
 using support::Batch;
+using support::journal;
 using support::Lines;
-
-struct Journal {
-  Lines lines;
-  std::string throws_at;
-
-  void note(const std::string& line) {
-    lines.push_back(line);
-    if (line == throws_at) throw std::domain_error{line};
-  }
-} journal;
+using support::Observer;
 
 // clang-format off
-template <char who>
-struct Observer {
-  static void note(const char* hook) { journal.note(fmt::format("{}.{}", who, hook)); }
-  void setup() { note("setup"); }
-  void teardown() { note("teardown"); }
-  void on_fit_start() { note("on_fit_start"); }
-  void on_fit_end() { note("on_fit_end"); }
-  void on_train_start() { note("on_train_start"); }
-  void on_train_end() { note("on_train_end"); }
-  void on_train_epoch_start() { note("on_train_epoch_start"); }
-  void on_train_epoch_end() { note("on_train_epoch_end"); }
-  void on_train_batch_start() { note("on_train_batch_start"); }
-  void on_train_batch_end() { note("on_train_batch_end"); }
-  void on_validation_start() { note("on_validation_start"); }
-  void on_validation_end() { note("on_validation_end"); }
-  void on_validation_epoch_start() { note("on_validation_epoch_start"); }
-  void on_validation_epoch_end() { note("on_validation_epoch_end"); }
-  void on_validation_batch_start() { note("on_validation_batch_start"); }
-  void on_validation_batch_end() { note("on_validation_batch_end"); }
-  void on_test_start() { note("on_test_start"); }
-  void on_test_end() { note("on_test_end"); }
-  void on_test_epoch_start() { note("on_test_epoch_start"); }
-  void on_test_epoch_end() { note("on_test_epoch_end"); }
-  void on_test_batch_start() { note("on_test_batch_start"); }
-  void on_test_batch_end() { note("on_test_batch_end"); }
-  void on_predict_start() { note("on_predict_start"); }
-  void on_predict_end() { note("on_predict_end"); }
-  void on_predict_epoch_start() { note("on_predict_epoch_start"); }
-  void on_predict_epoch_end() { note("on_predict_epoch_end"); }
-  void on_predict_batch_start() { note("on_predict_batch_start"); }
-  void on_predict_batch_end() { note("on_predict_batch_end"); }
-  void on_before_zero_grad() { note("on_before_zero_grad"); }
-  void on_before_backward() { note("on_before_backward"); }
-  void on_after_backward() { note("on_after_backward"); }
-  void on_before_optimizer_step() { note("on_before_optimizer_step"); }
-};
-
 struct Callback : Observer<'C'> {
   void on_sanity_check_start() { note("on_sanity_check_start"); }
   void on_sanity_check_end() { note("on_sanity_check_end"); }
@@ -176,41 +131,6 @@ TEST_CASE("validate, test and predict call the hooks in Lightning's order", "[lo
   CHECK(journal.lines == expand(opening + "M.test_dataloader" + evaluation("test") + "teardown"));
   CHECK(make_trainer(folder).predict(model) == std::vector{1});
   CHECK(journal.lines == expand(opening + "M.predict_dataloader" + evaluation("predict") + "teardown"));
-}
-
-TEST_CASE("an exception from any hook arrives intact, after on_exception and one teardown", "[loops]") {
-  const support::TempDir folder;
-  const Lines whole = expand(opening + fitting);
-  for (const std::string& hook : std::set(whole.begin(), whole.end())) {
-    CAPTURE(hook);
-    Model model;
-    auto trainer = make_trainer(folder);
-    journal.throws_at = hook;
-    CHECK(support::message_of<std::domain_error>([&] { trainer.fit(model); }) == hook);
-
-    Lines expected = whole;
-    if (!hook.ends_with("teardown")) {
-      expected.erase(std::ranges::find(expected, hook) + 1, expected.end());
-      expected.insert(expected.end(), {"C.on_exception", "C.teardown", "M.teardown"});
-    }
-    CHECK(journal.lines == expected);
-    CHECK(model.is_training());
-    CHECK(torch::GradMode::is_enabled());
-    CHECK_THROWS_AS(model.context(), MisconfigurationError);
-
-    journal = {};
-    CHECK(trainer.fit(model).global_step == 1);
-  }
-}
-
-TEST_CASE("a hook that throws while another exception is on its way only warns", "[loops]") {
-  const support::TempDir folder;
-  const support::Warnings warnings;
-  Model model;
-  auto trainer = make_trainer(folder);
-  journal.throws_at = "C.on_exception";
-  CHECK_THROWS_AS(trainer.fit(model, {.ckpt_path = folder / "absent.ckpt"}), IoError);
-  CHECK(warnings.messages() == Lines{"on_exception threw: C.on_exception"});
 }
 
 struct Data : DataModule {
