@@ -56,6 +56,36 @@ def compiler(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class Sanitizer:
+    """Clang's flags for a sanitizer, and the options of its runtime. Any report ends the program as a failure."""
+
+    name: str
+    checks: tuple[str, ...]
+    options: dict[str, str]
+
+    @property
+    def flags(self) -> list[str]:
+        return [*self.checks, "-fno-sanitize-recover=all", "-fno-omit-frame-pointer", "-gline-tables-only"]
+
+    def environment(self) -> dict[str, str]:
+        """The user's own options come last, and so win."""
+        return {variable: f"{ours}:{os.environ.get(variable, '')}" for variable, ours in self.options.items()}
+
+
+ADDRESS = Sanitizer(
+    "asan",
+    ("-fsanitize=address,undefined", "-D_GLIBCXX_ASSERTIONS"),
+    {"UBSAN_OPTIONS": "print_stacktrace=1"},
+)
+# LibTorch and OpenMP are not instrumented, so TSan would see their accesses through libc but not their atomics.
+THREAD = Sanitizer(
+    "tsan",
+    ("-fsanitize=thread",),
+    {"TSAN_OPTIONS": "halt_on_error=1:ignore_noninstrumented_modules=1"},
+)
+
+
+@dataclass(frozen=True)
 class Build:
     """A Meson build folder under build/."""
 
@@ -67,6 +97,12 @@ class Build:
     def for_tests(compiler: str = "clang") -> "Build":
         options = ("-Doptimization=0", "-Dwerror=true", "-Dauto_features=enabled")
         return Build(f"test-{compiler}", compiler, options)
+
+    @staticmethod
+    def sanitized(sanitizer: Sanitizer) -> "Build":
+        flags = " ".join(sanitizer.flags)
+        options = ("-Doptimization=0", "-Dauto_features=disabled", "-Dtests=enabled", "-Db_lundef=false")
+        return Build(f"test-{sanitizer.name}", "clang", (*options, f"-Dcpp_args={flags}", f"-Dcpp_link_args={flags}"))
 
     @staticmethod
     def optimized(feature: str) -> "Build":

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import compile_fail
 import fashion_mnist
-from project import ROOT, Build, capture, files, in_parallel, job_count
+from project import ADDRESS, ROOT, THREAD, Build, capture, files, in_parallel, job_count
 from tally import Tally
 
 EXAMPLES = Path("examples/smoke.txt")
@@ -81,7 +81,11 @@ def select(choice: str, tests: list[Path]) -> Path:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test")
     parser.add_argument("choice", nargs="?", default="", help="a folder of tests/, or the path of one test file")
-    parser.add_argument("--gcc", action="store_true", help="build with GCC, which is slower, in place of Clang")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--gcc", action="store_true", help="build with GCC, which is slower, in place of Clang")
+    for sanitizer, what in ((ADDRESS, "ASan and UBSan"), (THREAD, "TSan")):
+        text = f"run only the Catch2 tests, under {what}"
+        modes.add_argument(f"--{sanitizer.name}", action="store_const", const=sanitizer, dest="sanitizer", help=text)
     arguments = parser.parse_args()
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores are busy with other shards
     if cases := os.environ.get("FULMEN_LIGHTNING_CASES"):
@@ -92,12 +96,17 @@ def main() -> int:
     scripts = files("tests/*/*_test.py")
     chosen = select(arguments.choice, programs + mistakes + scripts)
     build, tally = Build.for_tests("gcc" if arguments.gcc else "clang"), Tally()
+    if arguments.sanitizer:
+        build = Build.sanitized(arguments.sanitizer)
+        os.environ.update(arguments.sanitizer.environment())
 
     if chosen == Path("tests"):
         kinds = [kind for kind in ("unit", "test") if files(f"tests/**/*_{kind}.cpp")]
         run_programs(build, [f"tests/all_{kind}s" for kind in kinds], tally)
     elif any(source.is_relative_to(chosen) for source in programs):
         run_programs(build, ["tests/only_" + re.sub(r"\W", "_", str(chosen.relative_to("tests")))], tally)
+    if arguments.sanitizer:
+        return tally.close()
     compile_fail.run(build, [source for source in mistakes if source.is_relative_to(chosen)], tally)
     for script in scripts:
         if script.is_relative_to(chosen):
