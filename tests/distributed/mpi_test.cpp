@@ -69,7 +69,12 @@ TEST_CASE("Ddp runs on a lent MPI communicator", "[distributed]") {
     if (!job.run(1).empty()) SKIP("This user cannot make a network namespace: " << job.log(0));
     job.launcher.back() += R"( && exec "$0" "$@")";
     job.launcher.insert(job.launcher.end(), {FULMEN_MPIRUN, "--allow-run-as-root", "--oversubscribe", "-n", "3"});
-    job.pass(1, "", {{"OMPI_MCA_btl", "self,sm"}, {"OMPI_MCA_pml", "ob1"}});
+    // Open MPI's patcher overwrites the sanitizers' mmap, and its plugins leak, under no name to suppress.
+    job.pass(1, "",
+             {{"OMPI_MCA_btl", "self,sm"},
+              {"OMPI_MCA_pml", "ob1"},
+              {"OMPI_MCA_memory", "^patcher"},
+              {"LSAN_OPTIONS", "detect_leaks=0"}});
     return;
   }
   MPI_Init(nullptr, nullptr);
