@@ -40,7 +40,7 @@ inline std::string archive(std::string_view pickle, const std::vector<std::strin
 /// The file that an input stands for. A fuzzer cannot keep an archive's offsets and checksums right, so an input that
 /// starts like a pickle is one, followed by its storages with "<storage>" before each. Any other is the file itself.
 inline std::string file_of(std::string_view input) {
-  if (!input.starts_with("\x80") || input.find("{") == 8) return std::string{input};  // safetensors may start so too
+  if (!input.starts_with('\x80') || input.find('{') == 8) return std::string{input};  // safetensors may start so too
   constexpr std::string_view separator = "<storage>";
   std::vector<std::string_view> storages;
   for (auto last = input.rfind(separator); last != std::string_view::npos; last = input.rfind(separator)) {

@@ -44,4 +44,26 @@ TEST_CASE("A checkpoint with any one value replaced resumes or is refused", "[fu
   }
 }
 
+TEST_CASE("Saved values that would overflow, or be broadcast, are refused", "[fuzz]") {
+  const auto resume_with = [](const std::string& place, const fulmen::State& replacement) {
+    for (std::size_t value = 0; value < 256; ++value) {
+      fuzz::Edit edit{value, replacement};
+      const fulmen::State edited = edit(fuzz::sound_checkpoint());
+      if (edit.place == place) return fuzz::resume(edited);
+    }
+    throw std::invalid_argument{"the checkpoint has no " + place};
+  };
+  for (const char* counter :
+       {"/loop/0/optimizers/0/updates", "/loop/0/validated_batches", "/lr_schedulers/0/last_epoch",
+        "/lr_schedulers/1/num_bad_epochs", "/precision/_growth_tracker",
+        "/callbacks/EarlyStopping(val_loss, min)/wait_count", "/callbacks/WeightAveraging/count"}) {
+    CAPTURE(counter);
+    CHECK(resume_with(counter, 1) == Outcome::accepted);
+    CHECK(resume_with(counter, std::numeric_limits<std::int64_t>::max()) == Outcome::refused);
+  }
+  CHECK(resume_with("/loop/0/logged/training/0/reduction", 4) == Outcome::refused);
+  CHECK(resume_with("/callbacks/WeightAveraging/weights/0/average", torch::ones({2, 3})) == Outcome::accepted);
+  CHECK(resume_with("/callbacks/WeightAveraging/weights/0/average", torch::ones({3})) == Outcome::refused);
+}
+
 }  // namespace
