@@ -70,11 +70,13 @@ TEST_CASE("Ddp runs on a lent MPI communicator", "[distributed]") {
     job.launcher.back() += R"( && exec "$0" "$@")";
     job.launcher.insert(job.launcher.end(), {FULMEN_MPIRUN, "--allow-run-as-root", "--oversubscribe", "-n", "3"});
     // Open MPI's patcher overwrites the sanitizers' mmap, and its plugins leak, under no name to suppress.
+    // PMIx's shared store wants an address that TSan has taken.
     job.pass(1, "",
              {{"OMPI_MCA_btl", "self,sm"},
               {"OMPI_MCA_pml", "ob1"},
               {"OMPI_MCA_memory", "^patcher"},
-              {"LSAN_OPTIONS", "detect_leaks=0"}});
+              {"LSAN_OPTIONS", "detect_leaks=0"},
+              {"PMIX_MCA_gds", "hash"}});
     return;
   }
   MPI_Init(nullptr, nullptr);
