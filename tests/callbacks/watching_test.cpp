@@ -142,4 +142,14 @@ TEST_CASE("callback finds one by type and number, and with keeps the first train
   CHECK_FALSE(callback<Numbered, 2>(second).has_value());
 }
 
+TEST_CASE("Profiler's trace stops at max_trace_events", "[callbacks]") {
+  const support::TempDir folder;
+  Talkative model;
+  const auto data = support::batches(4);
+  Trainer<Cpu, SingleDevice, Fp16Mixed>{{.max_epochs = 1}}
+      .with(Sleeper{}, Profiler{{.max_trace_events = 3, .stream = nullptr, .trace_path = folder / "trace.json"}})
+      .fit(model, data);
+  CHECK(nlohmann::json::parse(std::ifstream{folder / "trace.json"}).at("traceEvents").size() == 3);
+}
+
 }  // namespace

@@ -1,36 +1,28 @@
 #include "support/pch.hpp"
 
 #include <csignal>
-#include <thread>
 
 #include <catch2/matchers/catch_matchers_predicate.hpp>
 
 #include "hardening/every_hook.hpp"
 #include "support/temp_dir.hpp"
+#include "support/threads.hpp"
 #include "support/warnings.hpp"
 
 namespace {
 
 using namespace fulmen;
 using every_hook::Model;
+using support::count_threads;
 using support::journal;
 using support::Lines;
+using support::threads_fall_to;
 
 /// Its base is one that a loop might be tempted to catch.
 struct Planted : std::out_of_range {
   explicit Planted(std::size_t its_call) : std::out_of_range{"planted"}, call{its_call} {}
   std::size_t call;
 };
-
-std::ptrdiff_t count_threads() { return std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {}); }
-
-/// The kernel lists a thread for a moment after it was joined.
-bool threads_fall_to(std::ptrdiff_t count) {
-  for (int waits = 0; waits < 10'000 && count_threads() > count; ++waits) {
-    std::this_thread::sleep_for(std::chrono::milliseconds{1});
-  }
-  return count_threads() <= count;
-}
 
 /// All that a run borrows from the thread, the process and the module.
 std::string borrowed_state(const Model& model) {

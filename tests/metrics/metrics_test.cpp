@@ -258,3 +258,13 @@ TEST_CASE("ranks add up their metrics by name, also for a rank that logged nothi
     CHECK_THAT(ranks.at(rank).metrics().at("auroc_step"), WithinAbs(6.0 / 9, 1e-15));
   }
 }
+
+TEST_CASE("ignore_index leaves out the samples of another label", "[metrics]") {
+  const auto scores = torch::tensor({{0.9, 0.1}, {0.8, 0.2}, {0.3, 0.7}, {0.6, 0.4}});
+  const auto targets = torch::tensor({0, 9, 1, 1});
+  CHECK_THAT(fulmen::metrics::accuracy(scores, targets, {.ignore_index = 9}).value(), WithinAbs(2.0 / 3, 1e-15));
+  CHECK_THAT(fulmen::metrics::recall(scores, targets, {.ignore_index = 9}).value(), WithinAbs(0.75, 1e-15));
+  CHECK(fulmen::metrics::auroc(scores, targets, {.ignore_index = 9}).value() == 1);
+  CHECK_THAT(fulmen::metrics::perplexity(scores.log(), targets, {.ignore_index = 9}).value(),
+             WithinAbs(1 / std::cbrt(0.9 * 0.7 * 0.4), 1e-6));
+}
