@@ -358,7 +358,8 @@ TEST_CASE("config files stack, and survive Windows", "[ipu]") {
   CHECK(Options{}.load_from_file(folder / "b.conf") == options);
   CHECK_THROWS_AS(options.load_from_file(folder / "missing.conf"), fulmen::IoError);
   CHECK_THROWS_WITH(options.load_from_file(folder.path()), ContainsSubstring("a folder"));
-  CHECK_THROWS_AS(options.save_to_file(folder / "missing" / "c.conf"), fulmen::IoError);
+  options.save_to_file(folder / "missing" / "c.conf");
+  CHECK_THROWS_AS(options.save_to_file(folder / "missing" / "c.conf" / "d.conf"), fulmen::IoError);
 }
 
 TEST_CASE("config files have limits of 64 KiB and 8 brackets", "[ipu]") {

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/checkpoint/atomic_file.hpp>
 #include <fulmen/core/context.hpp>
 #include <fulmen/hooks/callbacks.hpp>
+#include <fulmen/system/atomic_file.hpp>
 #include <fulmen/system/signal_watch.hpp>
 
 namespace fulmen {

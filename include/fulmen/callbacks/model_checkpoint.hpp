@@ -12,9 +12,9 @@
 
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
 #include <fulmen/callbacks/model_checkpoint/options.hpp>
-#include <fulmen/checkpoint/atomic_file.hpp>
 #include <fulmen/core/context.hpp>
 #include <fulmen/hooks/callbacks.hpp>
+#include <fulmen/system/atomic_file.hpp>
 
 namespace fulmen {
 

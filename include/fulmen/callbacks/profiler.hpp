@@ -18,11 +18,10 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/checkpoint/atomic_file.hpp>
-#include <fulmen/checkpoint/failure.hpp>
 #include <fulmen/core/checks.hpp>
 #include <fulmen/core/context.hpp>
 #include <fulmen/core/span.hpp>
+#include <fulmen/system/atomic_file.hpp>
 
 namespace fulmen {
 
@@ -117,7 +116,7 @@ class Profiler {
     return owner.empty() ? std::string{name} : fmt::format("{}.{}", owner, name);
   }
 
-  void write_trace(const std::filesystem::path& path) const try {
+  void write_trace(const std::filesystem::path& path) const {
     std::map<std::thread::id, std::size_t> threads;
     std::string json = R"({"traceEvents":[)";
     for (const auto& [span, thread] : events_) {
@@ -129,11 +128,7 @@ class Profiler {
                      Microseconds{span.start.time_since_epoch()}.count(), Microseconds{span.end - span.start}.count());
     }
     json += "\n]}\n";
-    detail::AtomicFile file{path};
-    file.write(json.data(), json.size());
-    file.commit();
-  } catch (...) {
-    detail::rethrow_as_io_error(path);
+    detail::write_text_file(path, json);
   }
 
   ProfilerOptions options_;

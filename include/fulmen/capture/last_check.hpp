@@ -46,7 +46,7 @@ std::optional<std::string> check_afterwards(Recording& recording, Observation& o
     if (!observation.recorder.objection) problem = observation.compare_with(recording.step);
     if (observation.recorder.objection) problem = observation.recorder.objection;
   } catch (const std::exception& error) {
-    problem = fmt::format("the step now fails with \"{}\"", first_line(error));
+    problem = fmt::format("the step now fails with \"{}\"", first_line(error.what()));
     threw = true;
   }
   recording.snapshot.restore();

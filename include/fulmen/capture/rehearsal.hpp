@@ -11,14 +11,9 @@
 
 #include <fulmen/capture/compare.hpp>
 #include <fulmen/capture/recording.hpp>
+#include <fulmen/core/text.hpp>
 
 namespace fulmen::detail::capture {
-
-/// LibTorch's messages go on with a backtrace.
-inline std::string_view first_line(const std::exception& error) {
-  const std::string_view text = error.what();
-  return text.substr(0, text.find('\n'));
-}
 
 /// A replay that leaves no mark, run just before each half of an eager step and compared with it.
 class Rehearsal {
@@ -60,7 +55,7 @@ class Rehearsal {
     try {
       replay();
     } catch (const std::exception& error) {  // if the batch is to blame, the eager step will throw too
-      problem_ = fmt::format("a replay failed with \"{}\"", first_line(error));
+      problem_ = fmt::format("a replay failed with \"{}\"", first_line(error.what()));
       threw_ = true;
     }
     recording_.snapshot.restore();

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <fulmen/checkpoint/failure.hpp>
+#include <fulmen/core/endian.hpp>
 
 namespace fulmen::detail {
 
@@ -44,10 +45,6 @@ class ByteCursor {
  private:
   std::string_view rest_;
 };
-
-inline void append_little_endian(std::string& bytes, std::uint64_t value, std::size_t width) {
-  for (std::size_t i = 0; i < width; ++i) bytes += static_cast<char>(value >> (8 * i));
-}
 
 /// Whether Python would decode these bytes as UTF-8.
 inline bool is_utf8(std::string_view text) {

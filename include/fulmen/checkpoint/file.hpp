@@ -8,11 +8,11 @@
 #include <tuple>
 
 #include <fulmen/checkpoint/failure.hpp>
-#include <fulmen/checkpoint/input_file.hpp>
 #include <fulmen/checkpoint/torch_reader.hpp>
 #include <fulmen/checkpoint/torch_writer.hpp>
 #include <fulmen/core/errors.hpp>
 #include <fulmen/core/state.hpp>
+#include <fulmen/system/input_file.hpp>
 
 namespace fulmen {
 

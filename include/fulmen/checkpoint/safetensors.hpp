@@ -12,13 +12,13 @@
 #include <c10/util/safe_numerics.h>
 #include <nlohmann/json.hpp>
 
-#include <fulmen/checkpoint/atomic_file.hpp>
 #include <fulmen/checkpoint/bytes.hpp>
 #include <fulmen/checkpoint/dtypes.hpp>
 #include <fulmen/checkpoint/failure.hpp>
-#include <fulmen/checkpoint/input_file.hpp>
 #include <fulmen/checkpoint/limits.hpp>
 #include <fulmen/checkpoint/weights.hpp>
+#include <fulmen/system/atomic_file.hpp>
+#include <fulmen/system/input_file.hpp>
 
 // A safetensors file is the length of a JSON header in 8 bytes, that header, and the tensors' data without gaps.
 

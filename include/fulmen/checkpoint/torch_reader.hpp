@@ -15,11 +15,11 @@
 
 #include <fulmen/checkpoint/dtypes.hpp>
 #include <fulmen/checkpoint/failure.hpp>
-#include <fulmen/checkpoint/input_file.hpp>
 #include <fulmen/checkpoint/limits.hpp>
 #include <fulmen/checkpoint/unpickler.hpp>
 #include <fulmen/checkpoint/zip_reader.hpp>
 #include <fulmen/core/state.hpp>
+#include <fulmen/system/input_file.hpp>
 
 namespace fulmen::detail {
 

@@ -7,9 +7,9 @@
 #include <ATen/core/Tensor.h>
 #include <caffe2/serialize/inline_container.h>
 
-#include <fulmen/checkpoint/atomic_file.hpp>
 #include <fulmen/checkpoint/pickler.hpp>
 #include <fulmen/core/state.hpp>
+#include <fulmen/system/atomic_file.hpp>
 
 namespace fulmen::detail {
 

@@ -6,12 +6,12 @@
 
 #include <fulmen/checkpoint/failure.hpp>
 #include <fulmen/checkpoint/file.hpp>
-#include <fulmen/checkpoint/input_file.hpp>
 #include <fulmen/checkpoint/safetensors.hpp>
 #include <fulmen/checkpoint/torch_reader.hpp>
 #include <fulmen/checkpoint/torch_writer.hpp>
 #include <fulmen/checkpoint/weights.hpp>
 #include <fulmen/core/state.hpp>
+#include <fulmen/system/input_file.hpp>
 
 namespace fulmen {
 namespace detail {

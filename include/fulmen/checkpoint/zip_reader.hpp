@@ -9,8 +9,8 @@
 #include <fulmen/checkpoint/bytes.hpp>
 #include <fulmen/checkpoint/crc32.hpp>
 #include <fulmen/checkpoint/failure.hpp>
-#include <fulmen/checkpoint/input_file.hpp>
 #include <fulmen/checkpoint/limits.hpp>
+#include <fulmen/system/input_file.hpp>
 
 namespace fulmen::detail {
 

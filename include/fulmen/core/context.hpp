@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -116,6 +117,9 @@ class RunContext {
 namespace detail {
 
 inline RunState& state_of(RunContext& run) { return Inside::state(run); }
+
+/// Where training's values stand on a logger's x-axis: updates are numbered from 0.
+inline std::int64_t last_update(const RunContext& run) { return std::max<std::int64_t>(0, run.global_step() - 1); }
 
 /// The metric that `owner` watches. If it has not been logged, that is an error, or a warning unless `strict`.
 inline std::optional<double> monitored(const RunContext& run, std::string_view owner, std::string_view monitor,

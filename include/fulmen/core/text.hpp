@@ -26,6 +26,9 @@ inline std::string printable(std::string_view text) {
   return result;
 }
 
+/// LibTorch's messages go on with a backtrace.
+inline std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
+
 /// A number as Python prints a float: 2 is "2.0".
 inline std::string with_point(double value) {
   std::string text = fmt::to_string(value);

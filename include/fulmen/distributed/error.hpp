@@ -21,10 +21,4 @@ class DistributedError : public std::runtime_error {
   std::optional<int> rank_;
 };
 
-namespace detail {
-
-/// LibTorch's messages go on with a backtrace.
-inline std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
-
-}  // namespace detail
 }  // namespace fulmen

@@ -21,6 +21,7 @@
 #include <fulmen/ipu/enums.hpp>
 #include <fulmen/ipu/option_groups.hpp>
 #include <fulmen/ipu/settings.hpp>
+#include <fulmen/system/atomic_file.hpp>
 #include <fulmen/system/environment.hpp>
 
 namespace fulmen::ipu {
@@ -226,8 +227,8 @@ class Options {
   /// The config file that turns default options into these, in fulmen and in PopTorch.
   [[nodiscard]] std::string to_config() const { return detail::ipu::ConfigWriter{settings_}.text(); }
 
-  /// Writes `to_config()`, replacing the file whole or not at all.
-  void save_to_file(const std::filesystem::path& path) const { detail::ipu::write_text(path, to_config()); }
+  /// Writes `to_config()`, creating its folders and replacing the file whole or not at all.
+  void save_to_file(const std::filesystem::path& path) const { detail::write_text_file(path, to_config()); }
 
   /// Every value under PopTorch's key. As there, the output mode must have been chosen.
   [[nodiscard]] const nlohmann::json& to_dict() const {

@@ -8,7 +8,8 @@
 #include <string_view>
 #include <utility>
 
-#include <fulmen/loggers/bytes.hpp>
+#include <fulmen/core/endian.hpp>
+#include <fulmen/loggers/crc32c.hpp>
 #include <fulmen/loggers/log_file.hpp>
 #include <fulmen/loggers/protobuf.hpp>
 
@@ -34,7 +35,7 @@ class EventWriter {
   }
 
   static std::string with_checksum(const std::string& bytes) {
-    return bytes + little_endian(std::rotr(cyclic_checksum<castagnoli_polynomial>(bytes), 15) + 0xa282ead8U);
+    return bytes + little_endian(std::rotr(castagnoli_checksum(bytes), 15) + 0xa282ead8U);
   }
 
   void append(const Proto& message) {

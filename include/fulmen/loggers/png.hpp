@@ -5,7 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include <fulmen/loggers/bytes.hpp>
+#include <fulmen/checkpoint/crc32.hpp>
+#include <fulmen/core/endian.hpp>
 
 namespace fulmen::detail {
 
@@ -34,7 +35,7 @@ inline std::string encode_png(std::string_view pixels, std::uint32_t height, std
                               std::uint32_t channels) {
   const auto chunk = [](const std::string& kind, const std::string& content) {
     return big_endian(static_cast<std::uint32_t>(content.size())) + kind + content +
-           big_endian(cyclic_checksum<png_polynomial>(kind + content));
+           big_endian(zip_checksum(kind + content));
   };
   const std::size_t stride = std::size_t{width} * channels;
   std::string rows;

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 
 #include <fulmen/checkpoint/bytes.hpp>
-#include <fulmen/loggers/bytes.hpp>
+#include <fulmen/core/endian.hpp>
 
 namespace fulmen::detail {
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -28,13 +27,13 @@ class TensorBoardLogger {
 
   /// Logs an `[H, W]` or `[C, H, W]` image, or `[N, C, H, W]` images as a grid. Values are uint8, or from 0 to 1.
   void log_image(const RunContext& run, std::string_view name, const at::Tensor& image) {
-    if (open(run)) write(latest_step(run), detail::image_summary(name, image));
+    if (open(run)) write(detail::last_update(run), detail::image_summary(name, image));
   }
 
   /// Logs the distribution of a tensor's finite values.
   void log_histogram(const RunContext& run, std::string_view name, const at::Tensor& values) {
     if (!values.defined()) detail::misconfigured("[TensorBoardLogger] histogram '{}' got an undefined tensor.", name);
-    if (open(run)) write(latest_step(run), detail::histogram_summary(name, values));
+    if (open(run)) write(detail::last_update(run), detail::histogram_summary(name, values));
   }
 
   void setup(RunContext& /*run*/, const auto& module, Stage stage) { folder_.setup(stage, module); }
@@ -58,9 +57,6 @@ class TensorBoardLogger {
     return fmt::format("{}/events.out.tfevents.{:06}.fulmen", stage == Stage::fit ? "." : format_as(stage), number);
   }
 
-  /// Scalars carry the index of the last update, too.
-  static std::int64_t latest_step(const RunContext& run) { return std::max<std::int64_t>(run.global_step() - 1, 0); }
-
   bool open(const RunContext& run) {
     if (!detail::LogFolder::is_writing(run)) return false;
     if (writer_) return true;
@@ -71,7 +67,7 @@ class TensorBoardLogger {
     detail::EventWriter writer{log_dir() / file_name(stage, number)};
     if (stage == Stage::fit) writer.start_session(run.global_step());
     if (folder_.hparams().is<State::Dict>()) {
-      writer.write(latest_step(run), detail::Proto{}.message(1, detail::hparams_summary(folder_.hparams())));
+      writer.write(detail::last_update(run), detail::Proto{}.message(1, detail::hparams_summary(folder_.hparams())));
     }
     writer_ = std::move(writer);  // only now, so that after a failure the next file begins anew
     return true;

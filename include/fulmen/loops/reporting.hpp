@@ -16,9 +16,6 @@ LoggedValues logged_by_all_ranks(Run& run) {
   return LoggedValues::merge(run.accelerator().all_gather(own.state()), run.global_rank());
 }
 
-/// Where training's values stand on a logger's x-axis: updates are numbered from 0.
-inline std::int64_t last_update(const RunContext& run) { return std::max<std::int64_t>(0, run.global_step() - 1); }
-
 template <class Run>
 void send_to_loggers([[maybe_unused]] Run& run, [[maybe_unused]] Metrics& report, [[maybe_unused]] std::int64_t step) {
   if constexpr (callbacks_have_v<hooks::on_log_metrics, Run>) {

@@ -4,17 +4,20 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
+#include <exception>
 #include <filesystem>
 #include <random>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <fulmen/checkpoint/descriptor.hpp>
-#include <fulmen/checkpoint/failure.hpp>
+#include <fulmen/core/errors.hpp>
+#include <fulmen/system/descriptor.hpp>
+#include <fulmen/system/failure.hpp>
 
 namespace fulmen::detail {
 
@@ -92,8 +95,19 @@ class AtomicFile {
 };
 
 /// Throws the `IoError` that saving there would begin with. It creates the folders, and leaves no file.
-inline void require_writable(const std::filesystem::path& path) try { const AtomicFile abandoned{path}; } catch (...) {
-  rethrow_as_io_error(path);
+inline void require_writable(const std::filesystem::path& path) try {
+  const AtomicFile abandoned{path};
+} catch (const std::exception& error) {
+  throw IoError{path, error.what()};
+}
+
+/// Replaces the file whole or not at all, creating its folders.
+inline void write_text_file(const std::filesystem::path& path, std::string_view text) try {
+  AtomicFile file{path};
+  file.write(text.data(), text.size());
+  file.commit();
+} catch (const std::exception& error) {
+  throw IoError{path, error.what()};
 }
 
 }  // namespace fulmen::detail

@@ -5,7 +5,7 @@
 
 #include <unistd.h>
 
-#include <fulmen/checkpoint/failure.hpp>
+#include <fulmen/system/failure.hpp>
 
 namespace fulmen::detail {
 

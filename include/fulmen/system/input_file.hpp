@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <fulmen/checkpoint/descriptor.hpp>
-#include <fulmen/checkpoint/failure.hpp>
+#include <fulmen/system/descriptor.hpp>
+#include <fulmen/system/failure.hpp>
 
 namespace fulmen::detail {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <system_error>
 
-#include <fulmen/ipu/config/file.hpp>
 #include <fulmen/ipu/stage_model.hpp>
+#include <fulmen/system/atomic_file.hpp>
 #include <fulmen/system/memory.hpp>
 
 // What the host model says about itself.
@@ -67,7 +67,7 @@ class Report {
                                             runtime)},
                       {"process_peak_resident_bytes", peak_resident_bytes()},
                       {"stages", models_}};
-    write_text(folder / "profile.pop", report.dump(2) + '\n');
+    write_text_file(folder / "profile.pop", report.dump(2) + '\n');
   }
 
  private:
