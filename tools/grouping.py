@@ -1,7 +1,7 @@
 """Puts several sources in one translation unit, since loading LibTorch's syntax tree costs more than they do."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,28 +14,32 @@ GLOBAL_ONLY = re.compile(
     re.MULTILINE,
 )
 
+type Header = Path | str
 
-def includes(source: Path) -> list[Path | str]:
+
+def includes(source: Path) -> list[Header]:
     """What a file includes: a path for each of the project's headers, and a name for the others."""
-    found: list[Path | str] = []
+    found: list[Header] = []
     for bracket, name in INCLUDE.findall(source.read_text(encoding="utf-8")):
         folders = [source.parent, ROOT / "tests", ROOT / "examples"] if bracket == '"' else [ROOT / "include"]
         found.append(next(((folder / name).resolve() for folder in folders if (folder / name).is_file()), name))
     return found
 
 
+def reach(headers: Iterable[Header]) -> frozenset[Header]:
+    """These and all that they include, directly or through the project's headers."""
+    pending, seen = list(headers), set[Header]()
+    while pending:
+        if (header := pending.pop()) not in seen:
+            seen.add(header)
+            pending += includes(header) if isinstance(header, Path) else []
+    return frozenset(seen)
+
+
 @cache
 def needs_libtorch(source: Path) -> bool:
-    pending, seen = [ROOT / source], set[Path]()
-    while pending:
-        for header in includes(pending.pop()):
-            if isinstance(header, str):
-                if header.startswith(("torch/", "ATen/", "c10/", "caffe2/")):
-                    return True
-            elif header not in seen:
-                seen.add(header)
-                pending.append(header)
-    return False
+    folders = ("torch/", "ATen/", "c10/", "caffe2/")
+    return any(isinstance(header, str) and header.startswith(folders) for header in reach([ROOT / source]))
 
 
 def split(sources: Sequence[Path], size: int) -> list[list[Path]]:

@@ -6,13 +6,13 @@ not. So it sees no declaration that it would lack alone, and Clang parses little
 
 import hashlib
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 from compile_fail import Checker
-from grouping import includes
+from grouping import Header, includes, reach
 from project import ROOT, compiler, in_parallel
 
 # Costly sets of other projects' headers, from which many of ours start. Each may build on those before it.
@@ -24,8 +24,6 @@ FOUNDATIONS = (
     ("ATen/core/Tensor.h", "torch/nn/module.h", "fmt/format.h", "filesystem"),
 )
 
-type Header = Path | str
-
 
 @dataclass(frozen=True)
 class Layer:
@@ -34,15 +32,6 @@ class Layer:
     contents: frozenset[Header]
     size: int
     flags: tuple[str, ...]
-
-
-def reach(headers: Iterable[Header]) -> frozenset[Header]:
-    pending, seen = list(headers), set[Header]()
-    while pending:
-        if (header := pending.pop()) not in seen:
-            seen.add(header)
-            pending += includes(header) if isinstance(header, Path) else []
-    return frozenset(seen)
 
 
 def precompile(clang: Checker, headers: Sequence[Header], layers: Sequence[Layer], scratch: str) -> Layer | str:
