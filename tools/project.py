@@ -131,9 +131,11 @@ class Build:
         stamp.write_text(json.dumps(wanted))
 
     def make(self, targets: Sequence[str]) -> bool:
+        if not targets:
+            return True
         self.configure()
         ninja = ["ninja", "-C", str(self.folder), "-k", "0", "-j", str(job_count()), *targets]
-        return not targets or subprocess.run(ninja, stdout=sys.stderr, check=False).returncode == 0
+        return subprocess.run(ninja, stdout=sys.stderr, check=False).returncode == 0
 
     @property
     def pch_target(self) -> str:
