@@ -70,13 +70,17 @@ bool same(const State& left, const State& right) {
   });
 }
 
-/// A loopback port that was free a moment ago.
+/// A loopback port that only a server can take. It stays bound, so that the system gives it to no other socket.
 int free_port() {
-  const int listener = fulmen::detail::Socket{"127.0.0.1", 0, SOCK_STREAM}.release_listening();
+  const int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int yes = 1;
   sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   socklen_t size = sizeof address;
-  getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size);
-  close(listener);
+  REQUIRE(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) == 0);
+  REQUIRE(bind(holder, reinterpret_cast<sockaddr*>(&address), size) == 0);
+  getsockname(holder, reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin_port);
 }
 
@@ -217,6 +221,36 @@ TEST_CASE("without a launcher's help every rank learns who failed, even if that 
   const std::string expected = fmt::format("rank {} {}", culprit, dies ? "has died" : "failed: bad luck");
   CHECK_THROWS_WITH(gloo.all_reduce(torch::ones(1000), ReduceOp::sum), ContainsSubstring(expected));
   CHECK_THROWS_WITH(gloo.barrier(), ContainsSubstring(expected));
+}
+
+TEST_CASE("the rank at fault knows the verdict, though rank 0 and the store have gone", "[distributed]") {
+  if (!support::is_rank()) {
+    support::Job{}.pass(3, "", over_tcp());
+    return;
+  }
+  const Cluster cluster = job_options().cluster.value();
+  fulmen::detail::Rendezvous rendezvous{cluster, 1min};
+  if (cluster.rank == 2) {
+    rendezvous.confess("bad luck");
+    CHECK_THROWS(rendezvous.store()->wait({"a key that never comes"}));
+  }
+  CHECK(std::string{rendezvous.inquire("closed").what()} == "[Gloo] rank 2 failed: bad luck");
+}
+
+TEST_CASE("rank 0 keeps the store for a slow rank, also when none is at fault", "[distributed]") {
+  if (!support::is_rank()) {
+    support::Job{}.pass(2, "", over_tcp());
+    return;
+  }
+  const Cluster cluster = job_options().cluster.value();
+  fulmen::detail::Rendezvous rendezvous{cluster, 1min};
+  if (cluster.rank == 1) {
+    rendezvous.store()->set("alive/1", "1");
+    std::this_thread::sleep_for(200ms);
+    rendezvous.store()->set("awake", "1");
+  }
+  CHECK(std::string{rendezvous.inquire("odd").what()} == "[Gloo] a collective failed: odd");
+  if (cluster.rank == 0) CHECK(rendezvous.store()->check({"awake"}));
 }
 
 TEST_CASE("gradient buckets leave during backward and sum whatever each rank has", "[distributed]") {

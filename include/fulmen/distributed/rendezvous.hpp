@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -85,21 +86,18 @@ class Rendezvous {
 
   [[nodiscard]] const c10::intrusive_ptr<c10d::Store>& store() const noexcept { return store_; }
 
-  /// Records that this rank has failed. The first such record stands.
-  void confess(std::string_view reason) { judge(fmt::format("{} failed: {}", cluster_.rank, reason)); }
+  /// Records that this rank has failed. The first such record stands. Rank 0 does not wait for the rank at fault, which
+  /// therefore learns the verdict here, before the others can know it.
+  void confess(std::string_view reason) { finding_ = judge(fmt::format("{} failed: {}", cluster_.rank, reason)); }
 
   /// Finds out why a collective failed. Call it once this rank's connections are closed, so that the rest notice too.
   DistributedError inquire(std::string_view symptom) {
     try {
-      if (const auto absent = roll_call("alive", patience, "verdict"); !absent.empty()) {
-        judge(fmt::format("{} has died or does not answer. ({})", fmt::join(absent, ", "), symptom));
-      }
-      if (!store_->check({"verdict"})) return DistributedError{fmt::format("[Gloo] a collective failed: {}", symptom)};
-      const std::string verdict = store_->get_to_str("verdict");
-      DistributedError error{"[Gloo] rank " + verdict, std::stoi(verdict)};
-      sign_off(*error.rank());
-      return error;
+      if (!finding_) finding_ = investigate(symptom);
+      sign_off(finding_->rank());
+      return *finding_;
     } catch (const std::exception&) {
+      if (finding_) return *finding_;
       if (cluster_.launcher_hosts_store) return DistributedError{fmt::format("[Gloo] lost the job. ({})", symptom)};
       return DistributedError{fmt::format("[Gloo] rank 0 has died or does not answer. ({})", symptom), 0};
     }
@@ -111,7 +109,20 @@ class Rendezvous {
   static constexpr std::chrono::milliseconds pause{5};
 
   /// A verdict begins with the rank at fault.
-  void judge(const std::string& verdict) { store_->compareSet("verdict", "", verdict); }
+  static DistributedError as_error(const std::string& verdict) {
+    return DistributedError{"[Gloo] rank " + verdict, std::stoi(verdict)};
+  }
+
+  /// The verdict that stands: this one, or an earlier one.
+  DistributedError judge(const std::string& verdict) { return as_error(store_->compareSet("verdict", "", verdict)); }
+
+  DistributedError investigate(std::string_view symptom) {
+    if (const auto absent = roll_call("alive", patience, "verdict"); !absent.empty()) {
+      return judge(fmt::format("{} has died or does not answer. ({})", fmt::join(absent, ", "), symptom));
+    }
+    if (store_->check({"verdict"})) return as_error(store_->get_to_str("verdict"));
+    return DistributedError{fmt::format("[Gloo] a collective failed: {}", symptom)};
+  }
 
   /// The ranks that have not answered when the time is up, or when the key `until` appears.
   std::vector<int> roll_call(std::string_view call, std::chrono::milliseconds timeout, const char* until = nullptr) {
@@ -124,18 +135,18 @@ class Rendezvous {
     }
   }
 
-  /// The store may live in rank 0, which therefore stays until the others have read the verdict.
-  void sign_off(int culprit) {
+  /// The store may live in rank 0, which therefore stays until all but the rank at fault have their finding.
+  void sign_off(std::optional<int> culprit) {
     if (cluster_.rank != culprit) store_->add("informed", 1);
     if (cluster_.rank != 0) return;
+    const int expected = cluster_.world_size - (culprit ? 1 : 0);
     const auto deadline = Clock::now() + patience;
-    while (store_->add("informed", 0) < cluster_.world_size - 1 && Clock::now() < deadline) {
-      std::this_thread::sleep_for(pause);
-    }
+    while (store_->add("informed", 0) < expected && Clock::now() < deadline) std::this_thread::sleep_for(pause);
   }
 
   Cluster cluster_;
   c10::intrusive_ptr<c10d::Store> store_;
+  std::optional<DistributedError> finding_;
 };
 
 }  // namespace fulmen::detail
