@@ -2,6 +2,7 @@
 
 #include "checkpoint/helpers.hpp"
 #include "fuzz/checkpoint.hpp"
+#include "fuzz/csv.hpp"
 #include "fuzz/idx.hpp"
 #include "fuzz/ipu_config.hpp"
 #include "fuzz/weights.hpp"
@@ -12,6 +13,7 @@ using fuzz::Outcome;
 
 TEST_CASE("The fuzzers' cases are accepted or refused, as their names say", "[fuzz]") {
   const std::map<std::string, Outcome (*)(std::string_view)> targets{{"checkpoint", fuzz::checkpoint},
+                                                                     {"csv", fuzz::csv},
                                                                      {"idx", fuzz::idx},
                                                                      {"ipu_config", fuzz::ipu_config},
                                                                      {"weights", fuzz::weights}};

@@ -173,6 +173,7 @@ TEST_CASE("Python reads back awkward names and hyperparameters, and formulas sta
 }
 
 TEST_CASE("any cells survive a CSV line, and a cut line is never taken for whole", "[loggers]") {
+  using fulmen::detail::CsvLine;
   std::mt19937 random{11};
   const std::string letters = ",\"\r\n; a=";
   for (int round = 0; round < 500; ++round) {
@@ -182,9 +183,10 @@ TEST_CASE("any cells survive a CSV line, and a cut line is never taken for whole
     }
     const std::string line = fulmen::detail::csv_line(cells);
     std::istringstream whole{line};
-    REQUIRE(fulmen::detail::read_csv_line(whole) == cells);
+    const CsvLine read = fulmen::detail::read_csv_line(whole);
+    REQUIRE((read.cells == cells && read.end == CsvLine::End::line_break));
     std::istringstream cut{line.substr(0, random() % line.size())};
-    REQUIRE_FALSE(fulmen::detail::read_csv_line(cut));
+    REQUIRE(fulmen::detail::read_csv_line(cut).end != CsvLine::End::line_break);
   }
 }
 
@@ -195,11 +197,21 @@ TEST_CASE("a log that a spreadsheet saved is continued, and a foreign file is le
   fulmen::detail::CsvWriter{file}.write(9, fulmen::Metrics{{"acc", 1}});
   CHECK(read_bytes(file) == "acc,loss,step\n,0.5,4\n1,,9\n");
 
-  const std::string foreign = GENERATE("name,age\nAda,36\n", "step,loss\n1\n", "step,loss\nfirst,1\n");
+  const std::string foreign =
+      GENERATE("name,age\nAda,36\n", "step,loss\n1\n", "step,loss\nfirst,1\n", "step,loss,loss\n1,2,3\n",
+               "step,loss\n1,\"2\n3,4\n", "step,loss\r1,2\r", "\xef");
   write_bytes(file, foreign);
   CHECK_THROWS_WITH(fulmen::detail::CsvWriter{file}, ContainsSubstring("metrics.csv: cannot continue this log"));
   CHECK(read_bytes(file) == foreign);
   CHECK(names_in(dir.path()) == Names{"metrics.csv"});
+}
+
+TEST_CASE("a last row without its line break is kept in a copy", "[loggers]") {
+  const support::TempDir dir;
+  write_bytes(dir / "metrics.csv", "loss,step\n0.5,4\n0.25,1");
+  fulmen::detail::CsvWriter{dir / "metrics.csv"}.write(20, fulmen::Metrics{{"loss", 1}});
+  CHECK(read_bytes(dir / "metrics.csv") == "loss,step\n0.5,4\n1,20\n");
+  CHECK(read_bytes(dir / "metrics.csv.1") == "loss,step\n0.5,4\n0.25,1");
 }
 
 TEST_CASE("a log that cannot be written is an IoError", "[loggers]") {

@@ -136,7 +136,7 @@ inline void write_safetensors(const std::filesystem::path& path, const Weights& 
   AtomicFile file{path};
   const std::uint64_t header_size = text.size();
   file.write(&header_size, 8);
-  file.write(text.data(), text.size());
+  file.write(text);
   for (const auto& [name, tensor] : entries) {
     const at::Tensor data = tensor.detach().resolve_conj().resolve_neg().contiguous().cpu();
     file.write(data.const_data_ptr(), data.nbytes());

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <istream>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace fulmen::detail {
@@ -33,8 +34,16 @@ inline std::string csv_line(const std::vector<std::string>& cells) {
   return line + '\n';
 }
 
-/// The cells of the next line, or nothing if no whole line is left. Takes LF and CRLF.
-inline std::optional<std::vector<std::string>> read_csv_line(std::istream& input) {
+struct CsvLine {
+  /// What ended it: its line break, or the end of the input, outside or inside quotes.
+  enum class End : std::uint8_t { line_break, cut, open_quote };
+
+  std::vector<std::string> cells;
+  End end;
+};
+
+/// Reads up to the next LF or CRLF outside quotes.
+inline CsvLine read_csv_line(std::istream& input) {
   std::vector<std::string> cells(1);
   bool quoted = false;
   for (char letter = 0; input.get(letter);) {
@@ -43,14 +52,14 @@ inline std::optional<std::vector<std::string>> read_csv_line(std::istream& input
     } else if (letter == '"') {
       quoted = !quoted;
     } else if (!quoted && letter == '\n') {
-      return cells;
+      return {.cells = std::move(cells), .end = CsvLine::End::line_break};
     } else if (!quoted && letter == ',') {
       cells.emplace_back();
     } else if (quoted || letter != '\r') {
       cells.back() += letter;
     }
   }
-  return std::nullopt;
+  return {.cells = std::move(cells), .end = quoted ? CsvLine::End::open_quote : CsvLine::End::cut};
 }
 
 }  // namespace fulmen::detail

@@ -20,6 +20,7 @@
 #include <fulmen/core/errors.hpp>
 #include <fulmen/loggers/csv_cells.hpp>
 #include <fulmen/loggers/log_file.hpp>
+#include <fulmen/system/atomic_file.hpp>
 
 namespace fulmen::detail {
 
@@ -59,7 +60,8 @@ class CsvWriter {
     return csv_line(cells);
   }
 
-  /// Copies the file row by row under a header that also has the columns of `wider`. A torn last line is dropped.
+  /// Copies the file row by row under a header that also has the columns of `wider`. A last line without its line break
+  /// may be torn in the middle of a number, so it is left out too.
   void rewrite(const Row& wider, std::int64_t redo_from, std::int64_t settled) {
     std::ifstream old{path_, std::ios::binary};
     if (std::error_code error; !old && std::filesystem::exists(path_, error)) throw IoError{path_, "cannot be read"};
@@ -67,22 +69,23 @@ class CsvWriter {
     std::set<std::string> columns{header.begin(), header.end()};
     for (const auto& cell : wider) columns.insert(cell.first);
     std::int64_t kept = 0;
-    replace_log_file(path_, [&](LogFile& file) {
+    replace_file(path_, [&](AtomicFile& file) {
       std::string pending = csv_line({columns.begin(), columns.end()});
       bool dropped = false;
-      while (const auto cells = read_csv_line(old)) {
-        if (*cells == std::vector<std::string>{""}) continue;
-        const Row row = row_of(header, *cells);
-        if (step_of(row) >= redo_from && kept >= settled) {
+      while (!at_end(old)) {
+        const auto [cells, end] = next_line(old);
+        if (cells == std::vector<std::string>{""}) continue;
+        const auto row = end == CsvLine::End::cut ? std::nullopt : std::optional{row_of(header, cells)};
+        if (!row || (step_of(*row) >= redo_from && kept >= settled)) {
           dropped = true;
           continue;
         }
         ++kept;
-        pending += line_of(row, columns);
-        if (pending.size() > 65536) file.append(std::exchange(pending, {}));
+        pending += line_of(*row, columns);
+        if (pending.size() > 65536) file.write(std::exchange(pending, {}));
       }
       if (old.bad()) throw IoError{path_, "cannot be read"};
-      file.append(pending);
+      file.write(pending);
       if (dropped) keep_copy();
     });
     file_.emplace(path_);
@@ -93,12 +96,27 @@ class CsvWriter {
   [[nodiscard]] std::vector<std::string> read_header(std::istream& input) const {
     if (input.peek() == 0xef) {  // a spreadsheet may have added a byte order mark
       std::string mark(3, '\0');
-      if (!input.read(mark.data(), 3) || mark != "\xef\xbb\xbf") input.seekg(0);
+      if (!input.read(mark.data(), 3) || mark != "\xef\xbb\xbf") {
+        input.clear();
+        input.seekg(0);
+      }
     }
-    if (input.peek() == std::istream::traits_type::eof()) return {"step"};
-    const auto header = read_csv_line(input);
-    if (!header || std::ranges::find(*header, "step") == header->end()) not_ours("its header has no column 'step'");
-    return *header;
+    if (at_end(input)) return {"step"};
+    auto [header, end] = next_line(input);
+    const std::set<std::string> names{header.begin(), header.end()};
+    if (!names.contains("step")) not_ours("its header has no column 'step'");
+    if (names.size() < header.size()) not_ours("two of its columns have the same name");
+    if (end == CsvLine::End::cut) not_ours("its header does not end in LF or CRLF");
+    return std::move(header);
+  }
+
+  static bool at_end(std::istream& input) { return input.peek() == std::istream::traits_type::eof(); }
+
+  /// Rows hold numbers alone, so no torn write leaves a quote open.
+  [[nodiscard]] CsvLine next_line(std::istream& input) const {
+    CsvLine line = read_csv_line(input);
+    if (line.end == CsvLine::End::open_quote) not_ours("a quote in it is never closed");
+    return line;
   }
 
   [[nodiscard]] Row row_of(const std::vector<std::string>& header, const std::vector<std::string>& cells) const {

@@ -9,8 +9,6 @@
 #include <system_error>
 #include <utility>
 
-#include <unistd.h>
-
 #include <fulmen/core/errors.hpp>
 
 namespace fulmen::detail {
@@ -49,12 +47,6 @@ class LogFile {
     throw IoError{path_, "cannot write: " + cause};
   }
 
-  /// Waits for the disk. A network file system may report only here that it is full.
-  void sync() {
-    if (::fsync(fileno(file_.get())) == 0 || errno == EINVAL || errno == ENOTSUP) return;
-    throw IoError{path_, "cannot write: " + std::generic_category().message(errno)};
-  }
-
  private:
   struct Close {
     void operator()(std::FILE* file) const noexcept { std::fclose(file); }
@@ -63,23 +55,5 @@ class LogFile {
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, Close> file_;
 };
-
-/// Replaces `path` by what `write(LogFile&)` appends. If that fails, or the process dies, the old file stays.
-template <class Write>
-void replace_log_file(const std::filesystem::path& path, Write write) {
-  const std::filesystem::path partial = std::filesystem::path{path} += ".partial";
-  std::error_code error;
-  std::filesystem::remove(partial, error);
-  try {
-    LogFile file{partial};
-    write(file);
-    file.sync();
-    std::filesystem::rename(partial, path, error);
-    if (error) throw IoError{path, "cannot replace the file: " + error.message()};
-  } catch (...) {
-    std::filesystem::remove(partial, error);
-    throw;
-  }
-}
 
 }  // namespace fulmen::detail

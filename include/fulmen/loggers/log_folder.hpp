@@ -15,6 +15,7 @@
 #include <fulmen/core/state.hpp>
 #include <fulmen/loggers/hparams.hpp>
 #include <fulmen/loggers/log_file.hpp>
+#include <fulmen/system/atomic_file.hpp>
 
 namespace fulmen {
 
@@ -54,7 +55,7 @@ class LogFolder {
     const bool is_new = !std::exchange(owned_, true);  // it stays ours if a write fails
     make_folders(path());
     if (std::error_code unknown; !hparams_.is_none() || !exists(path() / "hparams.yaml", unknown)) {
-      replace_log_file(path() / "hparams.yaml", [&](LogFile& yaml) { yaml.append(hparams_yaml(hparams_)); });
+      write_text_file(path() / "hparams.yaml", hparams_yaml(hparams_));
     }
     return is_new;
   }

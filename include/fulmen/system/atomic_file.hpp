@@ -46,6 +46,8 @@ class AtomicFile {
     }
   }
 
+  void write(std::string_view text) noexcept { write(text.data(), text.size()); }
+
   void commit() {
     if (write_error_ != 0) throw std::system_error{write_error_, std::generic_category(), "cannot write it"};
     // Someone who made the earlier file private wants this one private too. Some file systems have no permissions.
@@ -101,13 +103,20 @@ inline void require_writable(const std::filesystem::path& path) try {
   throw IoError{path, error.what()};
 }
 
-/// Replaces the file whole or not at all, creating its folders.
-inline void write_text_file(const std::filesystem::path& path, std::string_view text) try {
+/// Replaces the file, whole or not at all, by what `write(AtomicFile&)` writes. It creates the folders.
+template <class Write>
+void replace_file(const std::filesystem::path& path, Write write) try {
   AtomicFile file{path};
-  file.write(text.data(), text.size());
+  write(file);
   file.commit();
+} catch (const IoError&) {
+  throw;
 } catch (const std::exception& error) {
   throw IoError{path, error.what()};
+}
+
+inline void write_text_file(const std::filesystem::path& path, std::string_view text) {
+  replace_file(path, [&](AtomicFile& file) { file.write(text); });
 }
 
 }  // namespace fulmen::detail
