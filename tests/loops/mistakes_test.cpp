@@ -30,6 +30,7 @@ struct Model : fulmen::Module {
   Mistake mistake;
   torch::nn::Linear registered = register_module("registered", torch::nn::Linear(2, 1));
   torch::nn::Linear unregistered{2, 1};
+  torch::Tensor frozen = register_parameter("frozen", torch::ones({}), /*requires_grad=*/false);
   torch::Tensor memory = torch::ones({});
 };
 
@@ -45,7 +46,7 @@ TEST_CASE("A graph that is differentiated twice is explained in the trainer's te
   CHECK_THROWS_WITH(fit(Mistake::kept_graph), ContainsSubstring("detach() what it keeps"));
 }
 
-TEST_CASE("An optimizer that the loss does not reach gets one warning", "[loops]") {
+TEST_CASE("An optimizer whose trainable parameters the loss does not reach gets one warning", "[loops]") {
   const support::Warnings warnings;
   CHECK(fit(Mistake::none).global_step == 3);
   CHECK(support::Warnings::messages().empty());
@@ -69,6 +70,11 @@ std::size_t warnings_about(Schedule schedule, fulmen::Interval interval, const f
   return support::Warnings::messages().size();
 }
 
+struct OwnSchedule {
+  static void update(std::int64_t /*step*/, std::span<fulmen::optim::GroupRates> /*groups*/) {}
+  static int total_steps() { return 30; }
+};
+
 TEST_CASE("A schedule that is sized in updates but advances by epochs gets a warning", "[loops]") {
   using enum fulmen::Interval;
   const support::Warnings warnings;
@@ -82,6 +88,7 @@ TEST_CASE("A schedule that is sized in updates but advances by epochs gets a war
   CHECK(warnings_about(cycle, epoch, {.max_epochs = 30}) == 0);
   CHECK(warnings_about(cycle, epoch, {.max_steps = 3000}) == 0);
   CHECK(warnings_about(cycle, step, {.max_epochs = 3}) == 0);
+  CHECK(warnings_about(OwnSchedule{}, epoch, {.max_epochs = 3}) == 1);
 }
 
 TEST_CASE("A folder as ckpt_path leads to latest_checkpoint", "[loops]") {

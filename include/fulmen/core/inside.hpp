@@ -7,7 +7,6 @@ struct Inside {
   static auto& loan(auto& borrower) { return borrower.loan_.value; }
   static auto& parts(auto& owner) { return owner.parts_; }
   static auto& state(auto& run) { return run.state_; }
-  static auto total_steps(const auto& schedule) -> decltype(schedule.total_steps_) { return schedule.total_steps_; }
 };
 
 }  // namespace fulmen::detail

@@ -52,9 +52,9 @@ void log_gradient_norms(Run& run, Optimizer& optimizer, std::int64_t optimizer_i
 
 /// An optimizer that was given the wrong tensors would step for ever, and change nothing.
 inline void warn_if_unreached(const std::vector<at::Tensor>& parameters, std::int64_t optimizer_idx) {
-  if (std::ranges::any_of(parameters,
-                          [](const at::Tensor& each) { return each.grad().defined() || !each.requires_grad(); }))
-    return;
+  const auto trainable = [](const at::Tensor& each) { return each.requires_grad(); };
+  const auto reached = [](const at::Tensor& each) { return each.grad().defined(); };
+  if (std::ranges::none_of(parameters, trainable) || std::ranges::any_of(parameters, reached)) return;
   warn(fmt::format(
       "the loss depends on none of the parameters of optimizer {}, so its first update changes nothing. Check that the "
       "layers in training_step come from register_module, and that the optimizer has their parameters.",

@@ -21,7 +21,7 @@ struct GroupRates {
 };
 
 /// Sets rates by the step: `update` is called with 0 at the start, then with 1, 2 and so on. A schedule that remembers
-/// anything else also has `state_dict` and `load_state_dict`.
+/// anything else also has `state_dict` and `load_state_dict`. One that ends may tell when, by `total_steps()`.
 template <class S>
 concept Schedule =
     requires(S& schedule, std::int64_t step, std::span<GroupRates> groups) { schedule.update(step, groups); };

@@ -8,7 +8,6 @@
 
 #include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
-#include <fulmen/core/inside.hpp>
 #include <fulmen/core/named.hpp>
 #include <fulmen/optim/schedule.hpp>
 
@@ -87,18 +86,18 @@ class WarmupCosineLR {
     for (GroupRates& group : groups) group.lr = rate(step, group.initial_lr);
   }
 
- private:
-  friend struct detail::Inside;
+  /// The step at which it ends.
+  [[nodiscard]] std::int64_t total_steps() const noexcept { return options_.total_steps; }
 
+ private:
   [[nodiscard]] double rate(std::int64_t step, double peak) const {
     const std::int64_t warmup = options_.warmup_steps;
     if (step < warmup) return peak * std::lerp(options_.start_factor, 1.0, detail::step_fraction(step, warmup));
-    const double progress = std::min(1.0, detail::step_fraction(step - warmup, total_steps_ - warmup));
+    const double progress = std::min(1.0, detail::step_fraction(step - warmup, total_steps() - warmup));
     return std::lerp(options_.eta_min, peak, detail::cosine_fall(progress));
   }
 
   WarmupCosineLROptions options_;
-  std::int64_t total_steps_ = options_.total_steps;
 };
 
 }  // namespace fulmen::optim

@@ -11,7 +11,6 @@
 
 #include <fulmen/core/checks.hpp>
 #include <fulmen/core/count.hpp>
-#include <fulmen/core/inside.hpp>
 #include <fulmen/core/named.hpp>
 #include <fulmen/optim/schedule.hpp>
 #include <fulmen/optim/schedules/cosine.hpp>
@@ -69,9 +68,10 @@ class OneCycleLR {
     }
   }
 
- private:
-  friend struct detail::Inside;
+  /// The step at which it ends.
+  [[nodiscard]] std::int64_t total_steps() const noexcept { return total_steps_; }
 
+ private:
   static constexpr detail::OptionChecks check{"OneCycleLR"};
 
   static std::int64_t length(const OneCycleLROptions& options) {
