@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <utility>
 
@@ -79,7 +80,7 @@ class ReduceLROnPlateau {
   void load_state_dict(const State& state) {
     const auto best = state.at("best").as<double>();
     const auto bad_values = detail::saved_count(state, "num_bad_epochs");
-    cooldown_left_ = state.at("cooldown_counter").as<std::int64_t>();
+    cooldown_left_ = detail::saved_count(state, "cooldown_counter", std::numeric_limits<std::int64_t>::max());
     best_ = best;
     bad_values_ = bad_values;
   }
