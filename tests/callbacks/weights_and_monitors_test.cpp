@@ -162,7 +162,9 @@ TEST_CASE("lr_find matches a plain sweep and leaves no trace", "[callbacks]") {
   const void* memory = model.x.data_ptr();
   const Tensor random = at::detail::getDefaultCPUGenerator().get_state();
   const fulmen::Trainer<fulmen::Cpu, fulmen::SingleDevice, fulmen::Fp64> trainer{{.accumulate_grad_batches = 2}};
-  const fulmen::LrFindOptions options{.max_lr = 1e4, .min_lr = 1e-4, .num_training = 41};
+  const double threshold = GENERATE(4.0, 1e9);
+  const fulmen::LrFindOptions options{
+      .early_stop_threshold = threshold, .max_lr = 1e4, .min_lr = 1e-4, .num_training = 41};
 
   if (GENERATE(true, false)) {
     model.failing_step = 5;
@@ -172,7 +174,7 @@ TEST_CASE("lr_find matches a plain sweep and leaves no trace", "[callbacks]") {
     std::vector<double> expected;
     double x = 1;
     double moving = 0;
-    for (int i = 0; expected.empty() || expected.back() <= 4 * std::ranges::min(expected); ++i) {
+    for (int i = 0; expected.empty() || expected.back() <= threshold * std::ranges::min(expected); ++i) {
       moving = (0.98 * moving) + (0.02 * x * x);
       expected.push_back(moving / (1 - std::pow(0.98, i + 1)));
       x -= std::pow(10, -4 + (i / 5.0)) * 2 * x;

@@ -25,7 +25,7 @@ struct Planted : std::out_of_range {
 };
 
 /// All that a run borrows from the thread, the process and the module.
-std::string borrowed_state(const Model& model) {
+std::string borrowed_state(const Module& model) {
   struct sigaction action{};
   sigaction(SIGTERM, nullptr, &action);
   std::string state =
@@ -176,6 +176,45 @@ TEST_CASE("an exception from any hook in any stage arrives intact and leaves not
     throw_from_each_hook(action.second, thrown);
   }
   CHECK(thrown == hooks_in_the_table());
+}
+
+/// Hooks run inside its step, under autocast and while the other optimizer's parameter is frozen.
+struct Manual : support::Line, support::Observer<'M'> {
+  static constexpr bool automatic_optimization = false;
+
+  void training_step(const support::Batch& batch, auto& optimizers) {
+    for (const std::int64_t index : {0, 1}) {
+      const auto only_this = optimizers.toggle(index);
+      optimizers.zero_grad(index);
+      optimizers.backward(loss(batch));
+      optimizers.step(index);
+    }
+  }
+  auto configure_optimizers() { return std::tuple{optim::SGD{std::vector{weight}}, optim::SGD{std::vector{bias}}}; }
+};
+
+TEST_CASE("an exception from any hook in manual optimization leaves nothing behind", "[hardening]") {
+  Manual model;
+  Trainer<Cpu, SingleDevice, Bf16Mixed> trainer{{.max_epochs = 1}};
+  const auto fit_once = [&] { return trainer.fit(model, support::batches(1)).global_step; };
+  const std::string before = borrowed_state(model);
+  journal = {};
+  fit_once();
+  const Lines whole = journal.lines;
+  REQUIRE(std::ranges::count(whole, "M.on_before_optimizer_step") == 2);
+
+  for (std::size_t call = 0; call < whole.size(); ++call) {
+    CAPTURE(call, whole[call]);
+    journal = {.lines = {}, .after_each = [call] {
+                 if (journal.lines.size() == call + 1) throw Planted{call};
+               }};
+    CHECK_THROWS_AS(fit_once(), Planted);
+    CHECK(std::ranges::count(journal.lines, "M.teardown") == 1);
+    REQUIRE(borrowed_state(model) == before);
+    journal = {};
+    CHECK(fit_once() == 1);
+    CHECK(journal.lines == whole);
+  }
 }
 
 TEST_CASE("a hook that throws while another exception is on its way only warns", "[hardening]") {

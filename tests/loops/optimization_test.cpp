@@ -280,6 +280,27 @@ TEST_CASE("manual optimization tells of steps and options that it cannot see thr
   CHECK_THAT(support::message_of([&] { trainer.fit(model, data); }), ContainsSubstring("would ignore the options"));
 }
 
+/// Differentiates the gradient of `bias³`, and keeps that second derivative.
+struct SecondOrder : Line {
+  static constexpr bool automatic_optimization = false;
+  double curvature = 0;
+
+  void training_step(const Batch& /*batch*/, auto& optimizers) {
+    optimizers.backward(bias.pow(3).sum(), {.create_graph = true});
+    curvature = torch::autograd::grad({bias.grad().sum()}, {bias}).front().template item<double>();
+    optimizers.step(0);
+    optimizers.zero_grad(0);
+  }
+  auto configure_optimizers() { return optim::SGD{parameters(), {.lr = 0.1}}; }
+};
+
+TEST_CASE("create_graph gives gradients that can be differentiated", "[loops]") {
+  SecondOrder model;
+  Trainer<>{{.max_epochs = 1}}.fit(model, batches(1));
+  CHECK_THAT(model.curvature, WithinAbs(6 * 0.1, 1e-6));
+  CHECK_THAT(model.bias.item<double>(), WithinAbs(0.1 - (0.1 * 3 * 0.1 * 0.1), 1e-6));
+}
+
 struct Quasi : Noting {
   auto training_step(const Batch& batch) { return loss(batch); }
   std::unique_ptr<torch::optim::Optimizer> configure_optimizers() {

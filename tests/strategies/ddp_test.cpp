@@ -298,6 +298,19 @@ TEST_CASE("evaluation sees each row once, and metrics are reduced by name", "[st
   check(chunks(rows(5), 1), 5);
 }
 
+TEST_CASE("without shard_evaluation_data each rank evaluates all of its own source", "[strategies]") {
+  if (support::passed_on({2})) return;
+  Net net{0};
+  net.in_validation = [](Net& self, const torch::Tensor& x) {
+    self.log("count", x.size(0), {.reduce_fx = Reduction::sum});
+  };
+  const std::size_t own_rows = own_rank() == 0 ? 3 : 5;
+  const auto own = chunks(rows(static_cast<std::int64_t>(own_rows)), 1);
+  auto trainer = ddp_trainer({}, {.shard_evaluation_data = false});
+  CHECK(trainer.validate(net, own).at("count") == 3 + 5);
+  CHECK(sorted_rows(trainer.predict(net, own)) == up_to(own_rows));
+}
+
 TEST_CASE("the accelerator's collectives carry tensors, numbers and strings", "[strategies]") {
   if (support::passed_on({2})) return;
   // [collectives]
