@@ -179,7 +179,8 @@ TEST_CASE("Gloo refuses to run without a job", "[distributed]") {
 TEST_CASE("a rendezvous that cannot succeed is an error within its timeout", "[distributed]") {
   if (support::passed_on({1})) return;
   const auto meet = [](int rank, int port) {
-    Gloo{{.cluster = Cluster{.master_port = port, .rank = rank, .world_size = 3}, .rendezvous_timeout = 200ms}}
+    const auto timeout = rank == 0 ? 3000ms : 200ms;  // rank 0 must reach its own store within it
+    Gloo{{.cluster = Cluster{.master_port = port, .rank = rank, .world_size = 3}, .rendezvous_timeout = timeout}}
         .barrier();
   };
   CHECK_THROWS_WITH(meet(0, free_port()), ContainsSubstring("rank 1, 2 of 3 did not arrive at 127.0.0.1:"));
@@ -188,6 +189,38 @@ TEST_CASE("a rendezvous that cannot succeed is an error within its timeout", "[d
   const int listener = fulmen::detail::Socket{"127.0.0.1", taken, SOCK_STREAM}.release_listening();
   CHECK_THROWS_WITH(meet(0, taken), ContainsSubstring("Address already in use"));
   close(listener);
+}
+
+TEST_CASE("every rank that came learns who did not, or that rank 0 has gone", "[distributed]") {
+  if (!support::is_rank()) {
+    for (const char* scenario : {"rank 2 of 3 did not arrive", "rank 0 has died"}) {
+      support::Job{}.pass(2, scenario, over_tcp());
+    }
+    return;
+  }
+  GlooOptions options = job_options();
+  const Gloo both_are_up{options};
+  Cluster cluster = options.cluster.value();
+  cluster.world_size = 3;
+  if (cluster.rank == 0 && support::scenario() == "rank 0 has died") {
+    CHECK_NOTHROW(fulmen::detail::next_group_store(cluster, 1min)->wait({"arrived/1"}));
+    return;
+  }
+  options.cluster = cluster;
+  if (cluster.rank == 0) options.rendezvous_timeout = 3s;
+  CHECK_THROWS_MATCHES(Gloo{options}, DistributedError,
+                       Catch::Matchers::MessageMatches(ContainsSubstring(support::scenario())));
+}
+
+TEST_CASE("of several ranks that do not answer, none is singled out", "[distributed]") {
+  if (support::passed_on({3})) return;
+  fulmen::detail::Rendezvous rendezvous{detect_cluster().value(), 1min};
+  Gloo patient;
+  if (patient.rank() != 1) patient.barrier();
+  const DistributedError error = rendezvous.inquire("closed");
+  if (patient.rank() == 1) patient.barrier();
+  CHECK(std::string{error.what()} == "[Gloo] rank 0, 2 has died or does not answer. (closed)");
+  CHECK_FALSE(error.rank());
 }
 
 TEST_CASE("a collective waits for its own timeout, and names the rank that stays away", "[distributed]") {
@@ -230,6 +263,7 @@ TEST_CASE("the rank at fault knows the verdict, though rank 0 and the store have
   }
   const Cluster cluster = job_options().cluster.value();
   fulmen::detail::Rendezvous rendezvous{cluster, 1min};
+  const Gloo all_have_met{job_options()};
   if (cluster.rank == 2) {
     rendezvous.confess("bad luck");
     CHECK_THROWS(rendezvous.store()->wait({"a key that never comes"}));

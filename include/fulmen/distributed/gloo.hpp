@@ -65,10 +65,10 @@ inline C10dBackend connect_gloo(const Cluster& cluster, const Rendezvous& rendez
   try {
     const auto settings = c10::make_intrusive<Group::Options>(options.rendezvous_timeout);
     settings->devices.push_back(gloo_device(cluster, options.interface));
-    C10dBackend group{std::make_shared<Group>(rendezvous.store(), cluster.rank, cluster.world_size, settings),
-                      {.device = at::kCPU, .timeout = options.timeout}};
-    group.barrier();  // rank 0 must not take the store away while another still reads addresses from it
-    return group;
+    const auto group = std::make_shared<Group>(rendezvous.store(), cluster.rank, cluster.world_size, settings);
+    // Rank 0 must not take the store away while another still reads addresses from it.
+    C10dBackend{group, {.timeout = options.rendezvous_timeout}}.barrier();
+    return C10dBackend{group, {.device = at::kCPU, .timeout = options.timeout}};
   } catch (const std::exception& error) {
     throw DistributedError{fmt::format("[Gloo] rank {} cannot connect to the others. Check GLOO_SOCKET_IFNAME. ({})",
                                        cluster.rank, first_line(error.what()))};

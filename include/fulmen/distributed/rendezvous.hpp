@@ -67,28 +67,24 @@ class Rendezvous {
   /// Returns once every rank has arrived.
   Rendezvous(const Cluster& cluster, std::chrono::milliseconds timeout)
       : cluster_{cluster}, store_{next_group_store(cluster, timeout)} {
-    const std::string size = std::to_string(cluster.world_size);
-    if (const std::string agreed = store_->compareSet("size", "", size); agreed != size) {
-      throw DistributedError{
-          fmt::format("[Gloo] rank {} counts {} ranks, but another counts {}.", cluster.rank, size, agreed)};
+    try {
+      claim_rank();
+      finding_ = await_all(timeout);
+    } catch (const DistributedError&) {
+      throw;
+    } catch (const std::exception& error) {
+      throw without_store(first_line(error.what()));
     }
-    if (store_->add(fmt::format("claimed/{}", cluster.rank), 1) > 1) {
-      throw DistributedError{fmt::format("[Gloo] two processes at {} claim rank {}. Give each job its own MASTER_PORT.",
-                                         meeting_place(cluster), cluster.rank)};
-    }
-    if (const auto absent = roll_call("arrived", timeout); !absent.empty()) {
-      throw DistributedError{
-          fmt::format("[Gloo] rank {} of {} did not arrive at {} within {} s.", fmt::join(absent, ", "), size,
-                      meeting_place(cluster), std::chrono::duration<double>{timeout}.count()),
-          absent.front()};
-    }
+    if (finding_) throw inquire("");  // which signs off
   }
 
   [[nodiscard]] const c10::intrusive_ptr<c10d::Store>& store() const noexcept { return store_; }
 
   /// Records that this rank has failed. The first such record stands. Rank 0 does not wait for the rank at fault, which
   /// therefore learns the verdict here, before the others can know it.
-  void confess(std::string_view reason) { finding_ = judge(fmt::format("{} failed: {}", cluster_.rank, reason)); }
+  void confess(std::string_view reason) {
+    finding_ = judge(cluster_.rank, fmt::format("rank {} failed: {}", cluster_.rank, reason));
+  }
 
   /// Finds out why a collective failed. Call it once this rank's connections are closed, so that the rest notice too.
   DistributedError inquire(std::string_view symptom) {
@@ -97,9 +93,7 @@ class Rendezvous {
       sign_off(finding_->rank());
       return *finding_;
     } catch (const std::exception&) {
-      if (finding_) return *finding_;
-      if (cluster_.launcher_hosts_store) return DistributedError{fmt::format("[Gloo] lost the job. ({})", symptom)};
-      return DistributedError{fmt::format("[Gloo] rank 0 has died or does not answer. ({})", symptom), 0};
+      return finding_.value_or(without_store(symptom));
     }
   }
 
@@ -107,31 +101,69 @@ class Rendezvous {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::seconds patience{2};
   static constexpr std::chrono::milliseconds pause{5};
+  static constexpr int nobody = -1;
 
-  /// A verdict begins with the rank at fault.
-  static DistributedError as_error(const std::string& verdict) {
-    return DistributedError{"[Gloo] rank " + verdict, std::stoi(verdict)};
+  void claim_rank() {
+    const std::string size = std::to_string(cluster_.world_size);
+    if (const std::string agreed = store_->compareSet("size", "", size); agreed != size) {
+      throw DistributedError{
+          fmt::format("[Gloo] rank {} counts {} ranks, but another counts {}.", cluster_.rank, size, agreed)};
+    }
+    if (store_->add(fmt::format("claimed/{}", cluster_.rank), 1) > 1) {
+      throw DistributedError{fmt::format("[Gloo] two processes at {} claim rank {}. Give each job its own MASTER_PORT.",
+                                         meeting_place(cluster_), cluster_.rank)};
+    }
+  }
+
+  /// The first rank whose time is up decides for all, also for one that arrives afterwards.
+  std::optional<DistributedError> await_all(std::chrono::milliseconds timeout) {
+    const auto absent = roll_call("arrived", timeout);
+    if (absent.empty()) return verdict();
+    return judge(absent.front(), fmt::format("rank {} of {} did not arrive at {} within {} s.", fmt::join(absent, ", "),
+                                             cluster_.world_size, meeting_place(cluster_),
+                                             std::chrono::duration<double>{timeout}.count()));
+  }
+
+  DistributedError investigate(std::string_view symptom) {
+    const auto absent = roll_call("alive", patience);
+    if (absent.empty())
+      return verdict().value_or(DistributedError{fmt::format("[Gloo] a collective failed: {}", symptom)});
+    // Of several, all but one may only be in a long step.
+    return judge(absent.size() == 1 ? absent.front() : nobody,
+                 fmt::format("rank {} has died or does not answer. ({})", fmt::join(absent, ", "), symptom));
+  }
+
+  std::optional<DistributedError> verdict() {
+    if (!store_->check({"verdict"})) return std::nullopt;
+    return as_error(store_->get_to_str("verdict"));
   }
 
   /// The verdict that stands: this one, or an earlier one.
-  DistributedError judge(const std::string& verdict) { return as_error(store_->compareSet("verdict", "", verdict)); }
-
-  DistributedError investigate(std::string_view symptom) {
-    if (const auto absent = roll_call("alive", patience, "verdict"); !absent.empty()) {
-      return judge(fmt::format("{} has died or does not answer. ({})", fmt::join(absent, ", "), symptom));
-    }
-    if (store_->check({"verdict"})) return as_error(store_->get_to_str("verdict"));
-    return DistributedError{fmt::format("[Gloo] a collective failed: {}", symptom)};
+  DistributedError judge(int culprit, std::string_view message) {
+    return as_error(store_->compareSet("verdict", "", fmt::format("{} {}", culprit, message)));
   }
 
-  /// The ranks that have not answered when the time is up, or when the key `until` appears.
-  std::vector<int> roll_call(std::string_view call, std::chrono::milliseconds timeout, const char* until = nullptr) {
+  static DistributedError as_error(const std::string& record) {
+    const int culprit = std::stoi(record);
+    return DistributedError{"[Gloo]" + record.substr(record.find(' ')),
+                            culprit == nobody ? std::nullopt : std::optional{culprit}};
+  }
+
+  [[nodiscard]] DistributedError without_store(std::string_view symptom) const {
+    if (cluster_.launcher_hosts_store || !cluster_.store_file.empty()) {
+      return DistributedError{fmt::format("[Gloo] lost the job. ({})", symptom)};
+    }
+    return DistributedError{fmt::format("[Gloo] rank 0 has died or does not answer. ({})", symptom), 0};
+  }
+
+  /// The ranks that have not answered when the time is up, or when there is a verdict.
+  std::vector<int> roll_call(std::string_view call, std::chrono::milliseconds timeout) {
     store_->set(fmt::format("{}/{}", call, cluster_.rank), "1");
     std::vector<int> absent(static_cast<std::size_t>(cluster_.world_size));
     std::iota(absent.begin(), absent.end(), 0);
     for (const auto deadline = Clock::now() + timeout;; std::this_thread::sleep_for(pause)) {
       std::erase_if(absent, [&](int rank) { return store_->check({fmt::format("{}/{}", call, rank)}); });
-      if (absent.empty() || Clock::now() > deadline || (until != nullptr && store_->check({until}))) return absent;
+      if (absent.empty() || Clock::now() > deadline || store_->check({"verdict"})) return absent;
     }
   }
 
