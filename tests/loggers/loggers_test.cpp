@@ -193,7 +193,7 @@ TEST_CASE("any cells survive a CSV line, and a cut line is never taken for whole
 TEST_CASE("a log that a spreadsheet saved is continued, and a foreign file is left alone", "[loggers]") {
   const support::TempDir dir;
   const fs::path file = dir / "metrics.csv";
-  write_bytes(file, "\xef\xbb\xbf\"step\",loss\r\n4,0.5\r\n\r\n");
+  write_bytes(file, "\xef\xbb\xbf\"step\",loss\r\n4,0.5\r\n\r\n,\r\n");
   fulmen::detail::CsvWriter{file}.write(9, fulmen::Metrics{{"acc", 1}});
   CHECK(read_bytes(file) == "acc,loss,step\n,0.5,4\n1,,9\n");
 
@@ -204,6 +204,16 @@ TEST_CASE("a log that a spreadsheet saved is continued, and a foreign file is le
   CHECK_THROWS_WITH(fulmen::detail::CsvWriter{file}, ContainsSubstring("metrics.csv: cannot continue this log"));
   CHECK(read_bytes(file) == foreign);
   CHECK(names_in(dir.path()) == Names{"metrics.csv"});
+}
+
+TEST_CASE("a quote inside a cell is text, and a faulty row is named", "[loggers]") {
+  const support::TempDir dir;
+  const fs::path file = dir / "metrics.csv";
+  write_bytes(file, "note,step\n5\" disk,0\n3\" disk,1\n");
+  CHECK(fulmen::detail::CsvWriter{file}.rows() == 2);
+  CHECK(read_bytes(file) == "note,step\n\"5\"\" disk\",0\n\"3\"\" disk\",1\n");
+  write_bytes(file, "note,step\na,0\nb,1,\n");
+  CHECK_THROWS_WITH(fulmen::detail::CsvWriter{file}, ContainsSubstring("row 3 has 3 cells and the header 2"));
 }
 
 TEST_CASE("a last row without its line break is kept in a copy", "[loggers]") {

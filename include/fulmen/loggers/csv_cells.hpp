@@ -42,14 +42,14 @@ struct CsvLine {
   End end;
 };
 
-/// Reads up to the next LF or CRLF outside quotes.
+/// Reads up to the next LF or CRLF outside quotes. Only a quote at the start of a cell opens them.
 inline CsvLine read_csv_line(std::istream& input) {
   std::vector<std::string> cells(1);
   bool quoted = false;
   for (char letter = 0; input.get(letter);) {
     if (letter == '"' && quoted && input.peek() == '"') {
       cells.back() += static_cast<char>(input.get());
-    } else if (letter == '"') {
+    } else if (letter == '"' && (quoted || cells.back().empty())) {
       quoted = !quoted;
     } else if (!quoted && letter == '\n') {
       return {.cells = std::move(cells), .end = CsvLine::End::line_break};

@@ -11,6 +11,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -72,11 +73,11 @@ class CsvWriter {
     replace_file(path_, [&](AtomicFile& file) {
       std::string pending = csv_line({columns.begin(), columns.end()});
       bool dropped = false;
-      while (!at_end(old)) {
-        const auto [cells, end] = next_line(old);
-        if (cells == std::vector<std::string>{""}) continue;
-        const auto row = end == CsvLine::End::cut ? std::nullopt : std::optional{row_of(header, cells)};
-        if (!row || (step_of(*row) >= redo_from && kept >= settled)) {
+      for (std::int64_t number = 2; !at_end(old); ++number) {
+        const auto [cells, end] = next_line(old, number);
+        if (std::ranges::all_of(cells, [](const std::string& cell) { return cell.empty(); })) continue;
+        const auto row = end == CsvLine::End::cut ? std::nullopt : std::optional{row_of(header, cells, number)};
+        if (!row || (step_of(*row, number) >= redo_from && kept >= settled)) {
           dropped = true;
           continue;
         }
@@ -102,7 +103,7 @@ class CsvWriter {
       }
     }
     if (at_end(input)) return {"step"};
-    auto [header, end] = next_line(input);
+    auto [header, end] = next_line(input, 1);
     const std::set<std::string> names{header.begin(), header.end()};
     if (!names.contains("step")) not_ours("its header has no column 'step'");
     if (names.size() < header.size()) not_ours("two of its columns have the same name");
@@ -113,23 +114,28 @@ class CsvWriter {
   static bool at_end(std::istream& input) { return input.peek() == std::istream::traits_type::eof(); }
 
   /// Rows hold numbers alone, so no torn write leaves a quote open.
-  [[nodiscard]] CsvLine next_line(std::istream& input) const {
+  [[nodiscard]] CsvLine next_line(std::istream& input, std::int64_t number) const {
     CsvLine line = read_csv_line(input);
-    if (line.end == CsvLine::End::open_quote) not_ours("a quote in it is never closed");
+    if (line.end == CsvLine::End::open_quote) not_ours(fmt::format("a quote in row {} is never closed", number));
     return line;
   }
 
-  [[nodiscard]] Row row_of(const std::vector<std::string>& header, const std::vector<std::string>& cells) const {
-    if (cells.size() != header.size()) not_ours("a row's length differs from the header's");
+  [[nodiscard]] Row row_of(const std::vector<std::string>& header, const std::vector<std::string>& cells,
+                           std::int64_t number) const {
+    if (cells.size() != header.size()) {
+      not_ours(fmt::format("row {} has {} cells and the header {}", number, cells.size(), header.size()));
+    }
     Row row;
     for (std::size_t i = 0; i < cells.size(); ++i) row[header[i]] = cells[i];
     return row;
   }
 
-  [[nodiscard]] std::int64_t step_of(const Row& row) const {
+  [[nodiscard]] std::int64_t step_of(const Row& row, std::int64_t number) const {
     const std::string& text = row.at("step");
     std::int64_t step = 0;
-    if (std::from_chars(text.data(), text.data() + text.size(), step).ec != std::errc{}) not_ours("a row has no step");
+    if (std::from_chars(text.data(), text.data() + text.size(), step).ec != std::errc{}) {
+      not_ours(fmt::format("row {} has no step", number));
+    }
     return step;
   }
 
@@ -145,7 +151,7 @@ class CsvWriter {
     throw IoError{copy, "cannot write: " + error.message()};
   }
 
-  [[noreturn]] void not_ours(const char* reason) const {
+  [[noreturn]] void not_ours(std::string_view reason) const {
     throw IoError{path_,
                   fmt::format("cannot continue this log, as {}. Move it away or log to another version.", reason)};
   }
