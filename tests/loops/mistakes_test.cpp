@@ -72,7 +72,7 @@ std::size_t warnings_about(Schedule schedule, fulmen::Interval interval, const f
 
 struct OwnSchedule {
   static void update(std::int64_t /*step*/, std::span<fulmen::optim::GroupRates> /*groups*/) {}
-  static int total_steps() { return 30; }
+  static std::size_t total_steps() { return 30; }
 };
 
 TEST_CASE("A schedule that is sized in updates but advances by epochs gets a warning", "[loops]") {

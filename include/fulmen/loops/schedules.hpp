@@ -19,8 +19,8 @@ inline bool schedule_is_due(RunContext& run, const optim::ScheduledOptions& opti
 /// A schedule that was sized in updates but advances by epochs would hardly leave its first rate.
 template <class Entry>
 void warn_if_sized_in_updates([[maybe_unused]] const Entry& entry, [[maybe_unused]] const TrainerOptions& options) {
-  if constexpr (requires { std::int64_t{entry.schedule.total_steps()}; }) {
-    const std::int64_t steps = entry.schedule.total_steps();
+  if constexpr (requires { static_cast<std::int64_t>(entry.schedule.total_steps()); }) {
+    const auto steps = static_cast<std::int64_t>(entry.schedule.total_steps());
     const bool too_long = options.max_epochs ? steps > *options.max_epochs : steps == options.max_steps.value_or(0);
     if (entry.options.interval != Interval::epoch || !too_long || options.fast_dev_run > 0) return;
     warn(
