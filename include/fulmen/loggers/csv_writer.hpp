@@ -105,7 +105,7 @@ class CsvWriter {
     if (at_end(input)) return {"step"};
     auto [header, end] = next_line(input, 1);
     const std::set<std::string> names{header.begin(), header.end()};
-    if (!names.contains("step")) not_ours("its header has no column 'step'");
+    if (!names.contains("step")) not_ours("its first row, split at commas, has no column 'step'");
     if (names.size() < header.size()) not_ours("two of its columns have the same name");
     if (end == CsvLine::End::cut) not_ours("its header does not end in LF or CRLF");
     return std::move(header);
