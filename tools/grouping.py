@@ -8,9 +8,9 @@ from pathlib import Path
 from project import ROOT
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]', re.MULTILINE)
-# What means something else, or nothing, inside a namespace.
+# What means something else, or nothing, inside a namespace. An alias of a namespace means the same.
 GLOBAL_ONLY = re.compile(
-    r"^(namespace \w|(template <.*>\s*)(struct|class|inline constexpr \w+) \w+::|#\s*define|TORCH_LIBRARY|extern )",
+    r"^(namespace [\w:]+ \{|template <.*>\s*(struct|class|inline constexpr \w+) \w+::|#\s*define|TORCH_LIBRARY|extern )",
     re.MULTILINE,
 )
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import grouping
 from compile_fail import flags_without_libtorch
-from project import ROOT, Build, capture, cpp_files, in_parallel
+from project import ROOT, Build, capture, cpp_files, files, in_parallel
 from tally import Tally
 
-FILES_PER_UNIT = 12
+FILES_PER_UNIT = 20
 SOURCE_ERROR = re.compile(r"\.cpp:\d+:\d+: error: .*\[clang-diagnostic-")
 
 
@@ -36,12 +36,11 @@ def run(tally: Tally) -> None:
     if not build.make([build.pch_target]):
         tally.record("clang-tidy", "The precompiled header did not compile.")
         return
-    sources = cpp_files("cpp")
-    tests = [source for source in sources if source.is_relative_to("tests")]
     groups = [cpp_files("hpp")]
-    for heavy in (True, False):
-        groups += grouping.split([test for test in tests if grouping.needs_libtorch(test) == heavy], FILES_PER_UNIT)
-    groups += [[program] for program in sources if program not in tests]
+    for folder in ("tests", "examples", "bench"):  # each has a support/ of its own
+        for heavy in (True, False):
+            alike = [source for source in files(f"{folder}/**/*.cpp") if grouping.needs_libtorch(source) == heavy]
+            groups += grouping.split(alike, FILES_PER_UNIT)
     for results in in_parallel(lambda group: check(build, group), groups):
         for name, result in results:
             tally.record_command(name, result)

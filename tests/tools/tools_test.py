@@ -11,6 +11,7 @@ from unittest import mock
 import compile_fail
 import docs
 import fashion_mnist
+import grouping
 
 
 class InFolder(unittest.TestCase):
@@ -20,6 +21,14 @@ class InFolder(unittest.TestCase):
     def write(self, name, text):
         (self.folder / name).write_text(text)
         return self.folder / name
+
+
+class Grouping(InFolder):
+    def test_a_namespace_keeps_a_file_apart_and_an_alias_does_not(self):
+        plain = self.write("plain.cpp", "namespace {\n}\n")
+        alias = self.write("alias.cpp", "namespace fs = std::filesystem;\n")
+        named = self.write("named.cpp", "namespace fulmen::detail {\n}\n")
+        self.assertEqual(grouping.split([plain, alias, named], 10), [[plain, alias], [named]])
 
 
 class CompileFail(InFolder):
