@@ -21,8 +21,8 @@ def job_count() -> int:
     return max(1, int(os.environ.get("FULMEN_JOBS") or allowed))
 
 
-def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    pool = ThreadPoolExecutor(job_count())
+def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T], jobs: int | None = None) -> Iterator[R]:
+    pool = ThreadPoolExecutor(jobs or job_count())
     try:
         yield from pool.map(work, items)
     finally:

@@ -50,6 +50,15 @@ def run_programs(build: Build, targets: list[str], tally: Tally) -> None:
             tally.record(target, "It did not build.")
 
 
+def run_scripts(scripts: list[Path], tally: Tally) -> None:
+    """Two at a time, with half of the jobs each, since the long ones often wait for a single compiler."""
+    lanes = 2 if len(scripts) > 1 and job_count() > 1 else 1
+    python = ["env", f"FULMEN_JOBS={job_count() // lanes}", f"PYTHONPATH={ROOT}/tools", sys.executable]
+    results = in_parallel(lambda script: capture([*python, script], seconds=2400), scripts, lanes)
+    for script, result in zip(scripts, results):
+        tally.record_command(script, result)
+
+
 def run_examples(build: Build, tally: Tally) -> None:
     commands = [words for line in (ROOT / EXAMPLES).read_text().splitlines() if (words := shlex.split(line, True))]
     names = [source.stem for source in files("examples/*.cpp")]
@@ -108,9 +117,7 @@ def main() -> int:
     if arguments.sanitizer:
         return tally.close()
     compile_fail.run(build, [source for source in mistakes if source.is_relative_to(chosen)], tally)
-    for script in scripts:
-        if script.is_relative_to(chosen):
-            tally.record_command(script, capture(["env", f"PYTHONPATH={ROOT}/tools", sys.executable, script]))
+    run_scripts([script for script in scripts if script.is_relative_to(chosen)], tally)
     if Path("tests/examples").is_relative_to(chosen):
         run_examples(build, tally)
     return tally.close()
