@@ -95,6 +95,13 @@ std::map<std::string, std::string> over_tcp() {
   return {{"TEST_OVER_TCP", "1"}, {"MASTER_PORT", std::to_string(free_port())}};
 }
 
+/// As `support::passed_on`, with the store in rank 0.
+bool passed_over_tcp(int ranks) {
+  if (support::is_rank()) return false;
+  support::Job{}.pass(ranks, "", over_tcp());
+  return true;
+}
+
 /// The addresses at which this process listens.
 std::vector<std::string> listening_addresses() {
   std::vector<std::string> addresses;
@@ -257,10 +264,7 @@ TEST_CASE("without a launcher's help every rank learns who failed, even if that 
 }
 
 TEST_CASE("the rank at fault knows the verdict, though rank 0 and the store have gone", "[distributed]") {
-  if (!support::is_rank()) {
-    support::Job{}.pass(3, "", over_tcp());
-    return;
-  }
+  if (passed_over_tcp(3)) return;
   const Cluster cluster = job_options().cluster.value();
   fulmen::detail::Rendezvous rendezvous{cluster, 1min};
   const Gloo all_have_met{job_options()};
@@ -272,10 +276,7 @@ TEST_CASE("the rank at fault knows the verdict, though rank 0 and the store have
 }
 
 TEST_CASE("rank 0 keeps the store for a slow rank, also when none is at fault", "[distributed]") {
-  if (!support::is_rank()) {
-    support::Job{}.pass(2, "", over_tcp());
-    return;
-  }
+  if (passed_over_tcp(2)) return;
   const Cluster cluster = job_options().cluster.value();
   fulmen::detail::Rendezvous rendezvous{cluster, 1min};
   if (cluster.rank == 1) {
