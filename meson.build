@@ -18,22 +18,31 @@ if search.returncode() != 0
   error(search.stderr().strip())
 endif
 torch_root = search.stdout().split('\n')[0]
-torch_flags = search.stdout().split('\n')[1]
+torch_flags = search.stdout().split('\n')[1] == '' ? [] : search.stdout().split('\n')[1].split('\t')
+cuda_libraries = search.stdout().split('\n')[2].split()
+get_option('nccl').require(
+  cuda_libraries.length() > 0,
+  error_message: f'@torch_root@ has no CUDA, or the headers of CUDA and NCCL were not found. Set CUDA_HOME.',
+)
 torch_lib = torch_root / 'lib'
+torch_libraries = []
+foreach name : ['torch_cpu', 'c10'] + cuda_libraries
+  torch_libraries += cpp.find_library(name, dirs: torch_lib)
+endforeach
 libtorch = declare_dependency(
   compile_args: [
     '-isystem' + torch_root / 'include',
     '-isystem' + torch_root / 'include/torch/csrc/api/include',
-    torch_flags.split(),
+    torch_flags,
   ],
-  dependencies: [cpp.find_library('torch_cpu', dirs: torch_lib), cpp.find_library('c10', dirs: torch_lib)],
+  dependencies: torch_libraries,
   link_args: [
     '-Wl,-rpath,' + torch_lib,
     # Nothing calls libtorch itself, but it is what loads the CUDA kernels.
     host_machine.system() == 'linux' ? '-Wl,--push-state,--no-as-needed,@0@/libtorch.so,--pop-state'.format(torch_lib) : [],
   ],
 )
-summary('LibTorch', torch_root)
+summary({'LibTorch': torch_root, 'NCCL': cuda_libraries.length() > 0}, bool_yn: true)
 
 # range-v3 has no pkg-config file either, and often lies on the include path already.
 range_v3 = declare_dependency()

@@ -3,9 +3,9 @@ if not google_benchmark.found()
   subdir_done()
 endif
 
-foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().split()
+foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().split() + ['gpu/training.cpp']
   executable(
-    fs.stem(source),
+    fs.replace_suffix(source, '').underscorify(),
     source,
     cpp_args: ['-DFULMEN_SOURCE_DIR="@0@"'.format(meson.project_source_root())],
     dependencies: [fulmen_dep, precompiled, google_benchmark, zlib],

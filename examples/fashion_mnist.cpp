@@ -61,6 +61,7 @@ int main(int argc, char** argv) try {
       {"bf16-true", Bf16True{}}, {"16-mixed", Fp16Mixed{}},
   };
   std::filesystem::path folder;
+  std::string device = "auto";
   int epochs = 5;
   std::string precision = "32-true";
   std::filesystem::path runs = "runs/fashion_mnist";
@@ -69,12 +70,15 @@ int main(int argc, char** argv) try {
   CLI::App app{"Trains a classifier on Fashion-MNIST."};
   app.option_defaults()->always_capture_default();
   app.add_option("--data", folder, "The folder with the four IDX files")->envname("FASHION_MNIST_DIR")->required();
+  app.add_option("--device", device, "Where to compute")->check(CLI::IsMember({"auto", "cpu", "cuda"}));
   app.add_option("--epochs", epochs, "Passes over the training images");
   app.add_option("--precision", precision, "The number format")->check(CLI::IsMember(precisions));
   app.add_option("--checkpoints", runs, "Gets last.ckpt after each epoch and on Ctrl-C");
   app.add_flag("--resume", resume, "Carries on from that checkpoint, if there is one, instead of replacing it");
   CLI11_PARSE(app, argc, argv);
 
+  const bool on_gpu = device == "cuda" || (device == "auto" && Cuda::available() > 0);
+  const AutoDevice accelerator = on_gpu ? AutoDevice{Cuda{}} : AutoDevice{Cpu{}};
   seed_everything(42);
   const auto data = examples::load_fashion_mnist(folder);
   const auto rows = static_cast<int>(data.train.images.size(0));
@@ -95,7 +99,7 @@ int main(int argc, char** argv) try {
     return trainer.test(model, test).at("test_acc");
   };
   // [visit-policies]
-  const double accuracy = visit_policies(train_and_test, AutoDevice{}, Compiled{}, precisions.at(precision));
+  const double accuracy = visit_policies(train_and_test, accelerator, Compiled{}, precisions.at(precision));
   // [/visit-policies]
   fmt::print("test_acc {:.4f}\n", accuracy);
 } catch (const std::exception& error) {

@@ -13,7 +13,8 @@ configure_file(
   configuration: {
     'includedir': '${pcfiledir}' / to_headers.stdout().strip().replace(' ', '\\ '),
     'libtorch': torch_root.replace(' ', '\\ '),
-    'libtorch_flags': torch_flags,
+    'libtorch_flags': '\t'.join(torch_flags).replace(' ', '\\ ').replace('\t', ' '),
+    'libtorch_libraries': ' -l'.join([''] + cuda_libraries),
     'version': meson.project_version(),
   },
   install_dir: pkg_config_dir,

@@ -44,7 +44,11 @@ if fulmen_onnx_dep.found() and onnxruntime.found()
   onnx_libraries = [fulmen_onnx_dep, onnxruntime]
   test_args += '-DFULMEN_ONNX_RUNTIME'
 endif
-needs = {'test': [fulmen_dep, precompiled, catch2, mpi, zlib, onnx_libraries], 'unit': [without_libtorch, catch2, zlib]}
+needs = {
+  'test': [fulmen_dep, precompiled, catch2, mpi, zlib, onnx_libraries],
+  'unit': [without_libtorch, catch2, zlib],
+  'device': [fulmen_dep, precompiled, catch2],  # a program of its own, since the stand-in changes LibTorch for good
+}
 
 # policies/compiled/registration_test.cpp loads these from the folder of the test program.
 recording_libraries = []

@@ -11,10 +11,11 @@ die() {
 
 digest() { sha256sum | cut -c1-12; }
 
-# The packages of the environment `run`, `try`, `dev`, `tensorboard`, `jax` or `oldest`, one a line.
+# The packages of an environment, one a line. Its name is `run`, or NAME for environment-NAME.yml.
 packages_of() {
   local files=()
   [[ $1 != run && $1 != try && $1 != dev ]] || files+=("${root:?}/environment.yml")
+  [[ $1 != cuda ]] || files+=("$root/environment-tools.yml")
   [[ $1 == run ]] || files+=("$root/environment-$1.yml")
   sed -sn '/^dependencies:/,$ s/^ *- *\([^[:space:]]*\).*/\1/p' "${files[@]}"
 }
@@ -75,19 +76,20 @@ write_pkg_config() {
   mkdir -p "$folder"
   [[ -L $folder/include ]] || ln -sfn "$root/include" "$folder/include"
   version=$(sed -n "s/^  version: '\(.*\)',$/\1/p" "$root/meson.build")
-  sed "s|@includedir@|$folder/include|; s|@libtorch@|$CONDA_PREFIX|; s|@libtorch_flags@||; s|@version@|$version|" \
+  sed "s|@includedir@|$folder/include|; s|@libtorch@|$CONDA_PREFIX|; s|@libtorch_flags@||; s|@libtorch_libraries@||; s|@version@|$version|" \
     "$root/packaging/fulmen.pc.in" > "$folder/$$.tmp"
   mv "$folder/$$.tmp" "$folder/fulmen.pc"
   export PKG_CONFIG_PATH=$folder:$CONDA_PREFIX/lib/pkgconfig:$CONDA_PREFIX/share/pkgconfig
 }
 
-# Enters the environment `run`, `try` or `dev`. Conda's own activation would force -O2 -DNDEBUG on every build.
+# Enters an environment. Conda's own activation would force -O2 -DNDEBUG on every build.
 enter() {
   [[ $cache != *[[:space:]]* ]] || die "conda cannot work in '$cache'. Set FULMEN_CACHE to a folder without spaces."
   if [[ -z ${FULMEN_ENV:-} ]] && ! is_installed "$1"; then install_environment "$1"; fi
   export CONDA_PREFIX=${FULMEN_ENV:-$(prefix_of "$1")}
   export PATH=$CONDA_PREFIX/bin:$PATH FULMEN_CACHE=$cache PYTHONNOUSERSITE=1
   export CC=$CONDA_PREFIX/bin/x86_64-conda-linux-gnu-gcc CXX=$CONDA_PREFIX/bin/x86_64-conda-linux-gnu-g++
+  [[ -x $CXX ]] || CC=$CONDA_PREFIX/bin/gcc CXX=$CONDA_PREFIX/bin/g++  # as with FULMEN_ENV=/usr
   [[ -x $CXX ]] || die "$CONDA_PREFIX has no compiler. Unset FULMEN_ENV, or delete that folder if dev made it."
   unset CFLAGS CPPFLAGS CXXFLAGS LDFLAGS PYTHONHOME PYTHONPATH
   # Clones share objects: paths are made relative, and a precompiled header is known by its source.
@@ -99,4 +101,37 @@ enter() {
 # Enters the largest environment if it is there, so as to install nothing needlessly, and otherwise the one named.
 enter_either() {
   if is_installed dev; then enter dev; else enter "$1"; fi
+}
+
+# Conda's own sign of a driver, CONDA_OVERRIDE_CUDA, also serves to build on a machine that has none.
+require_driver() {
+  [[ -n ${CONDA_OVERRIDE_CUDA:-} ]] || nvidia-smi --list-gpus &> /dev/null ||
+    die "nvidia-smi finds no NVIDIA driver or no GPU, so nothing was downloaded. Install the driver, or run on the" \
+      "CPU. To build for a GPU on a machine without one, set CONDA_OVERRIDE_CUDA=12.9."
+}
+
+# Enters an environment with a CUDA LibTorch, whose folder it names in FULMEN_CUDA_LIBTORCH.
+enter_cuda() {
+  require_driver
+  if [[ -z ${FULMEN_TORCH_PYTHON:-} ]]; then
+    enter cuda
+    export FULMEN_CUDA_LIBTORCH=$CONDA_PREFIX
+    return
+  fi
+  FULMEN_TORCH_PYTHON=$(type -P "$FULMEN_TORCH_PYTHON") || die "FULMEN_TORCH_PYTHON names no program."
+  FULMEN_CUDA_LIBTORCH=$("$FULMEN_TORCH_PYTHON" -c \
+    'import importlib.util; print(importlib.util.find_spec("torch").submodule_search_locations[0])' 2> /dev/null) ||
+    die "$FULMEN_TORCH_PYTHON has no torch. Set FULMEN_TORCH_PYTHON to a Python that has, or unset it."
+  [[ -e $FULMEN_CUDA_LIBTORCH/lib/libtorch_cuda.so ]] ||
+    die "the torch in $FULMEN_CUDA_LIBTORCH was built without CUDA. Install one with it, or unset FULMEN_TORCH_PYTHON."
+  export FULMEN_CUDA_LIBTORCH FULMEN_TORCH_PYTHON
+  enter tools
+}
+
+# Tells the benchmark of a Python whose PyTorch has CUDA, unless the user has.
+provide_cuda_peer() {
+  [[ -z ${FULMEN_TORCH_PYTHON:-} ]] || return 0
+  is_installed cuda-peer || install_environment cuda-peer
+  FULMEN_TORCH_PYTHON=$(prefix_of cuda-peer)/bin/python
+  export FULMEN_TORCH_PYTHON
 }

@@ -1,4 +1,6 @@
-"""Prints LibTorch's folder, then a line of the flags that it needs. Usage: find_libtorch.py [FOLDER]"""
+"""Prints LibTorch's folder, then its compiler flags between tabs, and its further libraries.
+
+Usage: find_libtorch.py [FOLDER]"""
 
 import importlib.util
 import os
@@ -26,6 +28,23 @@ def flags(folder: Path) -> list[str]:
     return ["-D_GLIBCXX_USE_CXX11_ABI=0"] * old_abi + ["-DFMT_HEADER_ONLY"] * (old_abi or bundled_fmt)
 
 
+def cuda_headers(folder: Path) -> list[Path]:
+    """The folders with all that NCCL's process group includes, or none. They are conda's, pip's or a toolkit's."""
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    places = [
+        *folder.glob("targets/*/include"),
+        folder / "include",
+        *sorted(folder.parent.glob("nvidia/*/include")),
+        folder.parent / "triton/backends/nvidia/include",  # the only wheel of PyTorch's that has crt/
+        toolkit / "include",
+        Path("/usr/include"),
+    ]
+    names = ["cuda_runtime.h", "crt/host_config.h", "cublas_v2.h", "cusparse.h", "cusolverDn.h", "nv/target", "nccl.h"]
+    found = [next((place for place in places if (place / name).exists()), None) for name in names]
+    has_all = None not in found and (folder / "lib/libtorch_cuda.so").exists()
+    return [place for place in places if place in found] if has_all else []
+
+
 def main(given: str = "") -> None:
     found = next(filter(holds_libtorch, [Path(given).expanduser()] if given else candidates()), None)
     if found is None:
@@ -34,7 +53,11 @@ def main(given: str = "") -> None:
             "Set -Dlibtorch to the absolute path of the folder with its include/ and lib/."
         )
     print(found.absolute())
-    print(*flags(found))
+    headers = cuda_headers(found.absolute())
+    # /usr/include is searched anyway, and naming it would break the C++ library's #include_next.
+    includes = [f"-isystem{place}" for place in headers if place != Path("/usr/include")]
+    print(*flags(found), *(["-DFULMEN_NCCL", *includes] if headers else []), sep="\t")
+    print("torch_cuda c10_cuda" if headers else "")
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ class Build:
 
     @staticmethod
     def for_tests(compiler: str = "clang") -> "Build":
-        options = ("-Doptimization=0", "-Dwerror=true", "-Dauto_features=enabled")
+        options = ("-Doptimization=0", "-Dwerror=true", "-Dauto_features=enabled", "-Dnccl=disabled")
         return Build(f"test-{compiler}", compiler, options)
 
     @staticmethod
@@ -111,6 +111,13 @@ class Build:
         werror = "true" if os.environ.get("CI") else "false"
         options = ("-Db_ndebug=true", f"-Dwerror={werror}", "-Dauto_features=disabled", f"-D{feature}=enabled")
         return Build(feature, "gcc", options)
+
+    def with_cuda(self) -> "Build":
+        """The same against the LibTorch that `dev` has found for GPUs, whose own headers may give warnings."""
+        options = [option for option in self.options if not option.startswith(("-Dwerror", "-Dauto_", "-Dnccl"))]
+        wanted = ["-Dtests=enabled"] * ("-Dauto_features=enabled" in self.options)
+        libtorch = f"-Dlibtorch={os.environ['FULMEN_CUDA_LIBTORCH']}"
+        return Build(f"{self.name}-cuda", self.compiler, (*options, *wanted, libtorch, "-Dnccl=enabled"))
 
     @property
     def folder(self) -> Path:
@@ -128,7 +135,9 @@ class Build:
         if present.get("places") != places:
             shutil.rmtree(self.folder, ignore_errors=True)
         setup = ["meson", "setup", "--reconfigure", "--fatal-meson-warnings", *self.options, str(self.folder)]
-        status, output = capture(["env", f"CXX=ccache {compiler(self.compiler)}", *setup])
+        status, output = capture(
+            ["env", f"CXX={'ccache ' * bool(shutil.which('ccache'))}{compiler(self.compiler)}", *setup]
+        )
         if status != 0:
             sys.exit(output)
         stamp.write_text(json.dumps(wanted))

@@ -17,7 +17,16 @@ def command(build: Build, name: str) -> list[str | Path]:
     return [sys.executable, drivers[0], program] if drivers else [program]
 
 
+def run_on_gpu(flags: list[str]) -> int:
+    build = Build.optimized("benchmarks").with_cuda()
+    if not build.make(["bench/gpu_training"]):
+        return 1
+    return subprocess.run([build.folder / "bench/gpu_training", *flags], check=False).returncode
+
+
 def main(flags: list[str]) -> int:
+    if "--cuda" in flags:
+        return run_on_gpu([flag for flag in flags if flag != "--cuda"])
     programs = [source.stem for source in files("bench/*.cpp")]
     names = programs + [script.stem for script in files("bench/*/*.py") if script.stem == script.parent.name]
     if flags and not flags[0].startswith("-"):

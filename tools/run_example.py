@@ -15,6 +15,8 @@ def main(flags: list[str]) -> None:
     if needs_data(flags):
         fashion_mnist.provide()
     build = Build.optimized("examples")
+    if "FULMEN_CUDA_LIBTORCH" in os.environ:
+        build = build.with_cuda()
     if not build.make(["examples/fashion_mnist"]):
         sys.exit(1)
     program = build.folder / "examples/fashion_mnist"

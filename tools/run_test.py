@@ -118,6 +118,7 @@ def main() -> int:
     parser.add_argument("choice", nargs="?", default="", help="a folder of tests/, or the path of one test file")
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument("--gcc", action="store_true", help="build with GCC, which is slower, in place of Clang")
+    modes.add_argument("--cuda", action="store_true", help="run only the tests of devices, on real GPUs")
     for sanitizer, what in ((ADDRESS, "ASan and UBSan"), (THREAD, "TSan")):
         text = f"run only the Catch2 tests, under {what}"
         modes.add_argument(f"--{sanitizer.name}", action="store_const", const=sanitizer, dest="sanitizer", help=text)
@@ -126,21 +127,24 @@ def main() -> int:
     if cases := os.environ.get("FULMEN_LIGHTNING_CASES"):
         os.environ["FULMEN_LIGHTNING_CASES"] = os.path.abspath(cases)  # tests run in the root
 
-    programs = files("tests/**/*_unit.cpp", "tests/**/*_test.cpp")
+    programs = files("tests/**/*_unit.cpp", "tests/**/*_test.cpp", "tests/**/*_device.cpp")
     mistakes = files("tests/compile_fail/*.cpp")
     scripts = files("tests/*/*_test.py")
     released = files("tests/released/*/*.cpp")
     chosen = select(arguments.choice, programs + mistakes + scripts + released)
     build, tally = Build.for_tests("gcc" if arguments.gcc else "clang"), Tally()
+    if arguments.cuda:
+        build = Build.for_tests("gcc").with_cuda()
+        chosen = chosen if arguments.choice else Path("tests/devices")
     if arguments.sanitizer:
         build = Build.sanitized(arguments.sanitizer)
         os.environ.update(arguments.sanitizer.environment())
 
     if chosen == Path("tests"):
-        run_programs(build, ["tests/all_units", "tests/all_tests"], tally)
+        run_programs(build, ["tests/all_units", "tests/all_tests", "tests/all_devices"], tally)
     elif any(source.is_relative_to(chosen) for source in programs):
         run_programs(build, ["tests/only_" + re.sub(r"\W", "_", str(chosen.relative_to("tests")))], tally)
-    if arguments.sanitizer:
+    if arguments.sanitizer or arguments.cuda:
         return tally.close()
     compile_fail.run(build, [source for source in mistakes if source.is_relative_to(chosen)], tally)
     run_released(build, [source for source in released if source.is_relative_to(chosen)], tally)

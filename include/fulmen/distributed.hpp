@@ -7,6 +7,7 @@
 #include <fulmen/comm/c10d_backend.hpp>
 #include <fulmen/comm/gloo.hpp>
 #include <fulmen/comm/launch.hpp>
+#include <fulmen/comm/nccl.hpp>
 #include <fulmen/fulmen.hpp>
 #include <fulmen/policies/distributed/data_parallel.hpp>
 #include <fulmen/policies/distributed/ddp.hpp>

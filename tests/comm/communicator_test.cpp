@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstring>
 #include <set>
 #include <thread>
 
@@ -121,6 +122,18 @@ std::vector<std::string> listening_addresses() {
   return addresses;
 }
 
+/// Options whose constructor is that of a LibTorch which has put `inserted` before the devices, or `appended` behind.
+template <int inserted, int appended>
+struct ChangedOptions {
+  explicit ChangedOptions(std::chrono::milliseconds given) : timeout{given}, threads{inserted > 0 ? 0 : 2} {
+    auto* volatile behind = reinterpret_cast<char*>(this);
+    std::memset(behind + sizeof(*this), 0, appended);
+  }
+  std::chrono::milliseconds timeout;
+  std::vector<int> devices;
+  int threads;
+};
+
 /// Counts the sums that have been started.
 struct CountingGloo : Gloo {
   void start_sum(const at::Tensor& tensor) {
@@ -211,7 +224,7 @@ TEST_CASE("every rank that came learns who did not, or that rank 0 has gone", "[
   Cluster cluster = options.cluster.value();
   cluster.world_size = 3;
   if (cluster.rank == 0 && support::scenario() == "rank 0 has died") {
-    CHECK_NOTHROW(fulmen::detail::next_group_store(cluster, 1min)->wait({"arrived/1"}));
+    CHECK_NOTHROW(fulmen::detail::JobStore::of(cluster, 1min).next_group(cluster, 1min)->wait({"arrived/1"}));
     return;
   }
   options.cluster = cluster;
@@ -227,7 +240,7 @@ TEST_CASE("of several ranks that do not answer, none is singled out", "[distribu
   if (patient.rank() != 1) patient.barrier();
   const DistributedError error = rendezvous.inquire("closed");
   if (patient.rank() == 1) patient.barrier();
-  CHECK(std::string{error.what()} == "[Gloo] rank 0, 2 has died or does not answer. (closed)");
+  CHECK(std::string{error.what()} == "rank 0, 2 has died or does not answer. (closed)");
   CHECK_FALSE(error.rank());
 }
 
@@ -273,7 +286,7 @@ TEST_CASE("the rank at fault knows the verdict, though rank 0 and the store have
     rendezvous.confess("bad luck");
     CHECK_THROWS(rendezvous.store()->wait({"a key that never comes"}));
   }
-  CHECK(std::string{rendezvous.inquire("closed").what()} == "[Gloo] rank 2 failed: bad luck");
+  CHECK(std::string{rendezvous.inquire("closed").what()} == "rank 2 failed: bad luck");
 }
 
 TEST_CASE("rank 0 keeps the store for a slow rank, also when none is at fault", "[distributed]") {
@@ -285,7 +298,7 @@ TEST_CASE("rank 0 keeps the store for a slow rank, also when none is at fault", 
     std::this_thread::sleep_for(200ms);
     rendezvous.store()->set("awake", "1");
   }
-  CHECK(std::string{rendezvous.inquire("odd").what()} == "[Gloo] a collective failed: odd");
+  CHECK(std::string{rendezvous.inquire("odd").what()} == "a collective failed: odd");
   if (cluster.rank == 0) CHECK(rendezvous.store()->check({"awake"}));
 }
 
@@ -325,4 +338,52 @@ TEST_CASE("gradient buckets leave during backward and sum whatever each rank has
     for (const at::Tensor& each : {complex, sparse, first}) CHECK(each.grad().eq((1 + 4) * 0.5).all().item<bool>());
     CHECK(last.grad().eq(edits ? 2 : 2.5).all().item<bool>());
   }
+}
+
+TEST_CASE("a LibTorch that lays Gloo's classes out otherwise is refused", "[distributed]") {
+  using fulmen::detail::check_gloo_options;
+  CHECK_NOTHROW(check_gloo_options<c10d::ProcessGroupGloo::Options>());
+  CHECK_NOTHROW(check_gloo_options<ChangedOptions<0, 0>>());
+  CHECK_THROWS_WITH((check_gloo_options<ChangedOptions<8, 0>>()), ContainsSubstring("otherwise than fulmen expects"));
+  CHECK_THROWS_WITH((check_gloo_options<ChangedOptions<0, 8>>()), ContainsSubstring("otherwise than fulmen expects"));
+}
+
+TEST_CASE("a job under two torchrun agents recovers when a rank dies, though their counts of restarts differ",
+          "[distributed]") {
+  using fulmen::detail::environment_variable;
+  if (!support::is_rank()) {
+    // Each of the job's two processes is an agent, which starts this test as its one rank.
+    support::Job job;
+    job.launcher = {"env",
+                    "-u",
+                    "FULMEN_LAUNCH_FOLDER",
+                    FULMEN_PYTHON,
+                    "-m",
+                    "torch.distributed.run",
+                    "--no-python",
+                    "--nnodes=2",
+                    "--nproc-per-node=1",
+                    "--max-restarts=2",
+                    "--rdzv-backend=c10d",
+                    "--rdzv-id=job",
+                    fmt::format("--rdzv-endpoint=127.0.0.1:{}", free_port()),
+                    "--local-addr=127.0.0.1"};
+    job.pass(2);
+    CHECK(support::read_text(job.folder() / "restarts") == "[0, 1]");
+    return;
+  }
+  const std::filesystem::path sign = support::job_folder() / "a rank has died";
+  const bool is_first_attempt = !exists(sign);
+  Gloo gloo{{.rendezvous_timeout = 30s}};
+  if (is_first_attempt) {
+    if (gloo.rank() == 0) std::this_thread::sleep_for(1min);  // in a long step, until its agent ends it
+    std::ofstream{sign}.flush();
+    std::raise(SIGKILL);
+  }
+  CHECK(detect_cluster()->launcher_hosts_store);
+  const auto restarts = gloo.all_gather(torch::tensor(std::stol(environment_variable("TORCHELASTIC_RESTART_COUNT"))));
+  if (gloo.rank() == 0)
+    std::ofstream{support::job_folder() / "restarts"}
+        << fmt::format("[{}, {}]", restarts.min().item<int>(), restarts.max().item<int>());
+  Gloo{}.barrier();
 }

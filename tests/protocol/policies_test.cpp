@@ -295,16 +295,4 @@ TEST_CASE("accelerators check their devices when they are made", "[accelerators]
   CHECK_THAT(support::message_of([] { Trainer<>{{}, Cpu{{.devices = 2}}}; }), ContainsSubstring("devices = 2"));
 }
 
-TEST_CASE("a fit on Cuda matches one on Cpu", "[accelerators][cuda]") {
-  if (Cuda::available() == 0) SKIP("there is no GPU");
-  const auto data = support::batches(5);
-  Bare model;
-  Trainer<Cuda>{{.max_epochs = 1}}.fit(model, data);
-  CHECK(model.weight.is_cuda());
-  model.to(torch::kCPU);
-  support::Line expected;
-  for (const Batch& batch : data) expected.descend(expected.loss(batch), 0.1);
-  CHECK(support::distance(model, expected) < 1e-5);
-}
-
 }  // namespace

@@ -15,5 +15,5 @@
   _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wgnu-inline-cpp-without-extern\"") \
       __attribute__((gnu_inline, noinline)) inline _Pragma("clang diagnostic pop")
 #else
-#define FULMEN_DETAIL_PREBUILT __attribute__((gnu_inline, noinline)) inline
+#define FULMEN_DETAIL_PREBUILT __attribute__((gnu_inline)) inline  // GCC refuses `noinline` beside it
 #endif

@@ -19,9 +19,14 @@ namespace fulmen {
 /// What a `c10d::Backend` does not say about itself.
 struct C10dBackendOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  std::optional<at::Device> device{};  ///< The only device that the backend serves. Other tensors pass through it.
-  Count local_rank = 0;                ///< The rank among the processes of this machine.
-  std::optional<std::chrono::milliseconds> timeout{};  ///< For each collective, in place of the backend's own.
+  /// The only device that the backend serves, and the GPU that `Cuda` then takes. Other tensors pass through it.
+  std::optional<at::Device> device{};
+  /// A group of the same ranks, such as Gloo's, for tensors on the host. Without it each step waits for the device.
+  std::shared_ptr<c10d::Backend> host_backend{};
+  /// The rank among the processes of this machine.
+  Count local_rank = 0;
+  /// For each collective, if the backend heeds it, as Gloo does. NCCL keeps the timeout that it was made with.
+  std::optional<std::chrono::milliseconds> timeout{};
 };
 
 /// A communicator on any of LibTorch's process groups, such as `c10d::ProcessGroupNCCL`. Copies share the group.
@@ -42,6 +47,12 @@ class C10dBackend {
   /// The index of this process on its machine.
   [[nodiscard]] int local_rank() const { return static_cast<int>(options_.local_rank); }
 
+  /// The GPU that `device` names, if any.
+  [[nodiscard]] std::optional<int> device_index() const {
+    const bool is_named = options_.device && options_.device->is_cuda() && options_.device->has_index();
+    return is_named ? std::optional<int>{options_.device->index()} : std::nullopt;
+  }
+
   /// Combines the ranks' tensors, in place.
   void all_reduce(const at::Tensor& tensor, ReduceOp op) { finish(start_reduce(tensor, op)); }
 
@@ -58,7 +69,7 @@ class C10dBackend {
     std::vector tensors{staged(tensor)};
     auto options = timed<c10d::BroadcastOptions>();
     options.rootRank = source_rank;
-    finish({.target = tensor, .staged = tensors.front(), .work = backend_->broadcast(tensors, options)});
+    finish({.target = tensor, .staged = tensors.front(), .work = backend_for(tensor).broadcast(tensors, options)});
   }
 
   /// The ranks' tensors, stacked along a new first dimension.
@@ -66,14 +77,21 @@ class C10dBackend {
     std::vector inputs{staged(tensor).view(-1)};
     const at::Tensor gathered = inputs.front().new_empty({size(), tensor.numel()});
     std::vector<std::vector<at::Tensor>> outputs{gathered.unbind()};
-    backend_->allgather(outputs, inputs, timed<c10d::AllgatherOptions>())->wait();
+    backend_for(tensor).allgather(outputs, inputs, timed<c10d::AllgatherOptions>())->wait();
     auto shape = tensor.sizes().vec();
     shape.insert(shape.begin(), size());
     return gathered.view(shape).to(tensor.device());
   }
 
   /// Waits for all ranks.
-  void barrier() { backend_->barrier(timed<c10d::BarrierOptions>())->wait(); }
+  void barrier() {
+    auto options = timed<c10d::BarrierOptions>();
+    if (const auto index = device_index(); index && !options_.host_backend) {  // or NCCL would guess from the rank
+      options.device = options_.device;
+      options.device_ids = {*index};
+    }
+    (options_.host_backend ? options_.host_backend : backend_)->barrier(options)->wait();
+  }
 
  private:
   struct Transfer {
@@ -89,16 +107,21 @@ class C10dBackend {
     return options;
   }
 
+  [[nodiscard]] bool stays_on_host(const at::Tensor& tensor) const { return options_.host_backend && tensor.is_cpu(); }
+  [[nodiscard]] c10d::Backend& backend_for(const at::Tensor& tensor) const {
+    return stays_on_host(tensor) ? *options_.host_backend : *backend_;
+  }
+
   /// Backends take a strided view for a dense one, and silently send the wrong elements.
   [[nodiscard]] at::Tensor staged(const at::Tensor& tensor) const {
-    return (options_.device ? tensor.to(*options_.device) : tensor).contiguous();
+    return (options_.device && !stays_on_host(tensor) ? tensor.to(*options_.device) : tensor).contiguous();
   }
 
   Transfer start_reduce(const at::Tensor& tensor, ReduceOp op) {
     std::vector tensors{staged(tensor)};
     auto options = timed<c10d::AllreduceOptions>();
     if (op != ReduceOp::sum) options.reduceOp = op == ReduceOp::min ? c10d::ReduceOp::MIN : c10d::ReduceOp::MAX;
-    return {.target = tensor, .staged = tensors.front(), .work = backend_->allreduce(tensors, options)};
+    return {.target = tensor, .staged = tensors.front(), .work = backend_for(tensor).allreduce(tensors, options)};
   }
 
   static void finish(const Transfer& transfer) {

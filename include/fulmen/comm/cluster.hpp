@@ -19,7 +19,7 @@ namespace fulmen {
 /// One process's place in a job, and where the job's ranks meet.
 struct Cluster {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  std::string attempt{};                 ///< Tells a restarted job's ranks from those that went before.
+  std::string attempt{};                 ///< In `store_file`, tells a restarted job's ranks from earlier ones.
   bool launcher_hosts_store{false};      ///< Whether something other than rank 0 listens at the master address.
   int local_rank{0};                     ///< The rank among the processes of this machine.
   std::string master_addr{"127.0.0.1"};  ///< The machine of rank 0.

@@ -17,6 +17,7 @@ enum class ReduceOp : std::uint8_t { sum, min, max };
 ///
 /// These members are optional:
 /// - `local_rank()`: the rank among the processes of this machine.
+/// - `device_index()`: a `std::optional<int>` with the one GPU that it serves.
 /// - `start_sum(tensor)` and `finish_sums()`: an `all_reduce` that runs while backward goes on.
 /// - `abandon(reason)`: this rank has failed, so the others must stop waiting for it. It does not throw.
 template <class T>

@@ -2,7 +2,8 @@
 
 // LibTorch contains Gloo, but most builds leave out Gloo's headers, without which LibTorch's own header for the process
 // group does not compile. Where they exist that header is used. Elsewhere the few members that fulmen calls are
-// declared here: a LibTorch that changes one of their signatures fails to link.
+// declared here. A LibTorch that changes one of their signatures fails to link, and gloo_group.hpp notices one that
+// lays its classes out otherwise.
 
 #include <fulmen/base/requirements.hpp>
 
@@ -15,9 +16,7 @@
 
 #else
 
-#include <array>
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -56,18 +55,6 @@ class TORCH_API ProcessGroupGloo : public Backend {
 
   ProcessGroupGloo(const c10::intrusive_ptr<Store>& store, int rank, int size, c10::intrusive_ptr<Options> options);
   ~ProcessGroupGloo() override;
-
-  // Whatever is called on the group must be declared, or an optimizer may bind the call to the base class.
-  c10::intrusive_ptr<Work> allreduce(std::vector<at::Tensor>& tensors, const AllreduceOptions& options) override;
-  c10::intrusive_ptr<Work> broadcast(std::vector<at::Tensor>& tensors, const BroadcastOptions& options) override;
-  c10::intrusive_ptr<Work> allgather(std::vector<std::vector<at::Tensor>>& outputs, std::vector<at::Tensor>& inputs,
-                                     const AllgatherOptions& options) override;
-  c10::intrusive_ptr<Work> barrier(const BarrierOptions& options) override;
-
- private:
-  // Ten times the room that the real members take. As the sizes differ, LibTorch must never free the object: hold it
-  // by `std::make_shared`, not by `c10::intrusive_ptr`.
-  [[maybe_unused]] std::array<std::byte, 4096> members_;
 };
 
 }  // namespace c10d

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include <fulmen/data/dataset.hpp>
 #include <fulmen/data/sampler.hpp>
 #include <fulmen/tensor/batch.hpp>
+#include <fulmen/tensor/device.hpp>
 #include <fulmen/tensor/random.hpp>
 
 namespace fulmen::detail {
@@ -29,9 +31,11 @@ struct BatchMaker {
   std::int64_t rank;
   std::int64_t world_size;
   bool pin_memory;
+  std::optional<c10::Stream> stream = stream_of_this_thread();  ///< A new thread would work on the first GPU.
 
   auto operator()(std::int64_t number) const {
     const c10::AutoGradMode no_grad{false};
+    const c10::OptionalStreamGuard as_the_reader{stream};
     auto batch = load(rows.batch<std::size_t>(number, batch_size), number * batch_size);
     if (pin_memory)
       for_each_tensor(batch, [](at::Tensor& tensor) { tensor = tensor.is_cpu() ? tensor.pin_memory() : tensor; });

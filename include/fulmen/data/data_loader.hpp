@@ -30,7 +30,7 @@ struct DataLoaderOptions {
   bool drop_last = false;               ///< Leaves out a short last batch.
   std::optional<Count> num_samples{};   ///< Draws per epoch with `weights`. By default the dataset's size.
   Count num_workers = 0;                ///< Threads that load ahead. With 0, a batch is loaded when it is needed.
-  bool pin_memory = false;              ///< Puts batches in page-locked memory, so that copies to CUDA do not block.
+  bool pin_memory = false;              ///< The workers put batches in pinned memory, which spares the trainer a copy.
   Count prefetch_factor = 2;            ///< Batches per worker that may be under way or waiting.
   bool replacement = true;              ///< Whether `weights` may draw a sample several times in an epoch.
   std::optional<std::uint64_t> seed{};  ///< Of order and samples. By default it is drawn from LibTorch's generator.
@@ -75,7 +75,7 @@ class DataLoader {
     detail::validate(options_, samples());
     const bool is_random = options_.shuffle || !options_.weights.empty() || detail::DrawsSamples<Held>;
     if (!options_.seed) options_.seed = is_random ? detail::draw_seed() : 0;
-    if (options_.pin_memory && at::detail::getCUDAHooks().deviceCount() == 0) {
+    if (options_.pin_memory && detail::visible_gpus() == 0) {
       warn("[DataLoader] pin_memory has no effect without a CUDA device.");
       options_.pin_memory = false;
     }

@@ -11,6 +11,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/tensor/device.hpp>
 
 namespace fulmen::detail {
 
@@ -29,7 +30,7 @@ inline bool is_small_plain_gather(const at::Tensor& tensor, std::span<const std:
 /// A copy of some rows of a tensor. `index_select` would take a tenth of a small network's replayed step.
 FULMEN_DETAIL_PREBUILT at::Tensor gather_rows(const at::Tensor& tensor, std::span<std::int64_t> rows) {
   if (!is_small_plain_gather(tensor, rows)) {
-    return tensor.index_select(0, at::from_blob(rows.data(), {std::ssize(rows)}, at::kLong).to(tensor.device()));
+    return tensor.index_select(0, upload(at::from_blob(rows.data(), {std::ssize(rows)}, at::kLong), tensor.device()));
   }
   c10::DimVector sizes{tensor.sizes()};
   sizes[0] = std::ssize(rows);

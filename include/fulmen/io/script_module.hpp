@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -33,6 +34,9 @@ class ScriptModule : public torch::nn::Module {
     for (const auto& [name, child] : script_.named_children()) {
       nested_.push_back(register_module(name, std::make_shared<ScriptModule>(child)));
     }
+    for (const auto& tensors : {buffers(), parameters()}) {
+      if (!tensors.empty()) landmark_ = tensors.front();
+    }
   }
 
   /// Calls `forward`, which must return a tensor.
@@ -44,6 +48,9 @@ class ScriptModule : public torch::nn::Module {
   /// Calls any exported method, whatever it returns.
   c10::IValue call(const std::string& method, std::vector<c10::IValue> arguments) {
     pass_mode_on();
+    const auto input = std::ranges::find_if(arguments, [](const c10::IValue& each) { return each.isTensor(); });
+    const at::Tensor& placed = landmark_.defined() || input == arguments.end() ? landmark_ : input->toTensor();
+    if (placed.defined() && placed.device() != device_) move_attributes(placed.device());
     c10::IValue result = script_.get_method(method)(std::move(arguments));
     take_buffers_back();
     return result;
@@ -61,6 +68,17 @@ class ScriptModule : public torch::nn::Module {
     for (const auto& child : nested_) child->pass_mode_on();
   }
 
+  /// `Module::to` moves only parameters and buffers, not what Python has assigned as `self.table = tensor`.
+  void move_attributes(c10::Device device) {
+    device_ = device;
+    for (const auto& [name, value] : script_.named_attributes(false)) {
+      if (named_parameters(false).contains(name) || named_buffers(false).contains(name)) continue;
+      if (value.isTensor() || value.isList() || value.isTuple() || value.isGenericDict())
+        script_.setattr(name, value.deepcopy(device));
+    }
+    for (const auto& child : nested_) child->move_attributes(device);
+  }
+
   /// `self.count = self.count + 1` leaves the script with a new tensor, which checkpoints would not see.
   void take_buffers_back() {
     for (const auto& buffer : named_buffers(false)) {
@@ -74,6 +92,8 @@ class ScriptModule : public torch::nn::Module {
 
   torch::jit::Module script_;
   std::vector<std::shared_ptr<ScriptModule>> nested_;
+  at::Tensor landmark_;  // a parameter or buffer, which shows where the module has been moved
+  c10::Device device_ = c10::kCPU;
 };
 
 }  // namespace fulmen

@@ -11,6 +11,7 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/metrics/stock_formulas.hpp>
+#include <fulmen/tensor/device.hpp>
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
@@ -39,8 +40,12 @@ class Metric {
     if (other.empty()) return *this;
     if (empty()) return *this = std::move(other);
     require_same_kind(other);
+    // What a checkpoint gave is on the host. Were it to stay there, each batch would wait for its device.
+    if (const c10::Device device = other.parts_.front().device(); parts_.front().is_cpu() && !device.is_cpu()) {
+      for (at::Tensor& part : parts_) part = detail::upload(part, device);
+    }
     for (const at::Tensor& part : other.parts_) {
-      at::Tensor nearby = part.to(parts_.front().device());
+      at::Tensor nearby = detail::upload(part, parts_.front().device());
       if (formula_->merge_ == MetricFormula::concatenate) {
         parts_.push_back(std::move(nearby));  // joined only when read, so that a step's cost does not grow
       } else {

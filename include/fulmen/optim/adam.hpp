@@ -71,15 +71,18 @@ struct AdamRule {
 
   static bool has_kernel(const at::Tensor& /*parameter*/) { return true; }
 
+  static bool starts_from_zeros(const Options& /*options*/) { return true; }
+
   static void update_fused(const Options& options, FusedBatch& batch) {
     const auto& [means, squares, max_squares] = batch.buffers;
     const auto [beta1, beta2] = options.betas;
     if constexpr (decouples_decay) {
       at::_fused_adamw_(batch.parameters, batch.gradients, means, squares, max_squares, batch.steps(), options.lr,
-                        beta1, beta2, options.weight_decay, options.eps, options.amsgrad, options.maximize);
+                        beta1, beta2, options.weight_decay, options.eps, options.amsgrad, options.maximize, {},
+                        batch.skip);
     } else {
       at::_fused_adam_(batch.parameters, batch.gradients, means, squares, max_squares, batch.steps(), options.lr, beta1,
-                       beta2, options.weight_decay, options.eps, options.amsgrad, options.maximize);
+                       beta2, options.weight_decay, options.eps, options.amsgrad, options.maximize, {}, batch.skip);
     }
   }
 

@@ -64,9 +64,13 @@ struct SgdRule {
     return is_mended || !parameter.is_cpu() || parameter.itemsize() > 2;
   }
 
+  /// Whether a first update is like any other from a momentum of zeros.
+  static bool starts_from_zeros(const Options& options) { return options.momentum == 0 || options.dampening == 0; }
+
   static void update_fused(const Options& options, FusedBatch& batch) {
     at::_fused_sgd_(batch.parameters, batch.gradients, batch.buffers[0], options.weight_decay, options.momentum,
-                    options.lr, options.dampening, options.nesterov, options.maximize, batch.count.is_first);
+                    options.lr, options.dampening, options.nesterov, options.maximize, batch.count.is_first, {},
+                    batch.skip);
   }
 
   static void update_one(const Options& options, const at::Tensor& parameter, at::Tensor gradient,

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
+
+#include <c10/core/Stream.h>
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/protocol/capabilities.hpp>
@@ -59,8 +62,11 @@ class BoundAccelerator {
   [[nodiscard]] int world_size() const { return strategy_.world_size(); }
   /// The index of this process on its machine.
   [[nodiscard]] int local_rank() const { return detail::local_rank_of(strategy_); }
-  /// The device of this process.
-  [[nodiscard]] c10::Device device() const { return accelerator_.device(local_rank()); }
+  /// The device of this process. A strategy whose communicator serves one GPU chooses that one.
+  [[nodiscard]] c10::Device device() const {
+    return accelerator_.device(detail::device_index_of(strategy_).value_or(local_rank()));
+  }
+
   /// The devices that the accelerator was asked for.
   [[nodiscard]] int device_count() const {
     if constexpr (requires { accelerator_.device_count(); }) {
@@ -112,4 +118,24 @@ class BoundAccelerator {
   P precision_;
 };
 
+namespace detail {
+
+/// The devices of this process, its own first.
+template <class Bound>
+std::vector<c10::Device> devices_of(const Bound& bound) {
+  std::vector devices{bound.device()};
+  for (int i = 1; i < bound.device_count() && bound.world_size() == 1; ++i) devices.push_back(bound.policy().device(i));
+  return devices;
+}
+
+template <class A>
+std::optional<c10::Stream> stream_of([[maybe_unused]] const A& accelerator) {
+  if constexpr (requires { std::optional<c10::Stream>{accelerator.stream()}; }) {
+    return accelerator.stream();
+  } else {
+    return std::nullopt;
+  }
+}
+
+}  // namespace detail
 }  // namespace fulmen

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <optional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -77,6 +78,10 @@ class Stack {
   [[nodiscard]] int world_size() const { return std::get<leader>(strategies_).world_size(); }
   /// The index of this process on its machine.
   [[nodiscard]] int local_rank() const { return detail::local_rank_of(std::get<leader>(strategies_)); }
+  /// The GPU that the ranks' communicator serves, if it serves only one.
+  [[nodiscard]] std::optional<int> device_index() const {
+    return detail::device_index_of(std::get<leader>(strategies_));
+  }
 
  private:
   static constexpr std::size_t leader = [] {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 
 namespace fulmen {
 
@@ -19,6 +20,18 @@ int local_rank_of(const S& strategy) {
     return strategy.local_rank();
   } else {
     return strategy.global_rank();
+  }
+}
+
+/// The GPU that a strategy or a communicator is bound to, if any.
+template <class S>
+std::optional<int> device_index_of([[maybe_unused]] const S& strategy) {
+  if constexpr (requires {
+                  { strategy.device_index() } -> std::same_as<std::optional<int>>;
+                }) {
+    return strategy.device_index();
+  } else {
+    return std::nullopt;
   }
 }
 

@@ -82,6 +82,9 @@ class RunContext {
   /// Whether the latest training step returned a loss. It stays true in manual optimization.
   [[nodiscard]] bool step_had_loss() const { return state_.accumulation.had_loss(); }
 
+  /// Whether the result of a policy's `optimizer_step` decides anything: a schedule that advances by steps, or what
+  /// `run.step` and `optimizers.step` return.
+  [[nodiscard]] bool uses_update_result() const { return state_.uses_update_result; }
   /// What an optimizer's gradients hold. During backward it counts the present batch.
   [[nodiscard]] GradientWindow gradient_window(std::int64_t optimizer_idx = 0) const {
     const std::int64_t count = std::ssize(state_.accumulation.optimizers());

@@ -11,6 +11,7 @@
 #include <fulmen/run/setup.hpp>
 #include <fulmen/run/stops.hpp>
 #include <fulmen/run/training_data.hpp>
+#include <fulmen/tensor/device.hpp>
 
 namespace fulmen::detail {
 
@@ -37,6 +38,8 @@ struct RunState {
   TrainingData training_data;
   Logbook logbook;
   LossWatch loss_watch;
+  Uploader uploader;
+  bool uses_update_result = true;
   State notes;
   State main_random;  ///< Where the generators will go on, while they are on a detour.
 };

@@ -2,8 +2,10 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <c10/core/Device.h>
+#include <c10/core/Stream.h>
 
 #include <fulmen/base/fixed_path.hpp>
 #include <fulmen/run/options.hpp>
@@ -18,6 +20,8 @@ struct Placement {
   int local_rank = 0;
   int world_size = 1;
   int precision = 32;
+  std::vector<c10::Device> devices{};   ///< `device`, and any further ones that the process uses.
+  std::optional<c10::Stream> stream{};  ///< In place of the caller's.
 };
 
 /// What is settled when a run begins.

@@ -141,14 +141,6 @@ template <class Batch>
   });
 }
 
-template <class Batch>
-void move_batch(Batch& batch, c10::Device device) {
-  for_each_tensor(batch, [&](at::Tensor& tensor) {
-    // A copy to the host must block, or the step could read it before it has arrived.
-    if (tensor.device() != device) tensor = tensor.to(device, /*non_blocking=*/!device.is_cpu());
-  });
-}
-
 /// What a tensor becomes when the floating type is `type`. No complex type has parts of bfloat16.
 inline c10::ScalarType cast_type(const at::Tensor& tensor, c10::ScalarType type) {
   if (tensor.is_complex() && type == c10::kDouble) return c10::kComplexDouble;

@@ -3,6 +3,8 @@
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_foreach_clamp_max.h>
+#include <ATen/ops/_foreach_clamp_min.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <c10/core/GradMode.h>
 
@@ -23,18 +25,26 @@ struct Clipping {
 
 namespace detail {
 
+/// What brings gradients of this joint norm within the limit. It stays on the device, so nobody waits.
+inline at::Tensor clipping_factor(const at::Tensor& norm, double limit) {
+  return norm.add(1e-6).reciprocal().mul(limit).clamp_max(1);
+}
+
 FULMEN_DETAIL_PREBUILT void clip_by_norm(const std::vector<at::Tensor>& parameters, double limit) {
   const c10::AutoGradMode no_grad{false};
   const auto gradients = gradient_values(parameters);
   if (gradients.empty()) return;
-  const at::Tensor total = at::linalg_vector_norm(norms_of(gradients, 2));
-  const at::Tensor factor = total.add(1e-6).reciprocal().mul(limit).clamp_max(1);  // on the device: nobody waits
-  for (const at::Tensor& gradient : gradients) gradient.mul_(factor.to(gradient.device()));
+  scale_gradients(parameters, clipping_factor(at::linalg_vector_norm(norms_of(gradients, 2)), limit));
 }
 
 FULMEN_DETAIL_PREBUILT void clip_by_value(const std::vector<at::Tensor>& parameters, double limit) {
   const c10::AutoGradMode no_grad{false};
-  for (const at::Tensor& gradient : gradient_values(parameters)) as_real(gradient).clamp_(-limit, limit);
+  std::vector<at::Tensor> gradients = gradient_values(parameters);
+  for (at::Tensor& gradient : gradients) gradient = as_real(gradient);
+  for_each_alike(gradients, [&](at::TensorList alike) {
+    at::_foreach_clamp_min_(alike, -limit);
+    at::_foreach_clamp_max_(alike, limit);
+  });
 }
 
 }  // namespace detail

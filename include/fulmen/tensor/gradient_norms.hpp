@@ -1,13 +1,15 @@
 #pragma once
 
-#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_set>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_foreach_norm.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
@@ -20,35 +22,55 @@
 namespace fulmen::detail {
 
 /// The norm of each tensor, in at least float32, as one vector.
-inline at::Tensor norms_of(const std::vector<at::Tensor>& tensors, double order) {
-  std::vector<at::Tensor> norms;
-  for (const at::Tensor& tensor : tensors) {
-    const auto type = at_least_float(tensor.scalar_type());
-    const at::Tensor values = tensor.numel() == 0 ? tensor.new_zeros({1}) : tensor;
-    norms.push_back(at::linalg_vector_norm(values, order, std::nullopt, false, type).to(tensors.front().device()));
+FULMEN_DETAIL_PREBUILT at::Tensor norms_of(std::vector<at::Tensor> tensors, double order) {
+  for (at::Tensor& tensor : tensors) {
+    if (tensor.numel() == 0) tensor = tensor.new_zeros({1});
   }
-  return at::stack(norms);
+  std::vector<at::Tensor> parts;
+  for_each_alike(tensors, [&](at::TensorList alike) {
+    const auto norms = at::_foreach_norm(alike, order, at_least_float(alike[0].scalar_type()));
+    parts.push_back(at::stack(norms).to(tensors.front().device()));
+  });
+  return parts.size() == 1 ? parts.front() : at::cat(parts);
 }
 
-/// The norm of each gradient of `parameters` under its name in `module`, and their total, rounded as in Lightning.
-FULMEN_DETAIL_PREBUILT Metrics gradient_norms(const torch::nn::Module& module,
-                                              const std::vector<at::Tensor>& parameters, double order,
-                                              std::string_view separator) {
-  const c10::AutoGradMode no_grad{false};
-  const auto gradients = gradient_values(parameters);
-  if (gradients.empty()) return {};
-  const auto rounded = [&](const std::vector<at::Tensor>& values) {
-    return std::round(at::linalg_vector_norm(norms_of(values, order), order).item<double>() * 1e4) / 1e4;
-  };
-  const std::string prefix = fmt::format("grad_{}_norm", with_point(order));
-  Metrics norms{{prefix + "_total", rounded(gradients)}};
-  std::unordered_set<const void*> unnamed;
-  for (const at::Tensor& parameter : parameters) unnamed.insert(parameter.unsafeGetTensorImpl());
-  for (const auto& named : module.named_parameters()) {
-    if (!named.value().grad().defined() || unnamed.erase(named.value().unsafeGetTensorImpl()) == 0) continue;
-    norms[fmt::format("{}{}{}", prefix, separator, named.key())] = rounded(gradient_values({named.value()}));
+struct GradientNorms {
+  std::vector<std::string> names;
+  at::Tensor values;  ///< A float64 for each name.
+
+  [[nodiscard]] FULMEN_DETAIL_PREBUILT Metrics read() const {
+    Metrics norms;
+    const at::Tensor on_host = names.empty() ? values : values.cpu();
+    for (std::size_t i = 0; i < names.size(); ++i) norms[names[i]] = values_of<double>(on_host)[i];
+    return norms;
   }
-  return norms;
+};
+
+/// The total of `norms`, and each under the name that its owner has in `module`, rounded as in Lightning.
+FULMEN_DETAIL_PREBUILT GradientNorms name_norms(const torch::nn::Module& module, const std::vector<at::Tensor>& owners,
+                                                const at::Tensor& norms, double order, std::string_view separator) {
+  const std::string prefix = fmt::format("grad_{}_norm", with_point(order));
+  std::vector names{prefix + "_total"};
+  std::vector values{at::linalg_vector_norm(norms, order)};
+  std::unordered_map<const void*, at::Tensor> unnamed;
+  for (std::int64_t i = 0; const at::Tensor& owner : owners) unnamed[owner.unsafeGetTensorImpl()] = norms[i++];
+  for (const auto& named : module.named_parameters()) {
+    const auto found = unnamed.extract(named.value().unsafeGetTensorImpl());
+    if (found.empty()) continue;
+    names.push_back(fmt::format("{}{}{}", prefix, separator, named.key()));
+    values.push_back(found.mapped());
+  }
+  const at::Tensor whole = at::stack(values).to(at::kDouble).mul(1e4).add_(0.5).floor_();
+  return {std::move(names), whole.div_(whole.new_full({}, 1e4))};  // given a number, a GPU would multiply by 1e-4
+}
+
+FULMEN_DETAIL_PREBUILT GradientNorms gradient_norms(const torch::nn::Module& module, std::vector<at::Tensor> parameters,
+                                                    double order, std::string_view separator) {
+  const c10::AutoGradMode no_grad{false};
+  parameters = distinct(std::move(parameters));
+  std::erase_if(parameters, [](const at::Tensor& parameter) { return !parameter.grad().defined(); });
+  if (parameters.empty()) return {};
+  return name_norms(module, parameters, norms_of(gradient_values(parameters), order), order, separator);
 }
 
 }  // namespace fulmen::detail

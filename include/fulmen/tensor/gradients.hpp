@@ -3,6 +3,7 @@
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_foreach_mul.h>
 #include <c10/core/GradMode.h>
 
 #include <fulmen/base/prebuilt.hpp>
@@ -29,7 +30,14 @@ inline void drop_gradients(const std::vector<at::Tensor>& parameters) {
 
 FULMEN_DETAIL_PREBUILT void scale_gradients(const std::vector<at::Tensor>& parameters, double factor) {
   const c10::AutoGradMode no_grad{false};
-  for (const at::Tensor& gradient : gradient_values(parameters)) gradient.mul_(factor);
+  for_each_alike(gradient_values(parameters), [&](at::TensorList alike) { at::_foreach_mul_(alike, factor); });
+}
+
+/// The same by a tensor of one element, which stays on its device.
+FULMEN_DETAIL_PREBUILT void scale_gradients(const std::vector<at::Tensor>& parameters, const at::Tensor& factor) {
+  const c10::AutoGradMode no_grad{false};
+  for_each_alike(gradient_values(parameters),
+                 [&](at::TensorList alike) { at::_foreach_mul_(alike, factor.to(alike[0].device())); });
 }
 
 }  // namespace fulmen::detail

@@ -5,8 +5,10 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
@@ -36,26 +38,33 @@ inline std::uint64_t draw_seed() {
   return generator.get<at::CPUGeneratorImpl>()->random64();
 }
 
-/// Calls `visitor(name, generator)` with the locked global generators of the host and of `device`.
+/// Those on which a process computes. The host goes without saying.
+using Devices = std::vector<c10::Device>;
+
+/// Calls `visitor(name, generator)` with the locked global generators of the host and of the devices. A name tells a
+/// device's place in the list, since a resumed run may have other GPUs.
 template <class Visitor>
-void for_each_generator(c10::Device device, Visitor visitor) {
-  const auto visit = [&](c10::Device owner) {
+void for_each_generator(const Devices& devices, Visitor visitor) {
+  const auto visit = [&](c10::Device owner, std::size_t place) {
     at::Generator generator = at::globalContext().defaultGenerator(owner);
     const std::scoped_lock lock{generator.mutex()};
-    visitor(c10::DeviceTypeName(owner.type(), /*lower_case=*/true), generator);
+    const std::string type = c10::DeviceTypeName(owner.type(), /*lower_case=*/true);
+    visitor(place == 0 ? type : fmt::format("{}+{}", type, place), generator);
   };
-  visit(c10::kCPU);
-  if (!device.is_cpu() && !device.is_meta()) visit(device);
+  visit(c10::kCPU, 0);
+  for (std::size_t place = 0; place < devices.size(); ++place) {
+    if (!devices[place].is_cpu() && !devices[place].is_meta()) visit(devices[place], place);
+  }
 }
 
-FULMEN_DETAIL_PREBUILT State random_state(c10::Device device) {
+FULMEN_DETAIL_PREBUILT State random_state(const Devices& devices) {
   State state;
-  for_each_generator(device, [&](const auto& name, at::Generator& generator) { state[name] = generator.get_state(); });
+  for_each_generator(devices, [&](const auto& name, at::Generator& generator) { state[name] = generator.get_state(); });
   return state;
 }
 
-FULMEN_DETAIL_PREBUILT void set_random_state(c10::Device device, const State& state) {
-  for_each_generator(device, [&](const auto& name, at::Generator& generator) {
+FULMEN_DETAIL_PREBUILT void set_random_state(const Devices& devices, const State& state) {
+  for_each_generator(devices, [&](const auto& name, at::Generator& generator) {
     try {
       if (const State* saved = state.find(name)) generator.set_state(saved->as<at::Tensor>());
     } catch (const c10::Error& error) {
@@ -69,11 +78,11 @@ FULMEN_DETAIL_PREBUILT void set_random_state(c10::Device device, const State& st
 class [[nodiscard]] RandomDetour {
  public:
   /// One that no earlier detour of this process has taken.
-  explicit RandomDetour(c10::Device device) : RandomDetour{device, ++taken()} {}
+  explicit RandomDetour(const Devices& devices) : RandomDetour{devices, ++taken()} {}
 
   /// The stream follows from `salt` and the generators' state, or from `seed` if that is given.
-  RandomDetour(c10::Device device, std::uint64_t salt, std::optional<std::uint64_t> seed = {}) : device_{device} {
-    for_each_generator(device, [&](const auto& name, at::Generator& generator) {
+  RandomDetour(const Devices& devices, std::uint64_t salt, std::optional<std::uint64_t> seed = {}) : devices_{devices} {
+    for_each_generator(devices, [&](const auto& name, at::Generator& generator) {
       const at::Tensor state = generator.get_state();
       const std::string_view bytes{static_cast<const char*>(state.const_data_ptr()), state.nbytes()};
       before_[name] = state;
@@ -82,7 +91,7 @@ class [[nodiscard]] RandomDetour {
   }
   RandomDetour(const RandomDetour&) = delete;
   RandomDetour& operator=(const RandomDetour&) = delete;
-  ~RandomDetour() { set_random_state(device_, before_); }
+  ~RandomDetour() { set_random_state(devices_, before_); }
 
   /// Where the generators will go on.
   [[nodiscard]] const State& main_stream() const { return before_; }
@@ -93,7 +102,7 @@ class [[nodiscard]] RandomDetour {
     return count;
   }
 
-  c10::Device device_;
+  Devices devices_;
   State before_;
 };
 

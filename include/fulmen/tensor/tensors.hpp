@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -42,6 +43,19 @@ inline c10::ScalarType at_least_float(c10::ScalarType type) {
 inline std::vector<at::Tensor> defined_only(std::vector<at::Tensor> tensors) {
   std::erase_if(tensors, [](const at::Tensor& tensor) { return !tensor.defined(); });
   return tensors;
+}
+
+/// Calls `visit` with each stretch of tensors of one type and device, which a `_foreach_` operation takes in one
+/// kernel.
+void for_each_alike(at::TensorList tensors, const auto& visit) {
+  while (!tensors.empty()) {
+    const auto is_alike = [&](const at::Tensor& each) {
+      return each.dtype() == tensors[0].dtype() && each.device() == tensors[0].device();
+    };
+    const auto count = static_cast<std::size_t>(std::ranges::find_if_not(tensors, is_alike) - tensors.begin());
+    visit(tensors.slice(0, count));
+    tensors = tensors.slice(count);
+  }
 }
 
 /// Each tensor once, in order: a module lists a tied one under each of its names.

@@ -90,7 +90,7 @@ auto evaluate_source(Parts& parts, Source& source, std::int64_t loader) {
     if constexpr (keep) {
       if (!is_present(output)) continue;
       detach_output(output);
-      if constexpr (stage == Stage::predict) move_batch(output, c10::kCPU);
+      if constexpr (stage == Stage::predict) for_each_tensor(output, [](at::Tensor& each) { each = each.cpu(); });
       outputs.push_back(without_optional(std::move(output)));
     }
   }

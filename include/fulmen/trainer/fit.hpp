@@ -18,7 +18,7 @@ namespace fulmen::detail {
 template <class Source, class Range>
 void fast_forward(RunState& state, Cursor<Range>& cursor) {
   if constexpr (!SeekableSource<Source> && !KeepsItsPosition<Source>) {
-    const c10::Device device = state.setup.placement.device;
+    const Devices& devices = state.setup.placement.devices;
     const std::int64_t batches = state.position.batches();
     if (state.position.is_resumed() && !InFixedOrder<Source> && state.training_data.take_first_rereading()) {
       warn(
@@ -27,11 +27,11 @@ void fast_forward(RunState& state, Cursor<Range>& cursor) {
                       batches));
     }
     if (batches == 0) {
-      state.training_data.start_pass(random_state(device));
+      state.training_data.start_pass(random_state(devices));
       return;
     }
-    const RandomDetour detour{device};
-    if (!InFixedOrder<Source>) set_random_state(device, state.training_data.random_at_epoch_start());
+    const RandomDetour detour{devices};
+    if (!InFixedOrder<Source>) set_random_state(devices, state.training_data.random_at_epoch_start());
     for (std::int64_t skipped = 0; skipped < batches && cursor.advance();) ++skipped;
   }
 }

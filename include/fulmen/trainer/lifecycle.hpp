@@ -7,6 +7,7 @@
 #include <fulmen/base/holders.hpp>
 #include <fulmen/base/os/descriptor.hpp>
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/protocol/bound_accelerator.hpp>
 #include <fulmen/trainer/checks.hpp>
 #include <fulmen/trainer/effective_options.hpp>
 #include <fulmen/trainer/evaluation.hpp>
@@ -35,7 +36,8 @@ RunSetup setup_for(Stage entry_point, Trainer& trainer, RunOptions&& options) {
       .options = effective(trainer.options()),
       .run_options = std::move(options),
       .placement = {accelerator.device(), accelerator.global_rank(), accelerator.local_rank(), accelerator.world_size(),
-                    precision_v<std::remove_cvref_t<decltype(accelerator.precision())>>}};
+                    precision_v<std::remove_cvref_t<decltype(accelerator.precision())>>, devices_of(accelerator),
+                    stream_of(accelerator.policy())}};
   if (setup.run_options.ckpt_path) setup.checkpoint.emplace(*setup.run_options.ckpt_path);
   setup.reports_between_steps = listens_between_steps<std::remove_cvref_t<decltype(trainer.callbacks())>>;
   bool found = false;
@@ -75,6 +77,7 @@ void configure_optimizers(Parts& parts) {
   parts.optimizers.emplace(InPlace{[&] { return call_on<hooks::configure_optimizers>(parts, parts.module); }});
   state.accumulation.set_optimizer_count(Parts::Optimizers::size);
   bool takes_closure = false;
+  state.uses_update_result = is_manual_v<typename Parts::ModuleType>;
   parts.optimizers.for_each_entry([&]<class Entry>(Entry& entry, std::int64_t) {
     drop_duplicate_parameters(unwrap_optimizer(entry));
     parts.configured.push_back(ConfiguredOptimizer::of(unwrap_optimizer(entry)));
@@ -84,6 +87,7 @@ void configure_optimizers(Parts& parts) {
         if (parts.run.options().lightning_compatible) entry.schedule.follow_pytorch();
       }
       entry.start();
+      state.uses_update_result |= entry.options.interval == Interval::step && !parts.run.options().lightning_compatible;
       if (parts.run.is_global_zero()) warn_if_sized_in_updates(entry, parts.run.options());
     }
   });

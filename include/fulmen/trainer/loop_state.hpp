@@ -21,7 +21,7 @@ FULMEN_DETAIL_PREBUILT State save_loop_state(RunState& state) {
           {"validated_batches", state.logbook.evaluated_batches(Stage::validate)},
           {"data_seed", state.training_data.seed()},
           {"epoch_batches", state.training_data.batches()},
-          {"random", state.main_random.is_none() ? random_state(state.setup.placement.device) : state.main_random},
+          {"random", state.main_random.is_none() ? random_state(state.setup.placement.devices) : state.main_random},
           {"random_at_epoch_start", state.training_data.random_at_epoch_start()}};
 }
 

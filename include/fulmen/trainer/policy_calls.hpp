@@ -63,7 +63,12 @@ class PolicyCalls : public PolicyChain<Parts, Bound, Model, Optimizers> {
   void convert_input(auto& batch) { change_in_place<calls::convert_input>(do_nothing, batch); }
 
   void batch_to_device(auto& batch) {
-    change_in_place<calls::batch_to_device>([&](auto& own) { move_batch(own, this->parts().run.device()); }, batch);
+    const auto move = [&, device = this->parts().run.device()](auto& own) {
+      for_each_tensor(own, [&](at::Tensor& tensor) {
+        if (tensor.device() != device) tensor = this->parts().state.uploader(tensor, device);
+      });
+    };
+    change_in_place<calls::batch_to_device>(move, batch);
   }
 
   /// The precision's scope for a stage's steps.
@@ -164,10 +169,13 @@ class PolicyCalls : public PolicyChain<Parts, Bound, Model, Optimizers> {
     return this->template forward<calls::main_params>([](auto& own) { return optim::parameters(own); }, optimizer);
   }
 
+  /// The norms, still on their device.
+  GradientNorms measure_gradients(auto& optimizer, double order) {
+    return gradient_norms(this->parts().module, main_params(optimizer), order, this->parts().run.group_separator());
+  }
+
   Metrics track_grad_norm(auto& optimizer, double order) {
-    const auto measure = [&](auto& own, double norm_order) {
-      return gradient_norms(this->parts().module, main_params(own), norm_order, this->parts().run.group_separator());
-    };
+    const auto measure = [&](auto& own, double norm_order) { return measure_gradients(own, norm_order).read(); };
     return this->template forward<calls::track_grad_norm>(measure, optimizer, order);
   }
 

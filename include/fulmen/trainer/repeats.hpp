@@ -70,7 +70,7 @@ class [[nodiscard]] RunDetour {
  public:
   RunDetour(RunState& state, bool taken) {
     if (!taken) return;
-    detour_.emplace(state.setup.placement.device);
+    detour_.emplace(state.setup.placement.devices);
     if (state.main_random.is_none()) noted_.emplace(state.main_random, detour_->main_stream());
   }
 

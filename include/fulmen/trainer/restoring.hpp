@@ -187,7 +187,7 @@ void restore_training(Parts& parts, const State& checkpoint, Undo& undo) {
   parts.module_changes.load(checkpoint);
   const bool epoch_was_closed = saved_or(checkpoint, "epoch_was_closed", false);
   const bool stop_was_watched = saved_or(checkpoint, "stop_was_watched", true);
-  if (had_this_rank) set_random_state(parts.run.device(), own.at("random"));
+  if (had_this_rank) set_random_state(state.setup.placement.devices, own.at("random"));
 
   // Nothing fails from here on.
   parts.module_changes.apply(parts.module);

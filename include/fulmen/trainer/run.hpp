@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <fulmen/base/holders.hpp>
+#include <fulmen/tensor/device.hpp>
 #include <fulmen/trainer/fit.hpp>
 #include <fulmen/trainer/lifecycle.hpp>
 #include <fulmen/trainer/own_loop.hpp>
@@ -52,7 +53,7 @@ class Run : public RunContext {
     requires(!detail::Something<Data>)
       : Run(detail::EntryPoint<Stage::fit>{}, trainer, module, Data{}, std::move(options)) {
     static_assert(audit_training());
-    parts_.has_own_loop = true;
+    parts_.has_own_loop = parts_.state.uses_update_result = true;
   }
 
   ~Run() { detail::warn_of_lost_error("teardown", tear_down()); }
@@ -138,6 +139,7 @@ class Run : public RunContext {
   /// several ranks, all must call it.
   [[nodiscard]] State collect_checkpoint() {
     require_open();
+    const auto scope = on_device();
     if (!busy_) detail::report_between_steps(parts_);
     return detail::collect_checkpoint(parts_);
   }
@@ -251,6 +253,7 @@ class Run : public RunContext {
     require_open();
     const bool outermost = !busy_;
     const detail::ScopedValue busy{busy_, true};
+    const auto scope = on_device();
     try {
       return action();
     } catch (...) {
@@ -261,6 +264,8 @@ class Run : public RunContext {
       throw;
     }
   }
+
+  detail::DeviceScope on_device() const { return {device(), parts_.state.setup.placement.stream}; }
 
   void require_open() const {
     if (finished_) detail::misconfigured("[Run] has finished. Begin another with trainer.start.");
@@ -274,7 +279,9 @@ class Run : public RunContext {
 
   std::exception_ptr tear_down() noexcept {
     if (std::exchange(finished_, true)) return nullptr;
+    std::optional<detail::DeviceScope> scope;
     try {
+      scope.emplace(device(), parts_.state.setup.placement.stream);
       detail::report_between_steps(parts_);
     } catch (...) {
       detail::warn_of_lost_error("a logger", std::current_exception());

@@ -34,17 +34,20 @@ template <class Parts, class Optimizer>
 void log_gradient_norms(Parts& parts, Optimizer& optimizer, std::int64_t optimizer_idx) {
   const std::string suffix =
       Parts::Optimizers::size > 1 ? fmt::format("{}optimizer_idx_{}", parts.run.group_separator(), optimizer_idx) : "";
-  Metrics norms;
-  for (const auto& [name, norm] : parts.policies.track_grad_norm(optimizer, *parts.run.options().track_grad_norm)) {
-    norms[name + suffix] = norm;
-  }
-  if (norms.empty()) return;
-  if constexpr (module_has_v<hooks::log_grad_norm, Parts>) {
-    call_on<hooks::log_grad_norm>(parts, parts.module, std::as_const(norms));
-  } else {
+  const double order = *parts.run.options().track_grad_norm;
+  const auto log = [&](const std::string& name, const ScalarValue& norm) {
     const auto site = parts.state.logbook.in_hook(hooks::log_grad_norm::site);
-    for (const auto& [name, norm] : norms)
-      parts.run.log(name, norm, {.batch_size = 1, .on_epoch = true, .on_step = true});
+    parts.run.log(name + suffix, norm, {.batch_size = 1, .on_epoch = true, .on_step = true});
+  };
+  if constexpr (module_has_v<hooks::log_grad_norm, Parts>) {
+    Metrics norms;
+    for (const auto& [name, norm] : parts.policies.track_grad_norm(optimizer, order)) norms[name + suffix] = norm;
+    if (!norms.empty()) call_on<hooks::log_grad_norm>(parts, parts.module, std::as_const(norms));
+  } else if constexpr (any_callback_v<calls::track_grad_norm, typename Parts::Policies::Observers>) {
+    for (const auto& [name, norm] : parts.policies.track_grad_norm(optimizer, order)) log(name, norm);
+  } else {  // nobody needs them as numbers, so they stay on their device
+    const GradientNorms norms = parts.policies.measure_gradients(optimizer, order);
+    for (std::int64_t i = 0; const std::string& name : norms.names) log(name, norms.values[i++]);
   }
 }
 

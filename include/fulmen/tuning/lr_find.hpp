@@ -138,7 +138,7 @@ template <class A, class S, class P, class... Callbacks, class Model, BatchSourc
                          policies.strategy(),
                          policies.precision()};
 
-  const detail::RandomDetour detour{policies.device(), /*salt=*/0};
+  const detail::RandomDetour detour{detail::devices_of(policies), /*salt=*/0};
   const detail::ModelSnapshot snapshot{detail::module_in(model)};
   detail::drop_gradients(detail::module_in(model).parameters());
   std::exception_ptr error;

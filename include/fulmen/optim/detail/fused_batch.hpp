@@ -5,10 +5,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_foreach_add.h>
 #include <ATen/ops/empty.h>
 
 namespace fulmen::detail {
@@ -48,6 +50,8 @@ class FusedBatch {
   std::vector<at::Tensor> gradients;
   std::array<std::vector<at::Tensor>, 3> buffers;
   UpdateCount count;
+  std::optional<at::Tensor> skip;        ///< The kernels do nothing if this holds 1.
+  std::vector<at::Tensor> device_steps;  ///< With `skip`, each parameter's updates, which only the device knows.
 
   [[nodiscard]] bool accepts(const at::Tensor& parameter, UpdateCount its_count) const {
     return parameters.empty() || (count == its_count && has_same_type_and_device(parameters.front(), parameter));
@@ -62,6 +66,10 @@ class FusedBatch {
 
   /// The step as the kernels want it, a tensor per parameter. All are the same tensor, set once.
   at::TensorList steps() {
+    if (skip) {
+      at::_foreach_add_(device_steps, skip->neg().add_(1));
+      return device_steps;
+    }
     const at::Device device = parameters.front().device();
     if (steps_.empty() || steps_.front().device() != device) {
       steps_.assign(1, at::empty({}, at::TensorOptions{device}.dtype(at::kFloat)));
@@ -79,6 +87,7 @@ class FusedBatch {
   void clear() {
     parameters.clear();
     gradients.clear();
+    device_steps.clear();
     for (auto& list : buffers) list.clear();
   }
 

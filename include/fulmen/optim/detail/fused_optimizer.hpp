@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -77,6 +78,7 @@ class FusedOptimizer {
     for (const Group& group : groups_) Rule::validate(group.options);
     const c10::NoGradGuard no_grad;
     batch_.clear();  // An exception may have left it filled.
+    batch_.skip = std::exchange(skip_, std::nullopt);
     auto slot = slots_.begin();
     for (const Group& group : groups_) {
       for (const at::Tensor& parameter : group.params) update(group.options, parameter, *slot++);
@@ -89,6 +91,22 @@ class FusedOptimizer {
     at::Tensor loss = closure();
     step();
     return loss;
+  }
+
+  /// Has the next `step` change nothing if `flag`, a float32 scalar on the parameters' device, holds 1 and not 0. The
+  /// host never reads it. False, and nothing is arranged, if some gradient does not suit the fused kernel.
+  [[nodiscard]] FULMEN_DETAIL_PREBUILT bool skip_step_if(const at::Tensor& flag) {
+    auto next = slots_.begin();
+    for (const Group& group : groups_) {
+      for (const at::Tensor& parameter : group.params) {
+        const bool is_as_any = (next++)->buffers[0].defined() || Rule::starts_from_zeros(group.options);
+        if (!parameter.grad().defined()) continue;
+        if (!is_as_any || !is_fusable(parameter) || !suits_kernel(parameter) || parameter.device() != flag.device())
+          return false;
+      }
+    }
+    skip_ = flag;
+    return true;
   }
 
   /// Leaves the next `step` of some parameters to the caller, such as a backward pass that is about to make their whole
@@ -115,6 +133,7 @@ class FusedOptimizer {
       for (const at::Tensor& parameter : group.params) parameter.mutable_grad().reset();
     }
     for (Slot& slot : slots_) slot.delegated = false;
+    skip_.reset();
   }
 
   /// Options and buffers in PyTorch's layout. As there, the tensors are the live ones, not copies.
@@ -124,7 +143,11 @@ class FusedOptimizer {
     for (const Group& group : groups_) {
       for (std::size_t i = 0; i < group.params.size(); ++i, ++slot) {
         FieldWriter entry;
-        if (slot->buffers[0].defined()) slot_fields(*slot, entry);
+        if (slot->buffers[0].defined()) {
+          Slot counted = *slot;
+          counted.read_step();
+          slot_fields(counted, entry);
+        }
         builder.add_parameter(std::move(entry.state));
       }
       FieldWriter options;
@@ -158,6 +181,11 @@ class FusedOptimizer {
     std::int64_t step = 0;
     OptimizerBuffers buffers;
     bool delegated = false;  // the coming step leaves it alone
+    at::Tensor device_step;  // if defined, it counts in place of `step`
+
+    void read_step() {
+      if (device_step.defined()) step = std::exchange(device_step, {}).template item<std::int64_t>();
+    }
   };
 
   static void slot_fields(auto& slot, auto&& field) {
@@ -196,11 +224,21 @@ class FusedOptimizer {
     }
   }
 
-  static UpdateCount begin_update(const at::Tensor& parameter, Slot& slot, std::span<at::Tensor> buffers,
-                                  bool fusable) {
+  static UpdateCount begin_update(const at::Tensor& parameter, Slot& slot, std::span<at::Tensor> buffers, bool fusable,
+                                  bool may_be_skipped = false) {
     const bool is_first = !buffers.empty() && !buffers.front().defined();
     for (at::Tensor& buffer : buffers) conform(buffer, parameter, fusable);
+    if (Rule::counts_steps && may_be_skipped) {
+      if (!slot.device_step.defined()) slot.device_step = parameter.new_full({}, slot.step, at::kFloat);
+      slot.device_step = slot.device_step.to(parameter.device());
+      return {0, is_first};
+    }
+    slot.read_step();
     return {Rule::counts_steps ? ++slot.step : 0, is_first};
+  }
+
+  static bool suits_kernel(const at::Tensor& parameter) {
+    return has_same_layout(parameter, parameter.grad()) && Rule::has_kernel(parameter);
   }
 
   void update(const Options& options, const at::Tensor& parameter, Slot& slot) {
@@ -208,10 +246,11 @@ class FusedOptimizer {
     if (std::exchange(slot.delegated, false) || !gradient.defined()) return;
     const bool fusable = is_fusable(parameter);
     const std::span buffers{slot.buffers.data(), Rule::buffer_count(options)};
-    const UpdateCount count = begin_update(parameter, slot, buffers, fusable);
-    if (fusable && has_same_layout(parameter, gradient) && Rule::has_kernel(parameter)) {
+    const UpdateCount count = begin_update(parameter, slot, buffers, fusable, batch_.skip.has_value());
+    if (fusable && suits_kernel(parameter)) {
       if (!batch_.accepts(parameter, count)) flush(options);
       batch_.add(parameter, buffers, count);
+      if (slot.device_step.defined()) batch_.device_steps.push_back(slot.device_step);
     } else {
       update_unfused<Rule>(options, parameter, buffers, count);
     }
@@ -229,6 +268,7 @@ class FusedOptimizer {
   std::vector<Group> groups_;
   std::vector<Slot> slots_;  // One per parameter, through all groups.
   std::size_t loaded_groups_ = 0;
+  std::optional<at::Tensor> skip_;
   FusedBatch batch_;
 };
 

@@ -12,6 +12,7 @@
 
 #include <fulmen/graph/engine.hpp>
 #include <fulmen/optim/adam.hpp>
+#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/sgd.hpp>
 #include <fulmen/protocol/detect.hpp>
 #include <fulmen/run/options.hpp>
@@ -60,11 +61,6 @@ template <class Run>
 inline constexpr bool steps_unwatched =
     nobody_has<Run, hooks::on_before_optimizer_step, hooks::configure_gradient_clipping, calls::optimizer_step,
                calls::reduce_gradients, calls::unscale_gradients>;
-
-/// A class derived from these may have a `step` of its own.
-template <class Optimizer>
-concept KnownOptimizer = std::same_as<Optimizer, optim::SGD> || std::same_as<Optimizer, optim::Adam> ||
-                         std::same_as<Optimizer, optim::AdamW>;
 
 template <class Optimizers, std::size_t... index>
 constexpr bool are_known(std::index_sequence<index...> /*all*/) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+#include <optional>
 #include <variant>
 
 #include <fulmen/policies/devices/cpu.hpp>
@@ -13,6 +15,10 @@ class AutoDevice {
   AutoDevice() : AutoDevice(AcceleratorOptions{}) {}
   explicit AutoDevice(const AcceleratorOptions& options)
       : chosen_{Cuda::available() > 0 ? Choice{Cuda{options}} : Choice{Cpu{options}}} {}
+  /// Uses the one that your program has chosen.
+  template <class Chosen>
+    requires std::same_as<Chosen, Cpu> || std::same_as<Chosen, Cuda>
+  explicit AutoDevice(Chosen chosen) : chosen_{chosen} {}
 
   /// The chosen accelerator's device.
   [[nodiscard]] c10::Device device(int local_rank) const {
@@ -21,6 +27,12 @@ class AutoDevice {
   /// The devices asked for.
   [[nodiscard]] int device_count() const {
     return std::visit([](const auto& chosen) { return chosen.device_count(); }, chosen_);
+  }
+
+  /// The stream that `Cuda` was given.
+  [[nodiscard]] std::optional<c10::Stream> stream() const {
+    const Cuda* cuda = std::get_if<Cuda>(&chosen_);
+    return cuda != nullptr ? cuda->stream() : std::nullopt;
   }
 
  private:

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <fulmen/policies/distributed/data_parallel/replicas.hpp>
+#include <fulmen/protocol/bound_accelerator.hpp>
 #include <fulmen/protocol/capabilities.hpp>
 #include <fulmen/protocol/detect.hpp>
 #include <fulmen/protocol/stack.hpp>
@@ -27,10 +28,7 @@ class DataParallelRun {
 
  public:
   void dispatch(auto& run, auto& next) {
-    std::vector<c10::Device> devices;
-    devices.reserve(static_cast<std::size_t>(run.accelerator().device_count()));
-    for (int i = 0; i < run.accelerator().device_count(); ++i) devices.push_back(run.accelerator().policy().device(i));
-    replicas_.emplace(run, run.module(), std::move(devices));
+    replicas_.emplace(run, run.module(), devices_of(run.accelerator()));
     next();
   }
 

@@ -14,6 +14,7 @@
 #include <fulmen/policies/distributed/ddp_run.hpp>
 #include <fulmen/policies/distributed/shard.hpp>
 #include <fulmen/protocol/capabilities.hpp>
+#include <fulmen/protocol/strategy.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/trainer/batches.hpp>
 
@@ -69,6 +70,9 @@ class Ddp {
       return global_rank();
     }
   }
+
+  /// The GPU that the communicator serves, if it serves only one.
+  [[nodiscard]] std::optional<int> device_index() const { return detail::device_index_of(communicator_); }
 
   /// Gives every rank the weights and buffers of rank 0.
   detail::DdpRun<C> connect(RunContext& /*run*/, const torch::nn::Module& module) {

@@ -22,6 +22,7 @@ namespace fulmen::detail {
 /// whatever their graphs were, so parameters that some or all of them did not use need no search and no option.
 ///
 /// The last bucket ends with a ledger, which saves further messages: who had which gradient, and the caller's numbers.
+/// Beside buckets on a device it travels alone, since the host would have to wait for the device to read it.
 /// `c10d::Reducer` is of no use here: it needs a `ProcessGroup` and one backward per sum, and it has no weights.
 template <Communicator C>
 class GradientReducer {
@@ -67,10 +68,12 @@ class GradientReducer {
     *stale_entry = stale ? 1 : 0;
     std::ranges::copy(numbers, stale_entry + 1);
     const at::Tensor ledger = at::from_blob(ledger_.data(), {std::ssize(ledger_)}, at::kDouble);
-    buckets_.back().spare().copy_(ledger);
+    const at::Tensor& spare = buckets_.back().spare();
+    if (spare.is_cpu()) spare.copy_(ledger);
     send_next(factor);
+    if (!spare.is_cpu()) communicator_.all_reduce(ledger, ReduceOp::sum);
     finish();
-    ledger.copy_(buckets_.back().spare());
+    if (spare.is_cpu()) ledger.copy_(spare);
     std::copy(stale_entry + 1, ledger_.end(), numbers.begin());
 
     if (*stale_entry == 0) return;

@@ -188,7 +188,7 @@ class CombinedLoader {
   [[nodiscard]] std::int64_t whole_calls(std::int64_t length) const {
     bool last_is_short = false;
     if (length > 1 && length % slots_ == 0) {  // otherwise the last batch is dropped anyway
-      const RandomDetour detour{c10::kCPU};
+      const RandomDetour detour{Devices{}};
       last_is_short = signature_at(length - 1) != signature_at(0);
     }
     const std::int64_t full = length - (last_is_short ? 1 : 0);

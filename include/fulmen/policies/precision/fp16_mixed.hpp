@@ -1,14 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <type_traits>
 #include <vector>
 
 #include <torch/nn/module.h>
 
 #include <fulmen/optim/access.hpp>
+#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/policies/precision/loss_scaler.hpp>
 #include <fulmen/protocol/capabilities.hpp>
+#include <fulmen/protocol/detect.hpp>
 #include <fulmen/protocol/precision.hpp>
+#include <fulmen/protocol/tags.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/autocast.hpp>
 #include <fulmen/tensor/gradients.hpp>
@@ -27,7 +32,7 @@ class Fp16Mixed {
   Fp16Mixed() : Fp16Mixed(Fp16MixedOptions{}) {}
   explicit Fp16Mixed(const Fp16MixedOptions& options) : scaler_{options} {}
 
-  /// The present loss scale.
+  /// The present loss scale. It may wait for a GPU.
   [[nodiscard]] double scale() const { return scaler_.scale(); }
 
   /// A fit starts from `init_scale`.
@@ -40,7 +45,7 @@ class Fp16Mixed {
 
   /// Scales the loss, in float32 at least, where the product has room.
   [[nodiscard]] at::Tensor pre_backward(const RunContext& /*run*/, const at::Tensor& loss) const {
-    return loss.to(c10::promoteTypes(loss.scalar_type(), at::kFloat)).mul(scale());
+    return scaler_.scaled(loss.to(c10::promoteTypes(loss.scalar_type(), at::kFloat)));
   }
 
   /// Brings the gradients back to their true size, and looks for an overflow.
@@ -50,23 +55,30 @@ class Fp16Mixed {
       optimizer.zero_grad();
     }
     const auto gradients = detail::gradient_values(optim::parameters(optimizer));
-    if (!gradients.empty()) found_ = scaler_.unscale(gradients) ? Found::finite : Found::overflow;
+    if (!gradients.empty()) overflow_ = scaler_.unscale(gradients);
   }
 
   /// Steps unless the gradients overflowed, then moves the scale.
   bool optimizer_step(auto& run, auto& optimizer, auto& closure, auto& next) {
-    found_ = Found::no_gradients;
+    overflow_.reset();
+    std::optional<bool> overflowed;  // unless only the device knows
     const bool stepped = next(optimizer, [&] {
       at::Tensor loss = closure();
+      if (!overflow_.defined() || leave_to_device(run, optimizer)) return loss;
+      overflowed = overflow_.item<float>() != 0;
       // Without gradients an optimizer changes nothing, even if it is the module's own hook that steps it.
-      if (found_ == Found::overflow) detail::drop_gradients(optim::parameters(optimizer));
+      if (*overflowed) detail::drop_gradients(optim::parameters(optimizer));
       return loss;
     });
-    if (found_ == Found::no_gradients) return false;
-    const double before = scale();
-    scaler_.update(found_ == Found::overflow);
-    if (scale() != before) rescale_others(run.module(), optim::parameters(optimizer), scale() / before);
-    return stepped && found_ == Found::finite;
+    if (!overflow_.defined()) return false;
+    // Gradients that wait for another optimizer were made under the old scale, and will be divided by the new one.
+    const auto others = [&] { return detail::tensors_except(run.module().parameters(), optim::parameters(optimizer)); };
+    if (!overflowed) {
+      detail::scale_gradients(others(), scaler_.update(overflow_));
+    } else if (const double factor = scaler_.update(*overflowed); factor != 1) {
+      detail::scale_gradients(others(), factor);
+    }
+    return stepped && (!overflowed.value_or(false) || scaler_.options().count_dropped_updates);
   }
 
   /// The scale, and how long it has held.
@@ -75,15 +87,22 @@ class Fp16Mixed {
   void load_state_dict(const State& state) { scaler_.load_state_dict(state); }
 
  private:
-  enum class Found : std::uint8_t { no_gradients, finite, overflow };
-
-  /// Gradients that wait for another optimizer were made under the old scale, and will be divided by the new one.
-  static void rescale_others(const torch::nn::Module& module, const std::vector<at::Tensor>& stepped, double factor) {
-    detail::scale_gradients(detail::tensors_except(module.parameters(), stepped), factor);
+  /// Has a GPU drop the update by itself, if nothing on the host depends on whether it does.
+  template <class Optimizer>
+  bool leave_to_device([[maybe_unused]] auto& run, [[maybe_unused]] Optimizer& optimizer) const {
+    using Model = std::remove_reference_t<decltype(run.module())>;
+    if constexpr (detail::KnownOptimizer<Optimizer> && !is_overridden_v<hooks::optimizer_step, Model> &&
+                  !is_overridden_v<hooks::optimizer_zero_grad, Model>) {
+      return overflow_.is_cuda() && run.options().on_non_finite == NonFinite::warn &&
+             (scaler_.options().count_dropped_updates || !run.uses_update_result()) &&
+             optimizer.skip_step_if(overflow_);
+    } else {
+      return false;
+    }
   }
 
   detail::LossScaler scaler_;
-  Found found_ = Found::no_gradients;
+  at::Tensor overflow_;  // undefined if the update has no gradients
 };
 
 }  // namespace fulmen

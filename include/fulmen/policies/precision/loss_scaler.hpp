@@ -1,10 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include <ATen/ops/_amp_foreach_non_finite_check_and_unscale.h>
+#include <ATen/ops/_amp_update_scale.h>
 #include <c10/core/GradMode.h>
 
 #include <fulmen/base/checks.hpp>
@@ -14,10 +19,12 @@
 
 namespace fulmen {
 
-/// How the loss scale moves. The names and defaults are those of PyTorch's `GradScaler`.
+/// How the loss scale moves. The numbers' names and defaults are those of PyTorch's `GradScaler`.
 struct Fp16MixedOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  double backoff_factor = 0.5;   ///< Multiplies the scale after an overflow.
+  double backoff_factor = 0.5;  ///< Multiplies the scale after an overflow.
+  /// Schedules, and what `step` returns, take a dropped update for one that was made. Then no GPU is waited for.
+  bool count_dropped_updates = false;
   double growth_factor = 2.0;    ///< Multiplies it after `growth_interval` updates without one.
   Count growth_interval = 2000;  ///< See `growth_factor`.
   double init_scale = 65536.0;   ///< The scale at the start of a fit.
@@ -25,7 +32,7 @@ struct Fp16MixedOptions {
 
 namespace detail {
 
-/// Dynamic loss scaling. The scale is a float32, as PyTorch's is.
+/// Dynamic loss scaling. The scale is a float32, as PyTorch's is. It lives where its last update was decided.
 class LossScaler {
  public:
   explicit LossScaler(const Fp16MixedOptions& options)
@@ -39,42 +46,86 @@ class LossScaler {
     check.at_least("growth_interval", options.growth_interval, 1);
   }
 
-  [[nodiscard]] double scale() const { return scale_; }
-
+  [[nodiscard]] const Fp16MixedOptions& options() const { return options_; }
+  [[nodiscard]] double scale() const { return on_device_ ? on_device_->scale.item<double>() : scale_; }
   void reset() { *this = LossScaler{options_}; }
 
-  /// Divides the scale out, and tells whether all is finite. This is the one wait for the device in an update.
-  [[nodiscard]] bool unscale(std::vector<at::Tensor> gradients) const {
+  [[nodiscard]] FULMEN_DETAIL_PREBUILT at::Tensor scaled(const at::Tensor& loss) const {
+    return on_device_ ? loss.mul(on_device_->scale.to(loss.device())) : loss.mul(scale());
+  }
+
+  /// Divides the scale out. The result, a scalar on the gradients' device, is 1 if any is not finite and otherwise 0.
+  [[nodiscard]] FULMEN_DETAIL_PREBUILT at::Tensor unscale(std::vector<at::Tensor> gradients) const {
     const c10::AutoGradMode no_grad{false};
     for (at::Tensor& gradient : gradients) gradient = as_real(gradient);
-    at::Tensor found = gradients.front().new_zeros({1}, at::kFloat);
-    at::_amp_foreach_non_finite_check_and_unscale_(gradients, found, found.new_full({1}, 1 / scale()));
-    return found.item<float>() == 0;
+    at::Tensor overflow = gradients.front().new_zeros({}, at::kFloat);
+    const at::Tensor inverse = on_device_ ? on_device_->scale.to(at::kDouble).reciprocal().to(overflow.options())
+                                          : overflow.new_full({}, 1 / scale());
+    for_each_alike(gradients, [&](at::TensorList alike) {
+      at::_amp_foreach_non_finite_check_and_unscale_(alike, overflow, inverse);
+    });
+    return overflow;
   }
 
-  void update(bool overflowed) {
+  /// Returns the factor by which the scale has changed.
+  FULMEN_DETAIL_PREBUILT double update(bool overflowed) {
+    come_to_host();
     const bool grows = !overflowed && ++steady_updates_ >= options_.growth_interval;
-    if (!overflowed && !grows) return;
+    if (!overflowed && !grows) return 1;
     steady_updates_ = 0;
     const auto next = static_cast<float>(scale_ * (grows ? options_.growth_factor : options_.backoff_factor));
-    if (usable(next)) scale_ = next;  // from 0 or infinity there would be no way back
+    // From 0 or infinity there would be no way back.
+    return usable(next) ? double{next} / std::exchange(scale_, next) : 1;
   }
 
-  [[nodiscard]] State state_dict() const { return {{"scale", scale_}, {"_growth_tracker", steady_updates_}}; }
+  /// The same, on the device of what `unscale` has returned.
+  FULMEN_DETAIL_PREBUILT at::Tensor update(const at::Tensor& overflow) {
+    const auto interval = std::min<std::int64_t>(options_.growth_interval, std::numeric_limits<int>::max());
+    const OnDevice before = on_device_
+                                ? *on_device_
+                                : OnDevice{overflow.new_full({}, scale_),
+                                           overflow.new_full({}, std::min(steady_updates_, interval - 1), at::kInt)};
+    OnDevice next{before.scale.clone(), before.steady_updates.clone()};  // a copy of the scaler shares the old ones
+    at::_amp_update_scale_(next.scale, next.steady_updates, overflow, options_.growth_factor, options_.backoff_factor,
+                           interval);
+    next.scale = next.scale.where(next.scale.ge(std::numeric_limits<float>::min()), before.scale);
+    on_device_ = next;
+    return next.scale.div(before.scale);
+  }
+
+  [[nodiscard]] State state_dict() const {
+    LossScaler read = *this;
+    read.come_to_host();
+    return {{"scale", read.scale_}, {"_growth_tracker", read.steady_updates_}};
+  }
 
   void load_state_dict(const State& state) {
     const auto scale = state.at("scale").as<float>();
     if (!usable(scale)) throw StateError{fmt::format("the loss scale cannot be {}", scale)};
     steady_updates_ = saved_count(state, "_growth_tracker");
     scale_ = scale;
+    on_device_.reset();
   }
 
  private:
+  struct OnDevice {
+    at::Tensor scale;
+    at::Tensor steady_updates;
+  };
+
+  void come_to_host() {
+    if (!on_device_) return;
+    scale_ = on_device_->scale.item<float>();
+    steady_updates_ = on_device_->steady_updates.item<std::int64_t>();
+    on_device_.reset();
+  }
+
   static bool usable(float scale) { return std::isnormal(scale) && scale > 0; }
 
   Fp16MixedOptions options_;
   float scale_;
   std::int64_t steady_updates_ = 0;
+  std::optional<OnDevice> on_device_;  // counts in place of those two
 };
 
 }  // namespace detail

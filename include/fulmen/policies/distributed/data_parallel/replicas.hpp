@@ -17,6 +17,7 @@
 #include <fulmen/policies/distributed/data_parallel/replica_logs.hpp>
 #include <fulmen/policies/distributed/data_parallel/worker_pool.hpp>
 #include <fulmen/protocol/attached_modules.hpp>
+#include <fulmen/tensor/device.hpp>
 #include <fulmen/tensor/random.hpp>
 
 namespace fulmen::detail {
@@ -54,7 +55,7 @@ class Replicas {
   Replicas(RunContext& run, Model& module, std::vector<c10::Device> devices)
       : run_{run}, module_{module}, devices_{std::move(devices)}, attached_{run}, pool_{devices_.size()} {
     attached_.attach(module);
-    const RandomDetour detour{run.device()};
+    const RandomDetour detour{devices_};
     for (std::size_t i = 1; i < devices_.size(); ++i) copies_.emplace_back(run, module, devices_[i], logs_[i]);
   }
 
@@ -70,7 +71,7 @@ class Replicas {
     std::vector<std::optional<Output>> results(rows.size());
     attached_.divert_logs(&logs_.front());
     const auto undivert = c10::make_scope_exit([&] { attached_.divert_logs(nullptr); });
-    pool_.run(rows.size(), [&](std::size_t i) {
+    run_on_threads(rows.size(), [&](std::size_t i) {
       const c10::DeviceGuard on_device{devices_[i]};
       const auto first = std::accumulate(rows.data(), rows.data() + i, std::int64_t{0});
       Batch part = slice_batch(batch, first, rows[i]);
@@ -91,11 +92,20 @@ class Replicas {
 
   /// Follows a backward pass from the gathered loss. The sum's order is fixed, so it repeats to the bit.
   void backward() {
-    pool_.run(cuts_.size(), [&](std::size_t i) { cuts_[i].backward(); });
+    run_on_threads(cuts_.size(), [&](std::size_t i) { cuts_[i].backward(); });
     for (const Copy& copy : copies_) copy.mirror.hand_over_gradients();
   }
 
  private:
+  /// The threads take their parts from the first device, so they must do so on the stream that has made them.
+  void run_on_threads(std::size_t count, const auto& task) {
+    const auto stream = devices_.front().is_cuda() ? std::optional{current_stream(devices_.front())} : std::nullopt;
+    pool_.run(count, [&](std::size_t i) {
+      const c10::OptionalStreamGuard as_the_caller{stream};
+      task(i);
+    });
+  }
+
   struct Copy {
     Copy(RunContext& run, Model& original, c10::Device device, LogBuffer& log)
         : module(std::as_const(original).replicate()), mirror{original, module, device}, attached{run} {

@@ -17,7 +17,7 @@ inline const bool options_seed_the_host = (seed_host = seed_everything) != nullp
 class DeviceGenerator {
  public:
   DeviceGenerator(std::optional<std::int64_t> seed, std::int64_t call) {
-    if (seed) detour_.emplace(c10::kCPU, static_cast<std::uint64_t>(call), static_cast<std::uint64_t>(*seed));
+    if (seed) detour_.emplace(Devices{}, static_cast<std::uint64_t>(call), static_cast<std::uint64_t>(*seed));
   }
 
  private:
