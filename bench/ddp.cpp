@@ -1,5 +1,6 @@
-// Samples per second of Ddp on 1 and 2 ranks, at one thread each, beside PyTorch's DDP on the same work (ddp.py).
-// The contenders take turns, and ratios are taken within a turn. It needs two idle cores.
+// Samples per second of Ddp on 1 and 2 ranks, at one thread each, beside PyTorch's DDP on the same work (ddp.py). Then
+// the speed and peak memory of Sharded, beside Ddp and PyTorch's ZeroRedundancyOptimizer. The contenders take turns,
+// and ratios are taken within a turn. It needs two idle cores.
 
 #include <chrono>
 #include <cstdint>
@@ -47,6 +48,7 @@ struct Timed : Module {
 };
 
 /// The arguments are the batch size of each rank, the untimed steps, the timed steps, and the layers' widths.
+template <class Strategy>
 void train_as_rank(const Words& arguments) {
   std::vector<std::int64_t> numbers;
   for (const std::string& word : arguments) numbers.push_back(std::stoll(word));
@@ -55,16 +57,22 @@ void train_as_rank(const Words& arguments) {
 
   seed_everything(0);
   Timed model{widths, warm_up};
-  Trainer<Cpu, Ddp<>> trainer{{.max_epochs = 1}};
+  Trainer<Cpu, Strategy> trainer{{.max_epochs = 1}};
   const std::int64_t per_step = batch_size * trainer.accelerator().world_size();
   const std::int64_t rows = (warm_up + steps) * per_step;
   const Batch data{torch::randn({rows, widths.front()}), torch::randint(widths.back(), {rows}, torch::kLong)};
   trainer.fit(model, TensorLoader{data, {.batch_size = batch_size, .shuffle = true}});
   const std::chrono::duration<double> elapsed = model.end - model.start;
-  fmt::print("{}\n", static_cast<double>(steps * per_step) / elapsed.count());
+  const auto peaks = trainer.accelerator().all_gather(fulmen::detail::in_mib(fulmen::detail::peak_resident_bytes()));
+  fmt::print("{} {}\n", static_cast<double>(steps * per_step) / elapsed.count(), std::ranges::max(peaks));
 }
 
-double samples_per_second(Words command, const Words& work, int ranks) {
+struct Result {
+  double samples_per_second = 0;
+  double peak_mib = 0;  ///< Of the rank that needs most.
+};
+
+Result measure_job(Words command, const Words& work, int ranks) {
   const support::TempDir logs;
   command.insert(command.end(), work.begin(), work.end());
   launch_command(command,
@@ -75,21 +83,22 @@ double samples_per_second(Words command, const Words& work, int ranks) {
   std::ifstream log{logs / "rank0.log"};
   std::string last;
   for (std::string line; std::getline(log, line);) last = line;
-  return std::stod(last);
+  return {std::stod(last), std::stod(last.substr(last.find(' ')))};
 }
 
+Words ours(const char* strategy) { return {std::filesystem::read_symlink("/proc/self/exe").string(), strategy}; }
+Words theirs(const char* strategy) { return {"python3", FULMEN_SOURCE_DIR "/bench/ddp.py", strategy}; }
+
 void ddp(benchmark::State& state, const Words& work) {
-  const Words ours{std::filesystem::read_symlink("/proc/self/exe").string()};
-  const Words theirs{"python3", FULMEN_SOURCE_DIR "/bench/ddp.py"};
   std::map<std::string, std::vector<double>> turns;
   const auto measure = [&](const std::string& name, const Words& command, int ranks) {
-    return turns[fmt::format("{}_{}", name, ranks)].emplace_back(samples_per_second(command, work, ranks));
+    return turns[fmt::format("{}_{}", name, ranks)].emplace_back(measure_job(command, work, ranks).samples_per_second);
   };
   for ([[maybe_unused]] auto turn : state) {
-    const double their_one = measure("pytorch", theirs, 1);
-    const double one = measure("fulmen", ours, 1);
-    const double two = measure("fulmen", ours, 2);
-    const double their_two = measure("pytorch", theirs, 2);
+    const double their_one = measure("pytorch", theirs("ddp"), 1);
+    const double one = measure("fulmen", ours("ddp"), 1);
+    const double two = measure("fulmen", ours("ddp"), 2);
+    const double their_two = measure("pytorch", theirs("ddp"), 2);
     turns["fulmen_2/1"].push_back(two / one);
     turns["pytorch_2/1"].push_back(their_two / their_one);
     turns["fulmen/pytorch_1"].push_back(one / their_one);
@@ -98,6 +107,31 @@ void ddp(benchmark::State& state, const Words& work) {
   for (const auto& [name, values] : turns) state.counters[name] = bench::median(values);
 }
 
+void sharded(benchmark::State& state, const Words& work, int ranks) {
+  std::map<std::string, std::vector<double>> turns;
+  for ([[maybe_unused]] auto turn : state) {
+    const Result replicated = measure_job(ours("ddp"), work, ranks);
+    const auto add = [&](const std::string& name, const Result& result) {
+      turns[name + "_MiB"].push_back(result.peak_mib);
+      turns[name + "_speed/ddp"].push_back(result.samples_per_second / replicated.samples_per_second);
+    };
+    turns["ddp_MiB"].push_back(replicated.peak_mib);
+    add("sharded", measure_job(ours("sharded"), work, ranks));
+    add("pytorch_zero", measure_job(theirs("sharded"), work, ranks));
+  }
+  for (const auto& [name, values] : turns) state.counters[name] = bench::median(values);
+}
+
+/// 50 million weights.
+Words deep() {
+  Words work{"64", "2", "6"};
+  work.insert(work.end(), 13, "2048");
+  work.emplace_back("10");
+  return work;
+}
+
+BENCHMARK_CAPTURE(sharded, two_ranks, deep(), 2)->Iterations(3);
+BENCHMARK_CAPTURE(sharded, four_ranks, deep(), 4)->Iterations(1);
 BENCHMARK_CAPTURE(ddp, mlp, Words{"64", "20", "400", "784", "256", "128", "10"})->Iterations(3);
 BENCHMARK_CAPTURE(ddp, compute_bound, Words{"2048", "3", "20", "256", "512", "512", "512", "10"})->Iterations(3);
 
@@ -105,7 +139,8 @@ BENCHMARK_CAPTURE(ddp, compute_bound, Words{"2048", "3", "20", "256", "512", "51
 
 int main(int argc, char** argv) {
   if (detect_cluster()) {
-    train_as_rank({argv + 1, argv + argc});
+    const Words work{argv + 2, argv + argc};
+    std::string{argv[1]} == "sharded" ? train_as_rank<Sharded<>>(work) : train_as_rank<Ddp<>>(work);
     return 0;
   }
   benchmark::Initialize(&argc, argv);

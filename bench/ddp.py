@@ -1,6 +1,7 @@
-"""One rank of PyTorch's DDP on the work of ddp.cpp, which starts it. Prints the samples per second of all ranks."""
+"""One rank of PyTorch's DDP on the work of ddp.cpp, which starts it. Prints samples per second, and peak MiB."""
 
 import os
+import resource
 import sys
 import time
 from itertools import pairwise
@@ -9,9 +10,10 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.optim import ZeroRedundancyOptimizer
 
 
-def main(batch_size: int, warm_up: int, steps: int, *widths: int) -> None:
+def main(strategy: str, batch_size: int, warm_up: int, steps: int, *widths: int) -> None:
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     store = Path(os.environ["FULMEN_LAUNCH_FOLDER"], "store")
     dist.init_process_group("gloo", init_method=store.as_uri(), rank=rank, world_size=ranks)
@@ -19,7 +21,9 @@ def main(batch_size: int, warm_up: int, steps: int, *widths: int) -> None:
     torch.manual_seed(0)
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers[:-1]), gradient_as_bucket_view=True)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)
+    optimizer: torch.optim.Optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)
+    if strategy == "sharded":
+        optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.AdamW, lr=1e-3, fused=True)
     rows = (warm_up + steps) * batch_size * ranks
     inputs, labels = torch.randn(rows, widths[0]), torch.randint(widths[-1], (rows,))
 
@@ -31,9 +35,12 @@ def main(batch_size: int, warm_up: int, steps: int, *widths: int) -> None:
         optimizer.zero_grad()
         torch.autograd.backward(loss)
         optimizer.step()
-    print(steps * batch_size * ranks / (time.perf_counter() - start))
+    speed = steps * batch_size * ranks / (time.perf_counter() - start)
+    peak = torch.tensor(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    dist.all_reduce(peak, dist.ReduceOp.MAX)
+    print(speed, peak.item())
     dist.destroy_process_group()
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(sys.argv[1], *map(int, sys.argv[2:]))

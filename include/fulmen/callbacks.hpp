@@ -4,6 +4,7 @@
 
 #include <fulmen/base/requirements.hpp>
 
+#include <fulmen/callbacks/checkpoint_on_exception.hpp>
 #include <fulmen/callbacks/checkpoint_on_signal.hpp>
 #include <fulmen/callbacks/early_stopping.hpp>
 #include <fulmen/callbacks/learning_rate_monitor.hpp>

@@ -11,3 +11,5 @@
 #include <fulmen/fulmen.hpp>
 #include <fulmen/policies/distributed/data_parallel.hpp>
 #include <fulmen/policies/distributed/ddp.hpp>
+#include <fulmen/policies/distributed/sharded.hpp>
+#include <fulmen/policies/distributed/sync_batch_norm.hpp>

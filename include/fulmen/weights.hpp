@@ -4,4 +4,5 @@
 
 #include <fulmen/base/requirements.hpp>
 
+#include <fulmen/io/load_weights.hpp>
 #include <fulmen/io/weights_file.hpp>

@@ -74,6 +74,14 @@ TEST_CASE("Ddp on GPUs trains as on CPUs, and under Nccl no step waits", "[devic
   trainer.fit(model, loader(64, own), loader(8));
   CHECK(waits.found == support::Lines{});
   CHECK(difference(model, under_gloo) == 0);
+  Classifier sharded{traits};
+  TrainerOptions without_norms = options;
+  without_norms.track_grad_norm.reset();
+  Trainer<Cuda, Sharded<support::Nccl>, Fp16Mixed>{without_norms, {}, {}, precision}
+      .with(std::ref(waits))
+      .fit(sharded, loader(64), loader(8));
+  CHECK(waits.found == support::Lines{});
+  CHECK(difference(sharded, under_gloo) < 1e-3);
   CHECK(trainer.accelerator().all_gather(torch::full({}, gloo.rank(), own)).back().equal(torch::full({}, 1, own)));
 }
 

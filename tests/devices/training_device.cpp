@@ -195,6 +195,7 @@ TEST_CASE("all callbacks work on a GPU, where a resume is exact, and checkpoints
         .with(ModelCheckpoint{{.dirpath = folder / name,
                                .every_n_train_steps = name == "whole" ? 7 : 1000,
                                .filename = "{step}",
+                               .in_background = true,
                                .save_top_k = -1}},
               EarlyStopping{{.monitor = "val_loss", .patience = 9}}, WeightAveraging{}, LearningRateMonitor{},
               MemoryMonitor{}, ThroughputMonitor{}, ModelSummary{{.stream = terminal.get()}},

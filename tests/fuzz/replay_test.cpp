@@ -6,6 +6,7 @@
 #include "fuzz/ipu_config.hpp"
 #include "fuzz/old_format.hpp"
 #include "fuzz/weights.hpp"
+#include "fuzz/weights_index.hpp"
 #include "support/files.hpp"
 
 namespace {
@@ -13,9 +14,13 @@ namespace {
 using fuzz::Outcome;
 
 TEST_CASE("The fuzzers' cases are accepted or refused, as their names say", "[fuzz]") {
-  const std::map<std::string, Outcome (*)(std::string_view)> targets{
-      {"checkpoint", fuzz::checkpoint}, {"csv", fuzz::csv},        {"idx", fuzz::idx}, {"ipu_config", fuzz::ipu_config},
-      {"old_format", fuzz::old_format}, {"weights", fuzz::weights}};
+  const std::map<std::string, Outcome (*)(std::string_view)> targets{{"checkpoint", fuzz::checkpoint},
+                                                                     {"csv", fuzz::csv},
+                                                                     {"idx", fuzz::idx},
+                                                                     {"ipu_config", fuzz::ipu_config},
+                                                                     {"old_format", fuzz::old_format},
+                                                                     {"weights", fuzz::weights},
+                                                                     {"weights_index", fuzz::weights_index}};
   std::map<std::string, std::set<Outcome>> seen;
   for (const auto& entry : std::filesystem::recursive_directory_iterator{FULMEN_SOURCE_DIR "/tests/fuzz/cases"}) {
     if (entry.is_directory()) continue;

@@ -124,7 +124,7 @@ TEST_CASE("A newer format version is refused by name", "[checkpoint]") {
   const support::TempDir dir;
   write_checkpoint(dir / "a.ckpt", at_step(1));
   CHECK(read_checkpoint(dir / "a.ckpt").at("fulmen_format_version").as<int>() == 2);
-  fulmen::detail::write_torch_file(dir / "a.ckpt", State{{"fulmen_format_version", 3}});
+  fulmen::detail::write_torch_files({dir / "a.ckpt"}, State{{"fulmen_format_version", 3}});
   CHECK_THROWS_MATCHES(read_checkpoint(dir / "a.ckpt"), IoError, mentions("format version 3"));
   CHECK_THROWS_MATCHES(read_weights(dir / "a.ckpt"), IoError, mentions("format version 3"));
 }
@@ -133,7 +133,7 @@ TEST_CASE("Weights are found inside a training script's dictionary", "[checkpoin
   const support::TempDir dir;
   const State weights{{"head.bias", torch::ones(2)}};
   const std::string key = GENERATE("model_state_dict", "model");
-  fulmen::detail::write_torch_file(dir / "a.pt", State{{"epoch", 3}, {key, weights}, {"loss", torch::zeros(1)}});
+  fulmen::detail::write_torch_files({dir / "a.pt"}, State{{"epoch", 3}, {key, weights}, {"loss", torch::zeros(1)}});
   CHECK(read_weights(dir / "a.pt").keys() == std::vector{"head.bias"s});
 }
 

@@ -103,6 +103,42 @@ def export_unusual(folder):
         archive.writestr("net/model.json", "{}")
 
 
+class Resumed(pl.LightningModule):
+    """As in python_test.cpp, where the two layers are registered the other way round."""
+
+    def __init__(self, plateau):
+        super().__init__()
+        self.plateau = plateau
+        self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def training_step(self, batch):
+        self.log("level", 1.0, on_epoch=True, on_step=False)
+        return (self.second(self.first(batch).tanh()) - batch).square().mean()
+
+    def configure_optimizers(self):
+        if self.plateau:
+            sgd = torch.optim.SGD(self.parameters(), lr=0.1, momentum=0.9)
+            lower = torch.optim.lr_scheduler.ReduceLROnPlateau(sgd, patience=0)
+            return {"optimizer": sgd, "lr_scheduler": {"scheduler": lower, "monitor": "level"}}
+        adamw = torch.optim.AdamW(self.parameters(), lr=0.05)
+        return [adamw], [{"scheduler": torch.optim.lr_scheduler.CosineAnnealingLR(adamw, 12), "interval": "step"}]
+
+
+def export_runs(folder, quiet):
+    """Checkpoints from within an epoch, its last batch, its end and after the fit, and the weights after 12 steps."""
+    data = torch.utils.data.DataLoader(inputs().reshape(20, 4)[:12], batch_size=4)
+    for name, plateau in (("cosine", False), ("plateau", True)):
+        model = Resumed(plateau)
+        keep = {"dirpath": folder / name, "save_top_k": -1}
+        savers = [
+            pl.callbacks.ModelCheckpoint(filename="{step}", every_n_train_steps=1, **keep),
+            pl.callbacks.ModelCheckpoint(filename="{epoch}", **keep),
+        ]
+        trainer = pl.Trainer(accelerator="cpu", max_epochs=4, callbacks=savers, **quiet)
+        trainer.fit(model, data)
+        trainer.save_checkpoint(folder / name / "ended.ckpt")
+
+
 def export(folder):
     export_unusual(folder)
     torch.save(assorted_tensors(), folder / "tensors.pt")
@@ -115,6 +151,7 @@ def export(folder):
     torch.manual_seed(0)
     model = Net(3, args=argparse.Namespace(a=1), array=np.arange(3), big=2**70, negative=-70000)
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    export_runs(folder, quiet)
     trainer = pl.Trainer(accelerator="cpu", max_epochs=2, enable_checkpointing=False, **quiet)
     trainer.fit(model, torch.utils.data.DataLoader(inputs(), batch_size=5))
     model.hparams["trap"] = MakesAFolder(folder / "executed")

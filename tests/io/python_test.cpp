@@ -256,4 +256,42 @@ TEST_CASE("A TorchScript model trains under a native head", "[checkpoint]") {
   CHECK(identical(model.forward(x), reloaded.forward(x)));
 }
 
+template <bool plateau>
+struct Resumed : fulmen::Module {
+  torch::nn::Linear second = register_module("second", torch::nn::Linear(4, 4));
+  torch::nn::Linear first = register_module("first", torch::nn::Linear(4, 4));
+
+  torch::Tensor training_step(const torch::Tensor& batch) {
+    log("level", 1.0, {.on_epoch = true, .on_step = false});
+    return (second(first(batch).tanh()) - batch).square().mean();
+  }
+  auto configure_optimizers() {
+    using namespace fulmen::optim;
+    if constexpr (plateau) {
+      return Scheduled{SGD{parameters(), {.lr = 0.1, .momentum = 0.9}},
+                       ReduceLROnPlateau{{.patience = 0}},
+                       {.monitor = "level", .strict = false}};
+    } else {
+      return Scheduled{
+          AdamW{parameters(), {.lr = 0.05}}, CosineAnnealingLR{{.t_max = 12}}, {.interval = fulmen::Interval::step}};
+    }
+  }
+};
+
+TEST_CASE("A run of Lightning goes on as it did there", "[checkpoint]") {
+  const auto check = [](auto model, const fs::path& folder, const char* name) {
+    CAPTURE(folder, name);
+    const auto data = inputs().reshape({5, 4, 4}).narrow(0, 0, 3).unbind();
+    const fulmen::FitResult result =
+        fulmen::Trainer<>{{.max_epochs = 4}}.fit(model, data, {.ckpt_path = folder / name});
+    CHECK(result.global_step == 12);
+    CHECK(result.current_epoch == 4);
+    const Weights found = fulmen::state_dict(model);
+    for (const auto& weight : read_weights(folder / "ended.ckpt")) CHECK(distance(found[weight.key()], *weight) < 1e-6);
+  };
+  for (const char* name : {"step=4.ckpt", "step=6.ckpt", "epoch=1.ckpt", "ended.ckpt"})
+    check(Resumed<false>{}, exported() / "cosine", name);
+  check(Resumed<true>{}, exported() / "plateau", "step=4.ckpt");
+}
+
 }  // namespace

@@ -294,7 +294,7 @@ TEST_CASE("A failed load undoes the precision's cast", "[checkpoint]") {
   const auto before = model.layer->weight.clone();
   const auto load = [&](State& checkpoint, fulmen::detail::Undo& /*undo*/) {
     fulmen::detail::cast_module(model, torch::kBFloat16);
-    fulmen::detail::restore_weights(model, checkpoint);
+    fulmen::detail::restore_weights(model, checkpoint, std::identity{});
   };
   CHECK_THROWS_AS(fulmen::detail::with_checkpoint(model, dir / "other.ckpt", false, load), fulmen::IoError);
   CHECK(identical(model.layer->weight, before));

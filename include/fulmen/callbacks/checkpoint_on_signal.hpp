@@ -13,6 +13,7 @@
 #include <fulmen/base/os/atomic_file.hpp>
 #include <fulmen/base/os/log_file.hpp>
 #include <fulmen/base/os/signal_watch.hpp>
+#include <fulmen/callbacks/model_checkpoint/set_aside.hpp>
 #include <fulmen/io/checkpoint_file.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/protocol/callbacks.hpp>
@@ -78,7 +79,8 @@ class CheckpointOnSignal {
     if (!saves(run) || !run.agreed_stop_requests().contains(StopReason::signal)) return;
     State checkpoint = run.collect_checkpoint();
     checkpoint["written_by"] = State{{"beside", saver_ids(checkpoint)}, {"step", run.global_step()}};
-    if (run.is_global_zero() && !may_replace(checkpoint) && !detail::spoiled_weight(checkpoint)) set_aside();
+    if (run.is_global_zero() && !may_replace(checkpoint) && !detail::spoiled_weight(checkpoint))
+      detail::set_aside("CheckpointOnSignal", path_);
     run.write_checkpoint(path_.shown(), checkpoint);
   }
   /// Puts the earlier handlers back.
@@ -105,13 +107,6 @@ class CheckpointOnSignal {
     const State author = detail::author_of(path_.full());
     const auto ids = detail::saved_or<std::vector<std::string>>(author, "beside", {});
     return !ids.empty() && ids == saver_ids(checkpoint) && author.at("step").as<std::int64_t>() <= first_step_;
-  }
-
-  /// It keeps its name too until the new file is whole.
-  void set_aside() const {
-    if (std::error_code unknown; !is_regular_file(path_.full(), unknown)) return;
-    warn(fmt::format("[CheckpointOnSignal] this run did not resume from the file in its way, which is now {}.",
-                     detail::keep_copy(path_.full(), path_.shown()).string()));
   }
 
   void poll(RunContext& run) {

@@ -17,9 +17,12 @@
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
 #include <fulmen/callbacks/model_checkpoint/options.hpp>
+#include <fulmen/callbacks/model_checkpoint/saver.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
+#include <fulmen/io/weights.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
+#include <fulmen/tensor/model_snapshot.hpp>
 
 namespace fulmen {
 
@@ -87,14 +90,23 @@ class ModelCheckpoint {
     if (is_idle(run)) return;
     last_is_due_ = options_.save_last;  // hooks may have changed weights and states since, without a step
     save(run, /*may_rank=*/false);
-    if (run.is_global_zero() && !warned_of_weights_) folder_.discard({});
+    saver_.advance(run, folder_, /*waits=*/true);
+    if (run.is_global_zero() && !saver_.has_refused()) folder_.discard({});
     if (waiting_ && folder_.ranking.entries().empty() && run.is_global_zero()) {
       warn(fmt::format("[ModelCheckpoint] kept no best file: '{}' was never logged in time.", options_.monitor));
     }
   }
 
-  /// From here on, a resumed run may take the files over.
-  void teardown() { folder_.end_life(); }
+  /// With `restore_best_weights`, loads them.
+  void on_fit_end(const RunContext& run, torch::nn::Module& module) const {
+    if (options_.restore_best_weights && !is_idle(run) && !best().path.empty()) load_best(module);
+  }
+
+  /// Waits for a save that an exception has left behind. From here on, a resumed run may take the files over.
+  void teardown() {
+    const auto afterwards = c10::make_scope_exit([&] { folder_.end_life(); });
+    saver_.abandon(folder_);
+  }
 
   /// Tells several of these apart in a checkpoint.
   [[nodiscard]] std::string state_key() const {
@@ -226,17 +238,18 @@ class ModelCheckpoint {
     return {{"score", score}, {"name", folder_.choose_name(stem, score, run.global_step())}};
   }
 
+  static void for_each_saver(auto& run, auto visit) {
+    detail::for_each_callback<hooks::on_train_epoch_end, order>(
+        run.trainer().callbacks(), [&]<class Other>(Other& other) {
+          if constexpr (std::derived_from<Other, ModelCheckpoint> && !std::is_const_v<Other>) visit(other);
+        });
+  }
+
   /// All of a trainer's savers note what is due before the first one writes, so each file knows what the others owe.
   void reach(auto& run, Moment moment) {
     if (is_idle(run)) return;
-    if (!is_noted_) {
-      detail::for_each_callback<hooks::on_train_epoch_end, order>(
-          run.trainer().callbacks(), [&]<class Other>(Other& other) {
-            if constexpr (std::derived_from<Other, ModelCheckpoint> && !std::is_const_v<Other>) {
-              static_cast<ModelCheckpoint&>(other).note(run, moment);
-            }
-          });
-    }
+    saver_.advance(run, folder_, /*waits=*/false);
+    if (!is_noted_) for_each_saver(run, [&](ModelCheckpoint& other) { other.note(run, moment); });
     if (!is_noted_) note(run, moment);  // it is a part of another callback
     is_noted_ = false;
     save(run);
@@ -268,7 +281,14 @@ class ModelCheckpoint {
 
   void save(auto& run, bool may_rank = true) {
     const bool may_write = (waiting_ && may_rank) || last_is_due_;
-    const auto lock = may_write && run.is_global_zero() ? std::optional{folder_.lock()} : std::nullopt;
+    if (may_write) {  // a save that is under way may hold this folder's lock
+      const auto finish = [&](ModelCheckpoint& each) { each.saver_.advance(run, each.folder_, /*waits=*/true); };
+      finish(*this);
+      for_each_saver(run, [&](ModelCheckpoint& other) {
+        if (other.folder_.path.full() == folder_.path.full()) finish(other);
+      });
+    }
+    auto lock = may_write && run.is_global_zero() ? std::optional{folder_.lock()} : std::nullopt;
     const State decision = waiting_ && may_rank ? from_rank_zero(run, [&] { return decide(run); }) : State{};
     if (const State* logged = decision.find("logged")) {
       detail::misconfigured(
@@ -282,42 +302,34 @@ class ModelCheckpoint {
     } else if (!decision.is_none()) {
       settle(run);
     }
-    if (ranked || last_is_due_) write(run, ranked);
+    if (ranked || last_is_due_) write(run, ranked, std::move(lock));
     if (std::exchange(restarts_timer_, false)) timer_ = Clock::now();
   }
 
   /// `last.ckpt` goes first, so that it is never behind. Both files hold these saves as still due, and a run that
   /// resumes from one sees from the folder whether they are.
-  void write(auto& run, const std::optional<detail::Ranking::Entry>& ranked) {
+  void write(auto& run, const std::optional<detail::Ranking::Entry>& ranked, std::optional<detail::FileLock> lock) {
     if (options_.save_last)
       folder_.last_name = from_rank_zero(run, [&] { return choose_last_name(); }).template as<std::string>();
-    detail::Ranking before = folder_.ranking;
-    auto unless_written = c10::make_scope_exit([&] { folder_.ranking = std::move(before); });
-    const std::vector<std::string> dropped = ranked ? folder_.ranking.add(*ranked) : std::vector<std::string>{};
-    State checkpoint = run.collect_checkpoint();
-    const auto write_as = [&](const detail::FileSignature& signature) {
-      checkpoint["written_by"] = signature.state();
-      run.write_checkpoint(folder_.path.shown() / signature.name, checkpoint);
-      if (run.is_global_zero()) folder_.show_life(signature.name);
-    };
-    if (from_rank_zero(run, [&] { return is_sound(checkpoint); }).template as<bool>()) {
-      if (options_.save_last) write_as(folder_.sign(folder_.last_name, run.global_step()));
-      if (ranked) write_as(folder_.sign(*ranked));
-      unless_written.release();
-      if (run.is_global_zero()) folder_.discard(dropped);
-    }
+    detail::Saver::Save save{.files = {}, .dropped = {}, .ranking = folder_.ranking, .lock = std::move(lock)};
+    if (options_.save_last) save.files.push_back(folder_.sign(folder_.last_name, run.global_step()));
+    if (ranked) save.files.push_back(folder_.sign(*ranked));
+    if (ranked) save.dropped = folder_.ranking.add(*ranked);
+    saver_.start(run, folder_, std::move(save), options_.in_background);
     if (ranked) settle(run);
     last_is_due_ = false;
     last_saved_at_ = {run.global_step(), run.total_batches()};
   }
 
-  FULMEN_DETAIL_PREBUILT bool is_sound(const State& checkpoint) {
-    const auto name = detail::spoiled_weight(checkpoint);
-    if (name && !std::exchange(warned_of_weights_, true)) {
-      warn(fmt::format(
-          "[ModelCheckpoint] saves nothing while the weight '{}' is not finite, so the earlier files stay.", *name));
+  FULMEN_DETAIL_PREBUILT void load_best(torch::nn::Module& module) const {
+    const detail::ModelSnapshot before{module, detail::ModelSnapshot::little_memory};
+    try {
+      detail::CheckpointReader reader;
+      detail::restore_weights(module, reader.open(best().path, /*with_shards=*/false), reader.fetcher());
+    } catch (...) {
+      before.restore();
+      detail::rethrow_as_io_error(best().path);
     }
-    return !name;
   }
 
   ModelCheckpointOptions options_;
@@ -330,11 +342,11 @@ class ModelCheckpoint {
   bool last_is_due_ = false;
   bool catches_up_ = false;
   bool restarts_timer_ = false;
-  bool warned_of_weights_ = false;
   std::int64_t ranked_step_ = -1;
   std::int64_t validated_step_ = -1;  // when a validation last logged the monitor
   std::optional<std::pair<std::int64_t, std::int64_t>> last_saved_at_;
   Clock::time_point timer_ = Clock::now();
+  detail::Saver saver_;  // last, since its thread uses the folder
 };
 
 }  // namespace fulmen

@@ -59,6 +59,15 @@ class C10dBackend {
   /// Begins an `all_reduce` that sums, and does not wait for it.
   void start_sum(const at::Tensor& tensor) { sums_.push_back(start_reduce(tensor, ReduceOp::sum)); }
 
+  /// Begins a sum that only one rank gets.
+  void start_sum_on(const at::Tensor& tensor, int target_rank) {
+    std::vector tensors{staged(tensor)};
+    auto options = timed<c10d::ReduceOptions>();
+    options.rootRank = target_rank;
+    sums_.push_back(
+        {.target = tensor, .staged = tensors.front(), .work = backend_for(tensor).reduce(tensors, options)});
+  }
+
   /// Waits for the sums that were begun.
   void finish_sums() {
     for (const Transfer& sum : std::exchange(sums_, {})) finish(sum);

@@ -19,6 +19,7 @@ enum class ReduceOp : std::uint8_t { sum, min, max };
 /// - `local_rank()`: the rank among the processes of this machine.
 /// - `device_index()`: a `std::optional<int>` with the one GPU that it serves.
 /// - `start_sum(tensor)` and `finish_sums()`: an `all_reduce` that runs while backward goes on.
+/// - `start_sum_on(tensor, rank)`: the same, where only that rank needs the sum. The others' tensors may be spoiled.
 /// - `abandon(reason)`: this rank has failed, so the others must stop waiting for it. It does not throw.
 template <class T>
 concept Communicator = requires(T& communicator, const at::Tensor& tensor, ReduceOp op, int source_rank) {

@@ -45,6 +45,10 @@ class Connection {
   void all_reduce(const at::Tensor& tensor, ReduceOp op) { call(&C10dBackend::all_reduce, tensor, op); }
   /// Begins an `all_reduce` that sums, and does not wait for it.
   void start_sum(const at::Tensor& tensor) { call(&C10dBackend::start_sum, tensor); }
+  /// Begins a sum that only one rank gets.
+  void start_sum_on(const at::Tensor& tensor, int target_rank) {
+    call(&C10dBackend::start_sum_on, tensor, target_rank);
+  }
   /// Waits for the sums that were begun.
   void finish_sums() { call(&C10dBackend::finish_sums); }
   /// Overwrites the tensor with that of `source_rank`.

@@ -61,8 +61,8 @@ auto& dereference(Source& source) {
 
 /// A container, or what says that it reads one: each pass gives the same batches.
 template <class T>
-concept InFixedOrder =
-    requires(T& source) { source.at(0), source.swap(source); } || requires { requires T::in_fixed_order; };
+concept InFixedOrder = requires(std::remove_const_t<T>& source) { source.at(0), source.swap(source); } ||
+                       requires { requires T::in_fixed_order; };
 
 /// The number of batches, if the source knows it.
 template <class Source>

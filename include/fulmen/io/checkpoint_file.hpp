@@ -16,6 +16,7 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/input_file.hpp>
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/io/checkpoint_reader.hpp>
 #include <fulmen/io/failure.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/torch_reader.hpp>
@@ -24,21 +25,7 @@
 
 namespace fulmen {
 
-/// The version of the checkpoint format that is written, and the newest that is read.
-inline constexpr std::int64_t checkpoint_format_version = 2;
-
 namespace detail {
-
-inline constexpr const char* format_version_key = "fulmen_format_version";
-
-/// Lightning's own checkpoints have no version, and pass.
-inline void check_format_version(TorchReader& reader) {
-  const State version = reader.read({format_version_key});
-  if (version.is_none() || version.as<std::int64_t>() <= checkpoint_format_version) return;
-  file_failure("it has checkpoint format version " + std::to_string(version.as<std::int64_t>()) +
-               ", and this fulmen reads up to version " + std::to_string(checkpoint_format_version) +
-               ". Upgrade fulmen");
-}
 
 /// Orders checkpoints by how far they got. The name only settles ties.
 using CheckpointProgress =
@@ -55,15 +42,27 @@ inline CheckpointProgress read_progress(const std::filesystem::path& path) try {
   rethrow_as_io_error(path);
 }
 
-/// Throws if the file's weights cannot be read, or are not finite.
-inline void require_sound_weights(const std::filesystem::path& path) try {
-  const InputFile file{path};
-  TorchReader reader{file};
-  State parts{{"state_dict", reader.read({"state_dict"})}};
-  if (State design = reader.read({by_design_key}); !design.is_none()) parts[by_design_key] = std::move(design);
-  if (const auto name = spoiled_weight(parts)) file_failure("its weight '" + *name + "' is not finite");
-} catch (...) {
+/// Throws if the file's weights cannot be read or are not finite, or if it lacks a shard.
+FULMEN_DETAIL_PREBUILT void require_sound_weights(const std::filesystem::path& path) try {
+  CheckpointReader reader;
+  const auto name = spoiled_weight(reader.open(path), reader.fetcher());
+  if (name) throw IoError{path, "its weight '" + *name + "' is not finite"};
+} catch (const StateError&) {
   rethrow_as_io_error(path);
+}
+
+FULMEN_DETAIL_PREBUILT State with_versions(State checkpoint) {
+  checkpoint[format_version_key] = checkpoint_format_version;
+  // Lightning rewrites checkpoints from before 2.0, and warns about those newer than itself.
+  if (!checkpoint.contains("pytorch-lightning_version")) checkpoint["pytorch-lightning_version"] = "2.0.0";
+  return checkpoint;
+}
+
+FULMEN_DETAIL_PREBUILT bool is_sharded(const std::filesystem::path& path) try {
+  const InputFile file{path};
+  return !TorchReader{file}.read({shards_key}).is_none();
+} catch (const std::exception&) {
+  return false;
 }
 
 /// Who wrote a checkpoint, as its entry "written_by" tells. Nothing if the file is absent or cannot be read.
@@ -78,30 +77,24 @@ FULMEN_DETAIL_PREBUILT State author_of(const std::filesystem::path& path) try {
 
 /// Saves a dictionary as a checkpoint, creating its folders. An earlier file of that name stays until this one is whole
 /// and on disk. Every failure is an `IoError`.
-FULMEN_DETAIL_PREBUILT void write_checkpoint(const std::filesystem::path& path, const State& checkpoint) try {
-  State versioned = checkpoint;
-  versioned[detail::format_version_key] = checkpoint_format_version;
-  // Lightning rewrites checkpoints from before 2.0, and warns about those newer than itself.
-  if (!versioned.contains("pytorch-lightning_version")) versioned["pytorch-lightning_version"] = "2.0.0";
-  detail::write_torch_file(path, versioned);
-} catch (...) {
-  detail::rethrow_as_io_error(path);
+FULMEN_DETAIL_PREBUILT void write_checkpoint(const std::filesystem::path& path, const State& checkpoint) {
+  if (!checkpoint.is<State::Dict>() && !checkpoint.is_none()) throw IoError{path, "a checkpoint must be a dictionary"};
+  detail::write_torch_files({path}, detail::with_versions(checkpoint));
 }
 
-/// Reads a checkpoint of fulmen or Lightning, with its tensors on the CPU. Every failure is an `IoError`.
-[[nodiscard]] FULMEN_DETAIL_PREBUILT State read_checkpoint(const std::filesystem::path& path) try {
-  const detail::InputFile file{path};
-  detail::TorchReader reader{file};
-  detail::check_format_version(reader);
-  State checkpoint = reader.read();
-  for (const auto& [place, kind] : reader.unread()) {
-    if (kind == detail::TorchReader::numpy_array) continue;  // Lightning's checkpoints have them in the hyperparameters
-    warn(fmt::format("{}: the tensor '{}' is {}, so it is read as None.", path.string(), fmt::join(place, "/"), kind));
-  }
-  if (!checkpoint.is<State::Dict>()) detail::file_failure("it is no checkpoint, as it holds no dictionary");
-  return checkpoint;
-} catch (...) {
-  detail::rethrow_as_io_error(path);
+/// Reads a checkpoint of fulmen or Lightning, with its tensors on the CPU and any shards joined. Every failure is an
+/// `IoError`.
+[[nodiscard]] FULMEN_DETAIL_PREBUILT State read_checkpoint(const std::filesystem::path& path) {
+  detail::CheckpointReader reader;
+  return reader.filled(reader.open(path));
+}
+
+/// Writes a sharded checkpoint as one ordinary file, a tensor at a time. The two paths may be the same.
+FULMEN_DETAIL_PREBUILT void merge_checkpoint(const std::filesystem::path& sharded,
+                                             const std::filesystem::path& merged) {
+  detail::CheckpointReader reader;
+  const State checkpoint = detail::with_versions(reader.open(sharded));
+  detail::write_torch_files({merged}, checkpoint, reader.fetcher());
 }
 
 /// The `.ckpt` file in `folder` that is furthest on, by `global_step`, `epoch` and modification time; none if there is

@@ -13,6 +13,8 @@ namespace fulmen::detail {
 [[noreturn]] inline void rethrow_as_io_error(const std::filesystem::path& path) {
   try {
     throw;
+  } catch (const IoError&) {
+    throw;
   } catch (const c10::Error& error) {
     throw IoError{path, error.what_without_backtrace()};
   } catch (const std::exception& error) {

@@ -43,7 +43,9 @@ inline constexpr std::string_view save_again = "In Python, load it and write its
       {0, "version https://git-lfs", "a Git LFS pointer", "Fetch the real file with git lfs pull"},
       {0, "<!", "a web page", "Download the file itself"},
       {0, "<html", "a web page", "Download the file itself"},
-      {0, "{", "JSON", "If it is the index of a model in several files, read each file that it names"},
+      {0, "{", "JSON",
+       "If it is the index of a model in several files, pass it to load_weights, under a name that ends in "
+       ".index.json"},
       {0, "\x80", "a plain pickle", save_again},
   });
   if (file.size() == 0) refuse_format("empty", "Copy or download it again");

@@ -26,7 +26,8 @@ namespace fulmen::detail {
 /// or a dtype has no storage class, and saves the whole of a storage for the sake of a slice.
 class Pickler {
  public:
-  explicit Pickler(const State& state) {
+  /// With `takes_meta`, a contiguous tensor on the meta device stands for one that the writer is going to get.
+  explicit Pickler(const State& state, bool takes_meta = false) : takes_meta_{takes_meta} {
     put(PickleOp::proto, 2, 1);
     put_state(state, 0);
     put(PickleOp::stop);
@@ -137,7 +138,9 @@ class Pickler {
   }
 
   void put_tensor(const at::Tensor& tensor) {
-    if (tensor.is_sparse()) {
+    if (tensor.is_meta() && takes_meta_) {
+      put_dense(tensor);
+    } else if (tensor.is_sparse()) {
       put_sparse(tensor.detach());
     } else if (tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_meta()) {
       put_dense(tensor.detach().resolve_conj().resolve_neg());
@@ -185,7 +188,7 @@ class Pickler {
 
   /// Tensors over exactly the same memory, such as tied weights, are stored once.
   std::size_t storage_index(const at::Tensor& tensor) {
-    if (tensor.numel() > 0 && tensor.is_non_overlapping_and_dense()) {
+    if (!tensor.is_meta() && tensor.numel() > 0 && tensor.is_non_overlapping_and_dense()) {
       const std::string memory =
           c10::str(tensor.const_data_ptr(), " ", tensor.numel(), tensor.dtype(), tensor.device());
       const auto [known, is_new] = indices_.emplace(memory, storages_.size());
@@ -195,6 +198,7 @@ class Pickler {
     return storages_.size() - 1;
   }
 
+  bool takes_meta_;
   std::string bytes_;
   std::uint64_t operations_ = 0;
   std::vector<at::Tensor> storages_;

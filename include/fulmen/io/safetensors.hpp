@@ -90,21 +90,28 @@ inline std::vector<SafetensorsEntry> parse_safetensors_header(const std::string&
   damaged(std::string{error.what()}.substr(0, 200));  // it quotes the header
 }
 
-inline Weights read_safetensors(const InputFile& file) {
+/// The entries, whose offsets here count from the file's start.
+inline std::vector<SafetensorsEntry> list_safetensors(const InputFile& file) {
   const std::uint64_t header_size = ByteCursor{file.read(0, 8)}.number(8);
   file.require(8, header_size);
   if (header_size > max_header_bytes) file_failure("its header is above the limit of 100 MB");
   const std::uint64_t start = 8 + header_size;
-  Weights weights;
+  std::vector<SafetensorsEntry> entries = parse_safetensors_header(file.read(8, header_size));
   std::uint64_t end = 0;
-  for (const SafetensorsEntry& entry : parse_safetensors_header(file.read(8, header_size))) {
+  for (SafetensorsEntry& entry : entries) {
     if (entry.begin != std::exchange(end, entry.end)) damaged("its tensors overlap or leave a gap");
     file.require(start, entry.end);
-    const at::Tensor& tensor = weights.insert(entry.name, at::empty(entry.shape, entry.dtype));
-    file.read(start + entry.begin, static_cast<char*>(tensor.data_ptr()), tensor.nbytes());
+    entry.begin += start;
+    entry.end += start;
   }
   if (start + end != file.size()) damaged("it is longer than its header says");
-  return weights;
+  return entries;
+}
+
+inline at::Tensor read_safetensor(const InputFile& file, const SafetensorsEntry& entry) {
+  at::Tensor tensor = at::empty(entry.shape, entry.dtype);
+  file.read(entry.begin, static_cast<char*>(tensor.data_ptr()), tensor.nbytes());
+  return tensor;
 }
 
 inline void write_safetensors(const std::filesystem::path& path, const Weights& weights) {

@@ -60,6 +60,7 @@ class SharedWeights {
       if (own != nullptr && published != nullptr && own->sizes() != published->sizes())
         own->set_data(own->new_empty(published->sizes()));
     }
+    detail::for_each_fitting(targets, snapshot->weights, detail::check_copyable);
     detail::copy_weights(targets, snapshot->weights);
     return snapshot->version;
   }

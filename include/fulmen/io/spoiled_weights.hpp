@@ -36,23 +36,25 @@ FULMEN_DETAIL_PREBUILT State non_finite_by_design(const torch::nn::Module& modul
   return {{"counts", std::move(counts)}, {"buffers", std::move(buffers)}};
 }
 
-/// The name of a weight in the checkpoint that has more numbers that are not finite than it began with. In a buffer,
-/// which may be a mask, minus infinity does not count. Without a record of the beginning only NaN does.
-FULMEN_DETAIL_PREBUILT std::optional<std::string> spoiled_weight(const State& checkpoint) {
+/// Whether a weight has more numbers that are not finite than it began with, as `checkpoint` tells. In a buffer, which
+/// may be a mask, minus infinity does not count. Without a record of the beginning only NaN does.
+FULMEN_DETAIL_PREBUILT bool is_spoiled(const State& checkpoint, const std::string& name, const at::Tensor& weight) {
+  if (count_non_finite(weight) == 0) return false;
+  const State* design = checkpoint.find(by_design_key);
+  if (design == nullptr) return weight.ne(weight).any().item<bool>();
+  const auto buffers = design->at("buffers").as<std::vector<std::string>>();
+  const State* allowed = design->at("counts").find(name);
+  const bool is_buffer = std::ranges::count(buffers, name) > 0;
+  return count_non_finite(weight, is_buffer) > (allowed != nullptr ? allowed->as<std::int64_t>() : 0);
+}
+
+/// The name of such a weight in the checkpoint.
+FULMEN_DETAIL_PREBUILT std::optional<std::string> spoiled_weight(const State& checkpoint,
+                                                                 const TensorTransform& fetch = std::identity{}) {
   const State* weights = checkpoint.find("state_dict");
   if (weights == nullptr || !weights->is<State::Dict>()) return std::nullopt;
-  const State* design = checkpoint.find(by_design_key);
   for (const auto& [name, value] : weights->dict()) {
-    if (!value.is<at::Tensor>() || count_non_finite(value.as<at::Tensor>()) == 0) continue;
-    const auto tensor = value.as<at::Tensor>();
-    if (design == nullptr) {
-      if (tensor.ne(tensor).any().item<bool>()) return name;
-      continue;
-    }
-    const auto buffers = design->at("buffers").as<std::vector<std::string>>();
-    const State* allowed = design->at("counts").find(name);
-    const bool is_buffer = std::ranges::count(buffers, name) > 0;
-    if (count_non_finite(tensor, is_buffer) > (allowed != nullptr ? allowed->as<std::int64_t>() : 0)) return name;
+    if (value.is<at::Tensor>() && is_spoiled(checkpoint, name, fetch(value.as<at::Tensor>()))) return name;
   }
   return std::nullopt;
 }

@@ -67,11 +67,41 @@ class TorchReader {
     return read();
   }
 
+  /// Like `read`, but each dense tensor is an empty one of its shape and type on the meta device, for `fetch` to read.
+  State read_lazily(const Path& path = {}) {
+    const ScopedValue deferring{defers_, true};
+    return read(path);
+  }
+
+  [[nodiscard]] bool has_deferred(const at::Tensor& tensor) const {
+    return deferred_.contains(tensor.unsafeGetTensorImpl());
+  }
+
+  /// The tensor that one from `read_lazily` stands for. Those of one storage share it, until `forget_storages`.
+  at::Tensor fetch(const at::Tensor& tensor) {
+    const Deferred& deferred = deferred_.at(tensor.unsafeGetTensorImpl());
+    values_ = text_bytes_ = 0;
+    return dense_tensor(*deferred.arguments, deferred.names_dtype);
+  }
+
+  /// Lets go of the storages that have been read, apart from the one that `tensor` needs.
+  void forget_storages(const at::Tensor& tensor = {}) {
+    const auto next = deferred_.find(tensor.unsafeGetTensorImpl());
+    const auto key = next != deferred_.end() ? item(item(item(*next->second.arguments, 0), 0), 2).text : "";
+    std::erase_if(storages_, [&](const auto& storage) { return storage.first != key; });
+  }
+
   /// The tensors in the last `read` that fulmen has no form for.
   [[nodiscard]] const std::vector<Unread>& unread() const { return unread_; }
 
  private:
   using Kind = PickleNode::Kind;
+
+  struct Deferred {
+    at::Tensor stand_in;
+    const PickleNode* arguments;
+    bool names_dtype;
+  };
 
   [[nodiscard]] const PickleNode& item(const PickleNode& node, std::size_t i) const { return pickle_.item(node, i); }
 
@@ -207,6 +237,11 @@ class TorchReader {
     const std::string_view name = path_.empty() ? std::string_view{} : path_.back();
     const auto dtype = names_dtype ? dtype_named(item(item(arguments, 6), 1).text, &DtypeNames::python, name)
                                    : dtype_named(item(item(storage, 1), 1).text, &DtypeNames::storage, name);
+    if (defers_) {
+      const at::Tensor empty = at::empty(sizes, at::TensorOptions{dtype}.device(at::kMeta));
+      return deferred_.emplace(empty.unsafeGetTensorImpl(), Deferred{empty, &arguments, names_dtype})
+          .first->second.stand_in;
+    }
     at::Tensor elements = read_storage(item(storage, 2)).view(dtype);
     if (storage.items.size() > 5 && item(storage, 5).kind == Kind::list) {  // before 0.4 it could be a part of another
       elements = elements.narrow(0, count(item(item(storage, 5), 1)), count(item(item(storage, 5), 2)));
@@ -229,6 +264,7 @@ class TorchReader {
   State sparse_tensor(const PickleNode& arguments) {
     const bool is_coo = item(item(item(arguments, 0), 1), 0).text == "torch.sparse_coo";
     if (outlines_ || !is_coo) return pass_over("sparse in a compressed layout, such as CSR");
+    const ScopedValue at_once{defers_, false};
     const PickleNode& parts = item(arguments, 1);
     const auto part = [&](std::size_t i) {
       const PickleNode& call = item(parts, i);
@@ -259,7 +295,9 @@ class TorchReader {
   Path path_;  // of the value being converted
   std::vector<Unread> unread_;
   std::array<at::Tensor, 3> stand_ins_;
+  std::unordered_map<const void*, Deferred> deferred_;
   bool outlines_ = false;
+  bool defers_ = false;
   std::uint64_t values_ = 0;
   std::uint64_t text_bytes_ = 0;
 };

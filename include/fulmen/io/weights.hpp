@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -19,6 +21,8 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/io/frozen_weights.hpp>
+#include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/state.hpp>
 
@@ -104,11 +108,7 @@ inline IncompatibleKeys compare_weights(const Weights& targets, const Weights& w
     if (target == nullptr) keys.unexpected_keys.push_back(entry.key());
     if (target == nullptr || !entry.value().defined()) continue;
     given.insert(target->unsafeGetTensorImpl());
-    if (target->sizes() == entry.value().sizes()) {
-      check_copyable(entry.key(), *target, entry.value());
-    } else {
-      keys.mismatched_keys.push_back(entry.key());
-    }
+    if (target->sizes() != entry.value().sizes()) keys.mismatched_keys.push_back(entry.key());
   }
   for (const auto& target : targets) {
     if (!given.contains(target.value().unsafeGetTensorImpl())) keys.missing_keys.push_back(target.key());
@@ -116,22 +116,42 @@ inline IncompatibleKeys compare_weights(const Weights& targets, const Weights& w
   return keys;
 }
 
-/// Says so if two names that the model has for one tensor are given different values.
-inline std::optional<std::string> tied_conflict(const Weights& targets, const Weights& weights) {
-  std::map<std::pair<const void*, std::vector<std::int64_t>>, std::string> first_names;
+/// Calls `visit(name, target, source)` for each of the model's tensors that is given one of its shape.
+void for_each_fitting(const Weights& targets, const Weights& weights, const auto& visit) {
   for (const auto& target : targets) {
     const at::Tensor* source = weights.find(target.key());
-    if (source == nullptr || !source->defined() || source->sizes() != target->sizes() || target->numel() == 0) continue;
-    const bool is_dense = target->layout() == at::kStrided;
-    const std::pair place{is_dense ? target->const_data_ptr() : target->unsafeGetTensorImpl(),
-                          is_dense ? target->strides().vec() : std::vector<std::int64_t>{}};
-    const auto [first, is_new] = first_names.emplace(place, target.key());
-    if (is_new || targets[first->second].sizes() != target->sizes()) continue;
-    if (same_tensor(weights[first->second].to(target->scalar_type()), source->to(target->scalar_type()))) continue;
-    return fmt::format("'{}' and '{}' are one tensor in the model, but have different values", printable(first->second),
-                       printable(target.key()));
+    if (source != nullptr && source->defined() && source->sizes() == target->sizes())
+      visit(target.key(), *target, *source);
   }
-  return std::nullopt;
+}
+
+/// Tells which names are those of one tensor.
+class Ties {
+ public:
+  /// The name under which it has been given before, or null.
+  const std::string* earlier_name(const std::string& name, const at::Tensor& tensor) {
+    if (tensor.numel() == 0) return nullptr;
+    const bool is_dense = tensor.layout() == at::kStrided;
+    const auto [first, is_new] =
+        names_.emplace(Place{is_dense ? tensor.const_data_ptr() : tensor.unsafeGetTensorImpl(), tensor.sizes().vec(),
+                             is_dense ? tensor.strides().vec() : std::vector<std::int64_t>{}},
+                       name);
+    return is_new ? nullptr : &first->second;
+  }
+
+  static std::string conflict(const std::string& first, const std::string& second) {
+    return fmt::format("'{}' and '{}' are one tensor in the model, but have different values", printable(first),
+                       printable(second));
+  }
+
+ private:
+  using Place = std::tuple<const void*, std::vector<std::int64_t>, std::vector<std::int64_t>>;
+  std::map<Place, std::string> names_;
+};
+
+inline void report_tie(std::string_view caller, const std::string& conflict, bool strict) {
+  if (strict) misconfigured("[{}] {}. Erase one of them, or untie them.", caller, conflict);
+  warn(fmt::format("[{}] {}. The second is loaded.", caller, conflict));
 }
 
 inline std::string list_faults(const IncompatibleKeys& keys, const Weights& targets, const Weights& weights) {
@@ -149,18 +169,46 @@ inline std::string list_faults(const IncompatibleKeys& keys, const Weights& targ
 
 inline void copy_weights(const Weights& targets, const Weights& weights) {
   const c10::NoGradGuard no_grad;
-  for (const auto& target : targets) {
-    const at::Tensor* source = weights.find(target.key());
-    if (source == nullptr || !source->defined() || source->sizes() != target.value().sizes()) continue;
-    target.value().copy_(*source);
+  for_each_fitting(targets, weights,
+                   [](const auto&, const at::Tensor& target, const at::Tensor& source) { target.copy_(source); });
+}
+
+/// Gives the values of a weight of which there is only a name and an outline.
+using FetchWeight = std::function<at::Tensor(const std::string& name, const at::Tensor& outline)>;
+
+/// Reads and copies one weight at a time, so it may throw halfway.
+FULMEN_DETAIL_PREBUILT void stream_weights(const Weights& targets, const Weights& outlines, const FetchWeight& fetch,
+                                           const std::function<void(const std::string&)>& on_conflict) {
+  const c10::NoGradGuard no_grad;
+  Ties ties;
+  for_each_fitting(targets, outlines,
+                   [&](const std::string& name, const at::Tensor& target, const at::Tensor& outline) {
+                     const at::Tensor source = fetch(name, outline);
+                     check_copyable(name, target, source);
+                     const std::string* earlier = ties.earlier_name(name, target);
+                     if (earlier != nullptr && !same_tensor(target, source.to(target.scalar_type())))
+                       on_conflict(Ties::conflict(*earlier, name));
+                     target.copy_(source);
+                   });
+}
+
+/// The model's tensors, less those that are as the fingerprints in `frozen` say. Throws `StateError` for any other.
+FULMEN_DETAIL_PREBUILT Weights weights_to_load(const torch::nn::Module& model, const State* frozen) {
+  Weights targets;
+  for (const auto& own : own_weights(model)) {
+    const State* saved = frozen != nullptr ? frozen->find(own.key()) : nullptr;
+    if (saved != nullptr) require_same_frozen(own.key(), *own, saved->as<std::string>());
+    if (saved == nullptr) targets.insert(own.key(), *own);
   }
+  return targets;
 }
 
 /// The entry of a checkpoint that lists the weights whose shape or type changed during training.
 inline constexpr const char* reshaped_key = "reshaped";
 
 /// Gives the model's tensors the saved shape and type, where the run had changed them or `widens` lets float64 in.
-inline void reshape_weights(const Weights& targets, const Weights& weights, const State& checkpoint, bool widens) {
+inline void reshape_weights(const Weights& targets, const Weights& weights, const State& checkpoint,
+                            const TensorTransform& fetch, bool widens) {
   const State* listed = checkpoint.find(reshaped_key);
   const auto reshaped = listed != nullptr ? listed->as<std::vector<std::string>>() : std::vector<std::string>{};
   std::optional<std::string> rounded;
@@ -173,7 +221,7 @@ inline void reshape_weights(const Weights& targets, const Weights& weights, cons
     if ((is_wider && widens && saved->sizes() == target->sizes()) ||
         (std::ranges::count(reshaped, target.key()) > 0 && (is_inexact(*saved) || !target->requires_grad()))) {
       target->mutable_grad().reset();
-      target->set_data(copy_of(*saved, target->device()));
+      target->set_data(copy_of(fetch(*saved), target->device()));
     } else if (is_wider) {
       rounded = target.key();
     }
@@ -182,19 +230,26 @@ inline void reshape_weights(const Weights& targets, const Weights& weights, cons
     warn(fmt::format("'{}' is float64 in the checkpoint, and is rounded. To keep its digits, use Fp64.", *rounded));
 }
 
-/// Loads a checkpoint's weights, all of which must fit.
-FULMEN_DETAIL_PREBUILT void restore_weights(torch::nn::Module& model, const State& checkpoint, bool widens = false) {
-  const Weights targets = own_weights(model);
+/// Loads a checkpoint's weights, all of which must fit. It may throw halfway. Returns the name of one that is spoiled.
+FULMEN_DETAIL_PREBUILT std::optional<std::string> restore_weights(torch::nn::Module& model, const State& checkpoint,
+                                                                  const TensorTransform& fetch, bool widens = false) {
+  const Weights targets = weights_to_load(model, checkpoint.find(frozen_key));
   const Weights weights = to_weights(checkpoint.at("state_dict"));
-  reshape_weights(targets, weights, checkpoint, widens);
+  reshape_weights(targets, weights, checkpoint, fetch, widens);
   const IncompatibleKeys keys = compare_weights(targets, weights);
   if (!keys.empty()) {
     const char* hint =
         keys.unexpected_keys.empty() ? "" : ". If training added it, register it again in on_load_checkpoint";
     throw StateError{"its weights are another model's: " + list_faults(keys, targets, weights) + hint};
   }
-  if (const auto conflict = tied_conflict(targets, weights)) throw StateError{*conflict};
-  copy_weights(targets, weights);
+  std::optional<std::string> spoiled;
+  const auto fetch_and_look = [&](const std::string& name, const at::Tensor& outline) {
+    at::Tensor weight = fetch(outline);
+    if (!spoiled && is_spoiled(checkpoint, name, weight)) spoiled = name;
+    return weight;
+  };
+  stream_weights(targets, weights, fetch_and_look, [](const std::string& conflict) { throw StateError{conflict}; });
+  return spoiled;
 }
 
 }  // namespace detail
@@ -215,10 +270,15 @@ FULMEN_DETAIL_PREBUILT IncompatibleKeys load_state_dict(torch::nn::Module& model
     detail::misconfigured("[load_state_dict] the weights do not fit: {}. Mend them, or pass {{.strict = false}}.",
                           detail::list_faults(keys, targets, weights));
   }
-  if (const auto conflict = detail::tied_conflict(targets, weights)) {
-    if (options.strict) detail::misconfigured("[load_state_dict] {}. Erase one of them, or untie them.", *conflict);
-    warn(fmt::format("[load_state_dict] {}. The second is loaded.", *conflict));
-  }
+  detail::Ties ties;
+  detail::for_each_fitting(
+      targets, weights, [&](const std::string& name, const at::Tensor& target, const at::Tensor& source) {
+        detail::check_copyable(name, target, source);
+        const std::string* earlier = ties.earlier_name(name, target);
+        if (earlier != nullptr &&
+            !detail::same_tensor(weights[*earlier].to(target.scalar_type()), source.to(target.scalar_type())))
+          detail::report_tie("load_state_dict", detail::Ties::conflict(*earlier, name), options.strict);
+      });
   detail::copy_weights(targets, weights);
   return keys;
 }

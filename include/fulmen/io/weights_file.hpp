@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include <fmt/ranges.h>
@@ -109,11 +110,11 @@ inline TorchReader::Path choose_dictionary(const State& outline, const std::opti
                   listed(), found.front().key()));
 }
 
-inline Weights read_torch_weights(const InputFile& file, const std::optional<std::string>& key) {
-  TorchReader reader{file};
+/// Stand-ins for the weights, as `read_lazily` gives them.
+inline Weights list_torch_weights(TorchReader& reader, const std::optional<std::string>& key) {
   check_format_version(reader);
   const TorchReader::Path path = choose_dictionary(reader.outline(), key);
-  const State weights = reader.read(path);
+  const State weights = reader.read_lazily(path);
   for (const auto& [place, kind] : reader.unread()) {
     // A model's weights are seldom NumPy's, but what a script saves beside them often is.
     if (place.size() != path.size() + 1 ||
@@ -126,21 +127,61 @@ inline Weights read_torch_weights(const InputFile& file, const std::optional<std
   return to_weights(weights);
 }
 
+/// A file of either format, whose tensors are read on demand.
+class WeightsFile {
+ public:
+  WeightsFile(const std::filesystem::path& path, const std::optional<std::string>& key) try : path_{path}, file_{path} {
+    if (!is_safetensors(file_)) {
+      outlines_ = list_torch_weights(reader_.emplace(file_), key);
+      return;
+    }
+    if (!key.value_or("").empty()) file_failure("a safetensors file has one dictionary, so leave key out");
+    for (const SafetensorsEntry& entry : list_safetensors(file_)) {
+      outlines_.insert(entry.name, at::empty(entry.shape, at::TensorOptions{entry.dtype}.device(at::kMeta)));
+      entries_.emplace(entry.name, entry);
+    }
+  } catch (...) {
+    rethrow_as_io_error(path);
+  }
+
+  /// Tensors of the weights' shapes and types.
+  [[nodiscard]] const Weights& outlines() const { return outlines_; }
+  /// The fingerprints of the weights that a checkpoint has left out.
+  State frozen() {
+    return reader_ && !reader_->read({format_version_key}).is_none() ? reader_->read({frozen_key}) : State{};
+  }
+
+  at::Tensor read(const std::string& name) try {
+    if (!reader_) return read_safetensor(file_, entries_.at(name));
+    return reader_->has_deferred(outlines_[name]) ? reader_->fetch(outlines_[name]) : outlines_[name];
+  } catch (...) {
+    rethrow_as_io_error(path_);
+  }
+
+  /// Lets go of what has been read, unless the weight that is to come next shares it.
+  void forget_all_but(const at::Tensor& next) {
+    if (reader_) reader_->forget_storages(next);
+  }
+
+ private:
+  std::filesystem::path path_;
+  InputFile file_;
+  std::optional<TorchReader> reader_;
+  std::unordered_map<std::string, SafetensorsEntry> entries_;
+  Weights outlines_;
+};
+
 }  // namespace detail
 
 /// Reads the weights in a saved `state_dict`, a fulmen or Lightning checkpoint, or a safetensors file, whatever the
 /// file is called. It runs no code from the file. Every failure is an `IoError`.
 [[nodiscard]] FULMEN_DETAIL_PREBUILT Weights read_weights(const std::filesystem::path& path,
-                                                          const ReadWeightsOptions& options) try {
-  const detail::InputFile file{path};
-  if (!detail::is_safetensors(file)) return detail::read_torch_weights(file, options.key);
-  if (!options.key.value_or("").empty())
-    detail::file_failure("a safetensors file has one dictionary, so leave key out");
-  return detail::read_safetensors(file);
-} catch (...) {
-  detail::rethrow_as_io_error(path);
+                                                          const ReadWeightsOptions& options) {
+  detail::WeightsFile file{path, options.key};
+  Weights weights;
+  for (const auto& outline : file.outlines()) weights.insert(outline.key(), file.read(outline.key()));
+  return weights;
 }
-
 [[nodiscard]] inline Weights read_weights(const std::filesystem::path& path) { return read_weights(path, {}); }
 
 /// Saves weights as safely as a checkpoint: as safetensors if the name ends in `.safetensors`, else for `torch.load`.
@@ -148,7 +189,7 @@ FULMEN_DETAIL_PREBUILT void save_weights(const Weights& weights, const std::file
   if (path.extension() == ".safetensors") {
     detail::write_safetensors(path, weights);
   } else {
-    detail::write_torch_file(path, detail::to_state(weights));
+    detail::write_torch_files({path}, detail::to_state(weights));
   }
 } catch (...) {
   detail::rethrow_as_io_error(path);

@@ -22,6 +22,7 @@ struct Capabilities {
   bool replays_backward = false;       ///< It takes over `backward` only to make the gradients, and edits none.
   bool several_devices = false;        ///< It makes use of `devices` above 1.
   bool several_optimizers = true;      ///< It allows more than one optimizer.
+  bool shards_state = false;           ///< Each rank has the gradients and optimizer state of only some parameters.
 };
 // [/capabilities]
 
@@ -48,6 +49,7 @@ inline constexpr Capabilities joint_capabilities{
     .replays_backward = (capabilities_of<Policies>().replays_backward || ...),
     .several_devices = (capabilities_of<Policies>().several_devices || ...),
     .several_optimizers = (capabilities_of<Policies>().several_optimizers && ...),
+    .shards_state = (capabilities_of<Policies>().shards_state || ...),
 };
 
 template <class A, class P>

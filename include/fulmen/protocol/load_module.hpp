@@ -36,14 +36,18 @@ Model construct_model(const State& checkpoint, Args&&... args) {
 /// `Model(hyperparameters, args...)` if the checkpoint has some and the model takes them, else as `Model(args...)`.
 template <std::derived_from<torch::nn::Module> Model, class... Args>
 [[nodiscard]] Model load_from_checkpoint(const std::filesystem::path& path, Args&&... args) try {
-  State checkpoint = read_checkpoint(path);
+  constexpr bool sees_all = is_overridden_v<hooks::on_load_checkpoint, Model>;
+  detail::CheckpointReader reader;
+  State checkpoint = reader.open(path, /*with_shards=*/sees_all);
+  if (sees_all) checkpoint = reader.filled(checkpoint);
+  if (const State* hparams = checkpoint.find("hyper_parameters"))
+    checkpoint["hyper_parameters"] = reader.filled(*hparams);
   auto model = detail::construct_model<Model>(checkpoint, std::forward<Args>(args)...);
-  if constexpr (is_overridden_v<hooks::on_load_checkpoint, Model>) {
-    detail::call_hook<hooks::on_load_checkpoint>(model, checkpoint);
-  }
-  detail::restore_weights(model, checkpoint, /*widens=*/true);
+  if constexpr (sees_all) detail::call_hook<hooks::on_load_checkpoint>(model, checkpoint);
+  detail::restore_weights(model, checkpoint, reader.fetcher(), /*widens=*/true);
   if constexpr (is_overridden_v<hooks::load_state_dict, Model>) {
-    if (const State* saved = checkpoint.find("module")) detail::call_hook<hooks::load_state_dict>(model, *saved);
+    if (const State* saved = checkpoint.find("module"))
+      detail::call_hook<hooks::load_state_dict>(model, reader.filled(*saved));
   }
   return model;
 } catch (const StateError& error) {

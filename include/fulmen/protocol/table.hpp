@@ -90,10 +90,12 @@
   CALL(pre_backward,        "run, loss[, next]")                                                             \
   CALL(backward,            "run, loss, options[, next]")                                                    \
   CALL(post_backward,       "run, loss[, next]")                                                             \
+  CALL(skip_backward,       "run[, next]")                                                                   \
   CALL(optimizer_step,      "run, optimizer, closure[, next]")                                               \
   CALL(reduce_gradients,    "run, optimizer, window[, next]")                                                \
   CALL(unscale_gradients,   "run, optimizer[, next]")                                                        \
   CALL(main_params,         "run, optimizer[, next]")                                                        \
+  CALL(keeps_state_of,      "run, parameter[, next]")                                                        \
   CALL(track_grad_norm,     "run, optimizer, order[, next]")                                                 \
   CALL(clip_gradients,      "run, optimizer, clipping[, next]")                                              \
   CALL(clip_grad_by_norm,   "run, parameters, limit[, next]")                                                \

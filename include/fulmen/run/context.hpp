@@ -46,6 +46,8 @@ class RunContext {
   [[nodiscard]] std::int64_t batch_idx() const { return state_.loop.batch_idx; }
   /// The index of the present evaluation loader among several, and otherwise 0.
   [[nodiscard]] std::int64_t dataloader_idx() const { return std::max<std::int64_t>(0, state_.logbook.loader()); }
+  /// In automatic optimization with several optimizers, the one that has the present batch. Otherwise 0.
+  [[nodiscard]] std::int64_t optimizer_idx() const { return state_.loop.optimizer_idx; }
   /// The training batches finished in all epochs.
   [[nodiscard]] std::int64_t total_batches() const { return state_.position.total_batches(); }
   /// The batches of the loop that is running, after limits and over all of its loaders, if that is known.

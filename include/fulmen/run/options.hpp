@@ -62,6 +62,9 @@ struct TrainerOptions {
   Count num_sanity_val_steps = 2;
   /// What gradients that are not finite lead to. Looking for them makes each update wait for its device.
   NonFinite on_non_finite = NonFinite::warn;
+  /// Off, checkpoints leave out frozen parameters that the run has not changed, and a resume checks that yours are the
+  /// same.
+  bool save_frozen_weights = true;
   /// Logs the gradients' norms of this order (2, say, or infinity) before each update.
   std::optional<double> track_grad_norm{};
   /// Validates after this many training batches, or this fraction of an epoch.

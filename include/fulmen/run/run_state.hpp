@@ -21,6 +21,7 @@ struct CurrentLoop {
   bool sanity_checking = false;
   std::optional<std::int64_t> batches{};  ///< Over all of its loaders.
   std::int64_t batch_idx = 0;
+  std::int64_t optimizer_idx = 0;
 };
 
 /// The parts of a run that need no template. `RunContext` shows them to everyone, and only the loops can reach them.

@@ -30,18 +30,24 @@ FULMEN_DETAIL_PREBUILT bool same_tensor(const at::Tensor& left, const at::Tensor
   return std::memcmp(dense(left).const_data_ptr(), dense(right).const_data_ptr(), left.numel() * left.itemsize()) == 0;
 }
 
-/// A state whose tensors are copies, on the host.
-FULMEN_DETAIL_PREBUILT State deep_copy(const State& state) {
-  if (state.is<at::Tensor>() && !state.as<at::Tensor>().is_meta()) return copy_of(state.as<at::Tensor>(), at::kCPU);
+/// The state with `transform(tensor)` in place of each tensor.
+FULMEN_DETAIL_PREBUILT State transform_tensors(const State& state, const TensorTransform& transform) {
+  if (state.is<at::Tensor>()) return transform(state.as<at::Tensor>());
   if (state.is<State::List>()) {
     State::List list;
-    for (const State& element : state.list()) list.push_back(deep_copy(element));
+    for (const State& element : state.list()) list.push_back(transform_tensors(element, transform));
     return list;
   }
   if (!state.is<State::Dict>()) return state;
   State::Dict dict;
-  for (const auto& [key, value] : state.dict()) dict.emplace_back(key, deep_copy(value));
+  for (const auto& [key, value] : state.dict()) dict.emplace_back(key, transform_tensors(value, transform));
   return dict;
+}
+
+/// A state whose tensors are copies, on the host.
+FULMEN_DETAIL_PREBUILT State deep_copy(const State& state) {
+  return transform_tensors(state,
+                           [](const at::Tensor& each) { return each.is_meta() ? each : copy_of(each, at::kCPU); });
 }
 
 /// One place where two states differ.

@@ -1,36 +1,44 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
 #include <c10/core/GradMode.h>
 #include <torch/nn/module.h>
 
+#include <fulmen/base/os/scratch_file.hpp>
 #include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
 
-/// A module's parameters, gradients and buffers as they were, kept on the host.
+/// A module's parameters, gradients and buffers as they were. Beyond `memory_limit` bytes, their values wait in a
+/// temporary file.
 class ModelSnapshot {
  public:
-  explicit ModelSnapshot(const torch::nn::Module& module) {
+  /// For what must not raise a program's peak memory.
+  static constexpr std::size_t little_memory = 4 << 20;
+
+  explicit ModelSnapshot(const torch::nn::Module& module,
+                         std::size_t memory_limit = std::numeric_limits<std::size_t>::max()) {
     for (const auto& tensors : {module.parameters(), module.buffers()}) {
-      for (const at::Tensor& tensor : tensors) {
-        if (!tensor.defined()) continue;
-        const at::Tensor values = copy_of(tensor, at::kCPU);
-        entries_.push_back(
-            {.live = tensor, .memory = tensor.variable_data(), .values = values, .gradient = tensor.grad()});
-      }
+      for (const at::Tensor& tensor : distinct(defined_only(tensors))) add(tensor, memory_limit);
     }
   }
 
   /// A run may have cast, moved or reshaped a tensor, so each gets back its old memory as well as its old values.
-  void restore() const {
+  FULMEN_DETAIL_PREBUILT void restore() const {
     const c10::NoGradGuard no_grad;
     for (const Entry& entry : entries_) {
+      const at::Tensor values = entry.offset ? at::empty(entry.memory.sizes(), entry.memory.dtype()) : entry.values;
+      if (entry.offset) file_.read(*entry.offset, values.data_ptr(), values.nbytes());
       entry.live.mutable_grad().reset();
-      if (!same_tensor(entry.memory, entry.values)) entry.memory.copy_(entry.values);  // an expanded view refuses
+      if (!same_tensor(entry.memory, values)) entry.memory.copy_(values);  // an expanded view refuses
       entry.live.set_data(entry.memory);
       entry.live.mutable_grad() = entry.gradient;
     }
@@ -38,10 +46,25 @@ class ModelSnapshot {
 
  private:
   struct Entry {
-    at::Tensor live, memory, values, gradient;
+    at::Tensor live, memory, gradient, values{};
+    std::optional<std::int64_t> offset{};
   };
 
+  FULMEN_DETAIL_PREBUILT void add(const at::Tensor& tensor, std::size_t& memory_left) {
+    Entry& entry =
+        entries_.emplace_back(Entry{.live = tensor, .memory = tensor.variable_data(), .gradient = tensor.grad()});
+    const std::size_t bytes = tensor.layout() == at::kStrided && !tensor.is_meta() ? tensor.nbytes() : 0;
+    if (bytes > memory_left) {
+      const at::Tensor dense = entry.memory.cpu().resolve_conj().resolve_neg().contiguous();
+      entry.offset = file_.append(dense.const_data_ptr(), bytes);
+    } else {
+      memory_left -= bytes;
+    }
+    if (!entry.offset) entry.values = copy_of(tensor, at::kCPU);
+  }
+
   std::vector<Entry> entries_;
+  ScratchFile file_;
 };
 
 }  // namespace fulmen::detail

@@ -161,6 +161,16 @@ T saved_or(const State& state, std::string_view key, T otherwise) {
   return saved != nullptr ? saved->as<T>() : std::move(otherwise);
 }
 
+/// Takes an entry out of a dictionary. Nothing if there is none.
+inline State take_entry(State& state, std::string_view key) {
+  if (!state.contains(key)) return {};
+  State taken = std::move(state[key]);
+  State::Dict rest = state.dict();
+  std::erase_if(rest, [&](const auto& entry) { return entry.first == key; });
+  state = std::move(rest);
+  return taken;
+}
+
 /// An element of a saved list, which must exist.
 inline const State& saved_element(const State& list, std::size_t index) {
   if (index >= list.list().size()) throw StateError{"a list in the state is too short"};

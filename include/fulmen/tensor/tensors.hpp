@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -10,6 +11,8 @@
 #include <fulmen/base/prebuilt.hpp>
 
 namespace fulmen::detail {
+
+using TensorTransform = std::function<at::Tensor(const at::Tensor&)>;
 
 /// A copy outside any graph, even where device and type are the tensor's own.
 inline at::Tensor copy_of(const at::Tensor& tensor, c10::Device device, c10::ScalarType type) {

@@ -54,13 +54,19 @@ auto optimize(Parts& parts, Optimizer& optimizer, std::int64_t optimizer_idx, Ba
     const bool opens_window = state.position.window_batches() == 0;
     progress.reset_window(opens_window ? GradientWindow{} : before);
     if (opens_window) zero_gradients(parts, optimizer, optimizer_idx);
-    if (weight == 0) return {};
+    if (weight == 0) {
+      parts.policies.skip_backward();
+      return {};
+    }
 
     const LossWatch::Step step{parts.run.global_step(), parts.run.current_epoch(), parts.run.batch_idx()};
     if (!is_trial)
       differentiated ? state.loss_watch.observe(loss->mean(), step) : state.loss_watch.observe(*loss, step);
     const auto [divisor, earlier_factor] = progress.add_batch(weight, expected, state.accumulation.full_window());
     if (earlier_factor != 1) scale_gradients(optim::parameters(optimizer), earlier_factor);
+    // A rank that has had no loss so far holds its share of the others' gradients all the same.
+    if (Parts::capabilities.shards_state && !opens_window && before.weight == 0)
+      scale_gradients(optim::parameters(optimizer), before.divisor / progress.window().divisor);
     at::Tensor share =
         parts.policies.backward(divisor == 1 ? *loss : loss->div(divisor), {}, optimizer, std::as_const(optimizer_idx));
     *loss = divisor == 1 ? share : loss->detach();
@@ -86,6 +92,7 @@ auto optimize_automatically(Parts& parts, Batch& batch, std::int64_t expected, S
     std::vector<decltype(run_training_step(parts, batch, 0))> outputs;
     optimizers.for_each([&](auto& optimizer, std::int64_t optimizer_idx) {
       const auto toggled = optimizers.toggle(optimizer_idx);
+      const ScopedValue present{parts.state.loop.optimizer_idx, optimizer_idx};
       outputs.push_back(optimize(parts, optimizer, optimizer_idx, batch, expected, result));
       detach_output(outputs.back());
     });

@@ -97,22 +97,23 @@ void configure_optimizers(Parts& parts) {
 /// Everything from the module's conversion to the first loop.
 template <bool trains, class Parts>
 void make_ready(Parts& parts) {
-  const auto prepare = [&](State* checkpoint, Undo* undo) {
+  const auto prepare = [&](Loading* loading) {
     parts.policies.convert_module();  // before loading, so that weights arrive in their full precision
     move_module(parts.module, parts.run.device());
     parts.module_changes.begin(parts.module);
-    if (checkpoint != nullptr) restore_model(parts, *checkpoint, *undo);
+    if (trains && !parts.run.options().save_frozen_weights) parts.first_weights = fingerprints_of(parts.module);
+    if (loading != nullptr) restore_model(parts, *loading);
     if constexpr (trains) configure_optimizers(parts);
     parts.policies.connect(parts.module, parts.optimizers);
     if constexpr (trains) {
-      if (checkpoint != nullptr) restore_training(parts, *checkpoint, *undo);
+      if (loading != nullptr) restore_training(parts, *loading);
     }
   };
   if (const auto& path = parts.state.setup.checkpoint) {
-    with_checkpoint(parts.module, path->shown(), trains,
-                    [&](State& checkpoint, Undo& undo) { prepare(&checkpoint, &undo); });
+    with_checkpoint(parts.module, path->shown(), trains, /*whole=*/anyone_has_v<hooks::on_load_checkpoint, Parts>,
+                    [&](Loading& loading) { prepare(&loading); });
   } else {
-    prepare(nullptr, nullptr);
+    prepare(nullptr);
   }
   const RunDetour detour{parts.state, /*taken=*/parts.state.position.is_resumed()};
   parts.policies.pre_dispatch();

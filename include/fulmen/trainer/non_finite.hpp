@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include <torch/nn/module.h>
@@ -16,8 +17,12 @@
 namespace fulmen::detail {
 
 /// Drops the gradients if they are not all finite, and returns whether it did.
-FULMEN_DETAIL_PREBUILT bool drop_if_non_finite(const std::vector<at::Tensor>& parameters) {
-  if (all_finite(gradient_values(parameters))) return false;
+template <class Parts>
+bool drop_if_non_finite([[maybe_unused]] Parts& parts, const std::vector<at::Tensor>& parameters) {
+  bool is_finite = all_finite(gradient_values(parameters));
+  if constexpr (Parts::capabilities.shards_state)
+    is_finite = std::ranges::all_of(parts.accelerator.all_gather(is_finite), std::identity{});
+  if (is_finite) return false;
   drop_gradients(parameters);
   return true;
 }

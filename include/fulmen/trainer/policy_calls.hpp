@@ -137,6 +137,12 @@ class PolicyCalls : public PolicyChain<Parts, Bound, Model, Optimizers> {
     return this->template forward<calls::post_backward>([](const at::Tensor& own) { return own.detach(); }, loss);
   }
 
+  void skip_backward() { this->template forward<calls::skip_backward>(do_nothing); }
+
+  bool keeps_state_of(const at::Tensor& parameter) {
+    return this->template forward<calls::keeps_state_of>([](const at::Tensor&) { return true; }, parameter);
+  }
+
   /// Runs `closure`, which makes the gradients, and updates the weights. False if a policy dropped the update.
   bool optimizer_step(auto& optimizer, auto& closure, std::int64_t optimizer_idx = 0) {
     const auto update = [&]<class Optimizer>(Optimizer& own, auto& compute) {

@@ -10,8 +10,9 @@
 #include <vector>
 
 #include <fulmen/base/prebuilt.hpp>
-#include <fulmen/tensor/model_snapshot.hpp>
+#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/tensor/tensors.hpp>
+#include <fulmen/trainer/loading.hpp>
 #include <fulmen/trainer/optimizer_setup.hpp>
 #include <fulmen/trainer/saving.hpp>
 
@@ -19,38 +20,13 @@
 
 namespace fulmen::detail {
 
-/// What gives back their states to those who have taken one from a checkpoint that then fails to load.
-class Undo {
- public:
-  /// Calls `load(saved)`, having asked `get` for the present state.
-  template <class Get, class Load>
-  void load(const State& saved, Get get, Load load) {
-    try {
-      steps_.push_back([load, before = deep_copy(get())] { load(before); });
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): one that has no state yet has none to lose
-    }
-    load(saved);
-  }
-
-  void run() noexcept {
-    for (; !steps_.empty(); steps_.pop_back()) {
-      try {
-        steps_.back()();
-      } catch (...) {  // NOLINT(bugprone-empty-catch): the first error is the one to report
-      }
-    }
-  }
-
- private:
-  std::vector<std::function<void()>> steps_;
-};
-
 /// The `load_state_dict` of the module or the data module.
 template <class Parts, class Owner>
-void load_owner(Parts& parts, Undo& undo, Owner& owner, const State& state) {
+void load_owner(Parts& parts, Loading& loading, Owner& owner, const State& saved) {
+  const State state = loading.reader.filled(saved);
   const auto load = [&](const State& given) { call_on<hooks::load_state_dict>(parts, owner, given); };
   if constexpr (is_overridden_v<hooks::state_dict, Owner>) {
-    undo.load(state, [&] { return as_state(call_on<hooks::state_dict>(parts, owner)); }, load);
+    loading.undo.load(state, [&] { return as_state(call_on<hooks::state_dict>(parts, owner)); }, load);
   } else {
     load(state);
   }
@@ -58,7 +34,8 @@ void load_owner(Parts& parts, Undo& undo, Owner& owner, const State& state) {
 
 /// A callback's or policy's `load_state_dict` takes the state alone, or after the run and the module.
 template <class Parts, class Observer>
-void load_observer(Parts& parts, Undo& undo, Section section, Observer& observer, const State& state) {
+void load_observer(Parts& parts, Loading& loading, Section section, Observer& observer, const State& saved) {
+  const State state = loading.reader.filled(saved);
   using Load = hooks::load_state_dict;
   const auto load = [&parts, &observer, section](const State& given) {
     as_hook<Load, Observer>(parts, section, [&] {
@@ -70,7 +47,8 @@ void load_observer(Parts& parts, Undo& undo, Section section, Observer& observer
     });
   };
   if constexpr (is_overridden_v<hooks::state_dict, Observer>) {
-    undo.load(state, [&] { return as_state(call_on_observer<hooks::state_dict>(parts, section, observer)); }, load);
+    loading.undo.load(
+        state, [&] { return as_state(call_on_observer<hooks::state_dict>(parts, section, observer)); }, load);
   } else {
     load(state);
   }
@@ -85,19 +63,25 @@ inline const State* own_state(const RunContext& run, const State& checkpoint, co
 
 /// The weights, and the states of the module, the data module and the callbacks.
 template <class Parts>
-void restore_model(Parts& parts, State& checkpoint, Undo& undo) {
+void restore_model(Parts& parts, Loading& loading) {
   using Load = hooks::load_state_dict;
+  State& checkpoint = loading.checkpoint;
   notify_module_and_policies<hooks::on_load_checkpoint>(parts, checkpoint);
-  restore_weights(parts.module, checkpoint);
+  if (const auto spoiled = restore_weights(parts.module, checkpoint, loading.reader.fetcher())) {
+    warn(fmt::format("the weight '{}' is not finite in the checkpoint {}.", *spoiled,
+                     parts.state.setup.checkpoint->shown().string()));
+  }
   if constexpr (module_has_v<Load, Parts>) {
-    if (const State* saved = own_state(parts.run, checkpoint, "module")) load_owner(parts, undo, parts.module, *saved);
+    if (const State* saved = own_state(parts.run, checkpoint, "module"))
+      load_owner(parts, loading, parts.module, *saved);
   }
   if constexpr (data_has_v<Load, Parts>) {
     if (const State* saved = own_state(parts.run, checkpoint, "data_module"))
-      load_owner(parts, undo, parts.data, *saved);
+      load_owner(parts, loading, parts.data, *saved);
   }
   notify_callbacks<hooks::on_load_checkpoint, CallbackOrder::ordinary, CallbackOrder::checkpoint>(parts, checkpoint);
 
+  if (loading.is_lightnings && loading.resumes) convert_from_lightning(checkpoint, parts.state);
   const State* loop = checkpoint.find("loop");
   if (loop == nullptr) return;  // Lightning's file: its callbacks' states are not ours
   parts.state.position.take_counters(Position::resumed_from(saved_element(*loop, 0).at("progress")));
@@ -107,17 +91,18 @@ void restore_model(Parts& parts, State& checkpoint, Undo& undo) {
   }
   for_each_keyed_callback<Load>(parts, [&](auto& callback, const std::string& key) {
     if (const State* saved = checkpoint.at("callbacks").find(key))
-      load_observer(parts, undo, Section::callback, callback, *saved);
+      load_observer(parts, loading, Section::callback, callback, *saved);
   });
 }
 
-FULMEN_DETAIL_PREBUILT void restore_gradients(const std::vector<at::Tensor>& parameters, const State::List& saved) {
+FULMEN_DETAIL_PREBUILT void restore_gradients(const std::vector<at::Tensor>& parameters, const State::List& saved,
+                                              CheckpointReader& reader) {
   if (!saved.empty() && saved.size() != parameters.size()) throw StateError{"its gradients do not fit the optimizer"};
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const at::Tensor& parameter = parameters[i];
     parameter.mutable_grad().reset();
     if (saved.empty() || saved[i].is_none()) continue;
-    const auto gradient = saved[i].as<at::Tensor>();
+    const at::Tensor gradient = reader.fetch(saved[i].as<at::Tensor>());
     if (gradient.sizes() != parameter.sizes()) throw StateError{"its gradients do not fit the optimizer"};
     // A dense gradient takes the parameter's strides.
     parameter.mutable_grad() = gradient.is_sparse() ? gradient.to(parameter.device(), parameter.scalar_type())
@@ -136,10 +121,38 @@ const State* policy_state(const State& checkpoint, std::size_t index) {
   return is_own || !Policies::is_stacked(index) ? checkpoint.find(key) : nullptr;
 }
 
+/// Gives an optimizer its state, a tensor at a time unless its own code is to see them.
+template <class Parts, class O>
+void restore_optimizer(Parts& parts, Loading& loading, O& optimizer, State saved) {
+  if (loading.is_lightnings) {
+    for (std::size_t index = 0; const auto& group : groups_of(optimizer)) {
+      if (index == saved.at("param_groups").list().size()) break;
+      State& indices = place_in(saved, {State("param_groups"), State(index++), State("params")});
+      const std::vector<at::Tensor> tensors(std::begin(group_params(group)), std::end(group_params(group)));
+      indices = order_from_lightning(indices.list(), tensors, parts.module, loading.checkpoint);
+    }
+  }
+  if constexpr (Parts::capabilities.shards_state) {  // Adagrad has made an entry for each parameter, and wants it back
+    const State others = entries_held(parts, optimizer, optim::state_dict(optimizer), /*by_this_rank=*/false);
+    saved["state"] = entries_held(parts, optimizer, saved, /*by_this_rank=*/true);
+    for (const auto& [index, entry] : others.dict()) saved["state"][index] = entry;
+  }
+  constexpr bool streams = KnownOptimizer<O> || (TorchOptimizer<O> && !requires { optimizer.state_dict(); });
+  const TensorTransform fetch = loading.reader.fetcher();
+  const ScopedValue fetching{fetch_saved_tensor, &fetch};
+  loading.undo.load(
+      streams ? saved : loading.reader.filled(saved), [&] { return optim::state_dict(optimizer); },
+      [&optimizer](const State& given) { optim::load_state_dict(optimizer, given); });
+}
+
 /// The optimizers, schedules, policies and this rank's place in the loop.
 template <class Parts>
-void restore_training(Parts& parts, const State& checkpoint, Undo& undo) {
+void restore_training(Parts& parts, Loading& loading) {
   RunState& state = parts.state;
+  State& checkpoint = loading.checkpoint;
+  for (const char* small : {"lr_schedulers", "optimizer_setup", "hyper_parameters"}) {
+    if (const State* saved = checkpoint.find(small)) checkpoint[small] = loading.reader.filled(*saved);
+  }
   const State::List& optimizers = checkpoint.at("optimizer_states").list();
   const State::List& schedules = checkpoint.at("lr_schedulers").list();
   std::size_t scheduled = 0;
@@ -153,8 +166,10 @@ void restore_training(Parts& parts, const State& checkpoint, Undo& undo) {
   const State::List& ranks = checkpoint.at("loop").list();
   const bool same_world = std::ssize(ranks) == parts.run.world_size();
   const bool had_this_rank = parts.run.global_rank() < std::ssize(ranks);
-  const State& own =
+  State own =
       saved_element(checkpoint.at("loop"), had_this_rank ? static_cast<std::size_t>(parts.run.global_rank()) : 0);
+  const State gradients = take_entry(own, "gradients");
+  own = loading.reader.filled(own);
   load_loop_state(state, own);
   if (!same_world) adapt_to_world_size(state, std::ssize(ranks));
 
@@ -165,24 +180,26 @@ void restore_training(Parts& parts, const State& checkpoint, Undo& undo) {
     auto& optimizer = unwrap_optimizer(entry);
     State::List& in_force = parts.configured.at(index).options;
     const State::List configured = in_force;
+    State saved = optimizers[index];
+    if (const State* groups = saved.find("param_groups")) saved["param_groups"] = loading.reader.filled(*groups);
+    State saved_schedule = Specializes<Entry, optim::Scheduled> ? *schedule++ : State{};
+    if (loading.is_lightnings && !saved_schedule.is_none())
+      saved_schedule = schedule_from_lightning(saved_schedule, saved);
     if (const State* setups = checkpoint.find("optimizer_setup")) {
       in_force = saved_element(*setups, index).at("configured").list();
       add_saved_groups(optimizer, saved_element(*setups, index), parts.module);
     } else {
-      in_force =
-          inferred_options(optimizers[index], Specializes<Entry, optim::Scheduled> ? &*schedule : nullptr, configured);
+      in_force = inferred_options(saved, saved_schedule.is_none() ? nullptr : &saved_schedule, configured);
     }
-    undo.load(
-        optimizers[index], [&] { return optim::state_dict(optimizer); },
-        [&optimizer](const State& given) { optim::load_state_dict(optimizer, given); });
+    restore_optimizer(parts, loading, optimizer, std::move(saved));
     compare_options(in_force, configured, optimizer_idx, parts.run.is_global_zero(), overruled);
-    if constexpr (Specializes<Entry, optim::Scheduled>) entry.load_state_dict(*schedule++);
-    restore_gradients(optim::parameters(optimizer),
-                      same_world ? saved_element(own.at("gradients"), index).list() : State::List{});
+    if constexpr (Specializes<Entry, optim::Scheduled>) entry.load_state_dict(saved_schedule);
+    restore_gradients(optim::parameters(optimizer), same_world ? saved_element(gradients, index).list() : State::List{},
+                      loading.reader);
   });
   for_each_policy_with<hooks::load_state_dict>(parts, [&](auto& policy, std::size_t index) {
     if (const State* saved = policy_state<typename Parts::Policies>(checkpoint, index))
-      load_observer(parts, undo, Section::accelerator, policy, *saved);
+      load_observer(parts, loading, Section::accelerator, policy, *saved);
   });
   parts.module_changes.load(checkpoint);
   const bool epoch_was_closed = saved_or(checkpoint, "epoch_was_closed", false);
@@ -213,44 +230,6 @@ void restore_training(Parts& parts, const State& checkpoint, Undo& undo) {
   if (module_has_v<hooks::training_epoch_end, Parts> && state.position.batches() > 0 &&
       !state.position.is_ending_epoch()) {
     warn("step outputs are not saved, so this epoch's training_epoch_end gets only those from after the resume.");
-  }
-}
-
-/// Runs `load(checkpoint, undo)`. If that fails the weights and states are put back, and a state that does not fit is
-/// an `IoError`.
-template <class Load>
-void with_checkpoint(torch::nn::Module& module, const std::filesystem::path& path, bool resuming, Load load) {
-  if (path.empty()) {
-    misconfigured(
-        "[Trainer] ckpt_path is empty, as best_model_path() is until a file has been saved. Pass a file, or "
-        "std::nullopt to load nothing.");
-  }
-  if (std::error_code unknown; is_directory(path, unknown)) {
-    throw IoError{path, "is a folder. For the newest checkpoint in it, pass {.ckpt_path = latest_checkpoint(folder)}"};
-  }
-  State checkpoint = read_checkpoint(path);
-  if (resuming && !checkpoint.contains("loop")) {
-    throw IoError{path,
-                  "holds no state of a fulmen run to resume. To start from its weights, call "
-                  "load_state_dict(model, read_weights(path)) and fit without ckpt_path"};
-  }
-  const ModelSnapshot before{module};
-  Undo undo;
-  try {
-    try {
-      if (const State* patch = checkpoint.find("at_stop"); patch != nullptr && resuming)
-        apply_patch(checkpoint, patch->list());
-      if (const auto name = spoiled_weight(checkpoint)) {
-        warn(fmt::format("the weight '{}' is not finite in the checkpoint {}.", *name, path.string()));
-      }
-      load(checkpoint, undo);
-    } catch (const StateError& error) {
-      throw IoError{path, fmt::format("does not fit this run: {}", error.what())};
-    }
-  } catch (...) {
-    undo.run();
-    before.restore();
-    throw;
   }
 }
 

@@ -144,9 +144,10 @@ class Run : public RunContext {
     return detail::collect_checkpoint(parts_);
   }
 
-  /// Writes a checkpoint on rank 0. With several ranks, all must call it, and all get an `IoError` if it fails.
+  /// Writes a checkpoint on rank 0, and any shards on theirs. With several ranks, all must call it, and all get an
+  /// `IoError` if it fails.
   void write_checkpoint(const std::filesystem::path& path, const State& checkpoint) {
-    detail::write_on_first_rank(parts_, path, checkpoint);
+    detail::write_on_all_ranks(parts_.accelerator, path, checkpoint);
   }
 
   /// Ends an epoch that is still open, runs the closing hooks and tears down.

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/io/frozen_weights.hpp>
 #include <fulmen/protocol/attached_modules.hpp>
 #include <fulmen/trainer/batches.hpp>
 #include <fulmen/trainer/manual.hpp>
@@ -43,6 +44,7 @@ struct RunParts {
   ManualStep manual_step{};
   std::vector<ConfiguredOptimizer> configured{};
   ModuleChanges module_changes{};
+  Fingerprints first_weights{};
   BuffersBefore buffers_before{};
   WindDown wind_down{};
   bool has_own_loop = false;  ///< Whether the user holds the run, and so may save at any time.

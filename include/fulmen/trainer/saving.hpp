@@ -8,6 +8,7 @@
 
 #include <fulmen/base/type_name.hpp>
 #include <fulmen/io/checkpoint_file.hpp>
+#include <fulmen/io/checkpoint_job.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/weights.hpp>
 #include <fulmen/protocol/dispatch.hpp>
@@ -75,7 +76,8 @@ State rank_state(Parts& parts) {
   State::List gradients;
   parts.optimizers.for_each([&](auto& optimizer, std::int64_t index) {
     State::List own;
-    if (may_keep || parts.run.gradient_window(index).weight > 0) {
+    const bool holds_share = Parts::capabilities.shards_state && parts.run.accumulated_batches() > 0;
+    if (may_keep || holds_share || parts.run.gradient_window(index).weight > 0) {
       for (const at::Tensor& parameter : optim::parameters(optimizer)) {
         const at::Tensor& gradient = parameter.grad();
         const bool must_be_dense =
@@ -87,6 +89,30 @@ State rank_state(Parts& parts) {
   });
   saved["gradients"] = std::move(gradients);
   return saved;
+}
+
+/// The entries of an optimizer's state for the parameters whose state this rank keeps, or for the others.
+template <class Parts, class O>
+State entries_held(Parts& parts, const O& optimizer, const State& state, bool by_this_rank) {
+  if (!state.contains("state") || !state.contains("param_groups")) {
+    misconfigured(
+        "[Trainer] the strategy divides the optimizer's state among the ranks, so its state_dict must have "
+        "PyTorch's layout, with 'state' by parameter index and 'param_groups'.");
+  }
+  const auto entries = entries_by_index(state.at("state"));
+  const State::List& groups = state.at("param_groups").list();
+  State::Dict held;
+  for (auto saved = groups.begin(); const auto& group : groups_of(optimizer)) {
+    if (saved == groups.end()) break;  // loading explains that
+    const State::List& indices = saved++->at("params").list();
+    for (auto index = indices.begin(); const at::Tensor& parameter : group_params(group)) {
+      if (index == indices.end()) break;
+      const auto entry = entries.find(std::to_string(index++->template as<std::int64_t>()));
+      if (entry != entries.end() && parts.policies.keeps_state_of(parameter) == by_this_rank)
+        held.emplace_back(entry->first, *entry->second);
+    }
+  }
+  return held;
 }
 
 /// What rank 0's callbacks saved, and for each rank a patch that makes its own of that.
@@ -109,7 +135,9 @@ State collect_states(Parts& parts) {
   State::List setups;
   State::List schedules;
   parts.optimizers.for_each_entry([&]<class Entry>(Entry& entry, std::int64_t index) {
-    optimizers.push_back(optim::state_dict(unwrap_optimizer(entry)));
+    [[maybe_unused]] State& saved = optimizers.emplace_back(optim::state_dict(unwrap_optimizer(entry)));
+    if constexpr (Parts::capabilities.shards_state)
+      saved["state"] = entries_held(parts, unwrap_optimizer(entry), saved, /*by_this_rank=*/true);
     setups.push_back(
         saved_setup(unwrap_optimizer(entry), parts.configured.at(static_cast<std::size_t>(index)), module));
     if constexpr (Specializes<Entry, optim::Scheduled>) schedules.push_back(entry.state_dict());
@@ -182,7 +210,7 @@ State collect_checkpoint(Parts& parts) {
         "[save_checkpoint] was called in the middle of a step, from where no run could resume. Call it in "
         "on_train_batch_end.");
   }
-  const State own = rank_state(parts);
+  State own = rank_state(parts);
   State checkpoint = collect_states(parts);
   checkpoint["at_stop"] = parts.wind_down.patch(without_savers(parts, checkpoint));
   checkpoint["epoch_was_closed"] =
@@ -190,38 +218,31 @@ State collect_checkpoint(Parts& parts) {
   checkpoint["stop_was_watched"] = expects_saves(parts) || !anyone_may_leave_trace<Parts, hooks::on_train_epoch_end>;
   checkpoint["epoch"] = own.at("progress").at("epoch");
   checkpoint["global_step"] = parts.run.global_step();
+  if constexpr (Parts::capabilities.shards_state) split_off_shard(checkpoint, take_entry(own, "gradients"));
   checkpoint["loop"] = parts.accelerator.all_gather(own);
   if constexpr (std::is_base_of_v<Module, typename Parts::ModuleType>) {
     const State& hparams = parts.module.fulmen::Module::hparams();
     if (!hparams.is_none()) checkpoint["hyper_parameters"] = hparams;
   }
   notify<hooks::on_save_checkpoint>(parts, checkpoint);
+  if (!parts.run.options().save_frozen_weights && parts.run.is_global_zero())
+    leave_out_frozen(checkpoint, parts.module, parts.first_weights);
   return checkpoint;
 }
 
 /// Weights that are not finite take no other file's place.
-FULMEN_DETAIL_PREBUILT void write_run_checkpoint(const std::filesystem::path& path, const State& checkpoint) {
-  std::filesystem::path target = path;
-  if (const auto name = spoiled_weight(checkpoint)) {
-    if (std::error_code unknown; is_regular_file(path, unknown)) target += ".not_finite";
-    warn(fmt::format("the weight '{}' is not finite in the checkpoint {}.", *name, target.string()));
-  }
-  remove_partial_files(path.parent_path());
-  write_checkpoint(target, checkpoint);
+FULMEN_DETAIL_PREBUILT void spare_earlier_file(const State& checkpoint, CheckpointJob::Paths& paths) {
+  const auto name = spoiled_weight(checkpoint);
+  if (!name) return;
+  if (std::error_code unknown; is_regular_file(paths.front(), unknown)) paths.front() += ".not_finite";
+  warn(fmt::format("the weight '{}' is not finite in the checkpoint {}.", *name, paths.front().string()));
 }
 
-/// All ranks call this, the first writes, and all hear if that fails.
-template <class Parts>
-void write_on_first_rank(Parts& parts, const std::filesystem::path& path, const State& checkpoint) {
-  std::exception_ptr failure;
-  try {
-    if (parts.run.is_global_zero()) write_run_checkpoint(path, checkpoint);
-  } catch (const IoError&) {
-    failure = std::current_exception();
-  }
-  const bool failed = parts.run.world_size() > 1 && parts.accelerator.broadcast(failure != nullptr);
-  if (failure) std::rethrow_exception(failure);
-  if (failed) throw IoError{path, "rank 0 could not write the checkpoint; its own error gives the cause"};
+/// All ranks call this, and all hear if it fails.
+template <class Ranks>
+void write_on_all_ranks(Ranks& ranks, const std::filesystem::path& path, const State& checkpoint) {
+  CheckpointJob{ranks, {path}, checkpoint, /*in_background=*/false, {spare_earlier_file}}.advance(ranks,
+                                                                                                  /*waits=*/true);
 }
 
 }  // namespace fulmen::detail

@@ -67,7 +67,7 @@ template <class Parts, class Optimizer>
 bool finish_gradients(Parts& parts, Optimizer& optimizer, const std::int64_t optimizer_idx) {
   OptimizerProgress& progress = parts.state.accumulation.optimizer(optimizer_idx);
   const GradientWindow total = parts.policies.reduce_gradients(optimizer, progress.window());
-  if constexpr (!Parts::capabilities.differentiates) {
+  if constexpr (!Parts::capabilities.differentiates && !Parts::capabilities.shards_state) {
     if (total.weight > 0 && progress.take_first_look()) {
       warn_if_unreached(optim::parameters(optimizer), optimizer_idx);
     }
@@ -105,7 +105,8 @@ bool update(Parts& parts, Optimizer& optimizer, std::int64_t optimizer_idx, Comp
     const auto trial = parts.state.logbook.muted(computed && !options.lightning_compatible);
     at::Tensor loss = compute();
     had_gradients = finish_gradients(parts, optimizer, optimizer_idx);
-    if (options.on_non_finite != NonFinite::warn && !computed && drop_if_non_finite(optim::parameters(optimizer))) {
+    if (options.on_non_finite != NonFinite::warn && !computed &&
+        drop_if_non_finite(parts, optim::parameters(optimizer))) {
       was_spoiled = true;
       loss_was_spoiled = loss.defined() && !all_finite({loss});
     }

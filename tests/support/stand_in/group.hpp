@@ -24,6 +24,11 @@ class Group : public c10d::Backend {
     return finished(hosts_->allreduce(aliases, options));
   }
 
+  Work reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
+    Tensors aliases = launch_on(tensors);
+    return finished(hosts_->reduce(aliases, options));
+  }
+
   Work broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
     Tensors aliases = launch_on(tensors);
     return finished(hosts_->broadcast(aliases, options));

@@ -19,6 +19,7 @@
 #include <fulmen/callbacks/model_checkpoint/file_name.hpp>
 #include <fulmen/callbacks/model_checkpoint/ranking.hpp>
 #include <fulmen/callbacks/model_checkpoint/signature.hpp>
+#include <fulmen/io/shards.hpp>
 
 namespace fulmen::detail {
 
@@ -112,7 +113,8 @@ class CheckpointFolder {
     surplus_.insert(surplus_.end(), names.begin(), names.end());
     for (const std::string& name : std::exchange(surplus_, {})) {
       std::error_code error;
-      if (!ranking.contains(name) && is_own(name)) remove(path.full() / name, error);
+      if (!ranking.contains(name) && is_own(name) && remove(path.full() / name, error))
+        remove_other_shards(path.full() / name, "");
       if (error)
         warn(fmt::format("[ModelCheckpoint] cannot delete {}: {}", (path.shown() / name).string(), error.message()));
     }

@@ -22,10 +22,12 @@ struct ModelCheckpointOptions {
   std::optional<Count> every_n_epochs{};          ///< Saves in every n-th epoch. 1 if no interval is set.
   std::optional<Count> every_n_train_steps{};     ///< Saves after every n-th update.
   std::string filename = "{epoch}-{step}";        ///< Fields are these two and any metric: `{val_loss:.2f}`.
-  Mode mode = Mode::min;                          ///< Which way the monitor is better.
-  std::string monitor{};                          ///< The metric that ranks files. Without one, newer is better.
-  bool save_last = false;                         ///< Also writes `last.ckpt`, at each interval and at the end.
-  Count save_top_k = 1;                           ///< The files to keep: 0 for none, -1 for all.
+  bool in_background = false;         ///< Training waits only for a copy in memory, which the run then keeps.
+  Mode mode = Mode::min;              ///< Which way the monitor is better.
+  std::string monitor{};              ///< The metric that ranks files. Without one, newer is better.
+  bool restore_best_weights = false;  ///< The model has those of the best file when the fit ends.
+  bool save_last = false;             ///< Also writes `last.ckpt`, at each interval and at the end.
+  Count save_top_k = 1;               ///< The files to keep: 0 for none, -1 for all.
   std::optional<std::chrono::duration<double>> train_time_interval{};  ///< Saves after this much time.
 };
 // [/model-checkpoint-options]
@@ -50,6 +52,9 @@ FULMEN_DETAIL_PREBUILT void validate(const ModelCheckpointOptions& options) {
     misconfigured(
         "[ModelCheckpoint] save_top_k = {} needs a monitor. Name a logged metric, or \"step\" with Mode::max.",
         options.save_top_k);
+  }
+  if (options.restore_best_weights && (options.monitor.empty() || options.save_top_k == 0)) {
+    misconfigured("[ModelCheckpoint] restore_best_weights needs a best file. Set a monitor, and save_top_k above 0.");
   }
   if (options.dirpath.empty()) misconfigured("[ModelCheckpoint] dirpath is empty. Name a folder, \".\" for this one.");
   format_file_name(options.filename, {}, options.auto_insert_metric_name);

@@ -27,7 +27,11 @@ struct FileSignature {
   }
 
   FULMEN_DETAIL_PREBUILT static std::optional<FileSignature> of(const std::filesystem::path& file) try {
-    const State author = author_of(file);
+    State author = author_of(file);
+    // One state is written under two names, and so bears two signatures.
+    if (const State* twin = author.find("twin");
+        twin != nullptr && twin->at("name").as<std::string>() == file.filename())
+      author = State(*twin);
     if (author.is_none() || author.at("name").as<std::string>() != file.filename()) return std::nullopt;
     return FileSignature{author.at("id").as<std::string>(), file.filename(), author.at("step").as<std::int64_t>(),
                          author.at("is_ranked").as<bool>(), author.at("score").as<std::optional<double>>()};

@@ -17,6 +17,7 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include <fulmen/tensor/state.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
 
@@ -44,6 +45,10 @@ struct FieldWriter {
     state[name] = State::List(values.begin(), values.end());
   }
 };
+
+/// While a checkpoint is being loaded, this reads the tensors for which the state has only stand-ins. Optimizers'
+/// `load_state_dict` has no parameter for it.
+inline thread_local const TensorTransform* fetch_saved_tensor = nullptr;
 
 /// Fills fields from a dictionary, with checked copies of its tensors.
 struct FieldReader {
@@ -102,7 +107,7 @@ struct FieldReader {
     if (!saved.is<at::Tensor>()) return saved.as<double>();
     const auto tensor = saved.as<at::Tensor>();
     if (tensor.numel() != 1) fail(name, "is not a single number");
-    return tensor.item<double>();
+    return fetched(tensor).item<double>();
   }
 
   [[nodiscard]] at::Tensor filled(std::string_view name, const at::Tensor& target, const State& saved) const {
@@ -111,7 +116,11 @@ struct FieldReader {
     if (source.sizes() != target.sizes()) {
       fail(name, fmt::format("has shape {}, but {} is needed", c10::str(source.sizes()), c10::str(target.sizes())));
     }
-    return target.copy_((source.is_sparse() ? source.to_dense() : source).detach());
+    return target.copy_((source.is_sparse() ? source.to_dense() : fetched(source)).detach());
+  }
+
+  static at::Tensor fetched(const at::Tensor& saved) {
+    return fetch_saved_tensor != nullptr ? (*fetch_saved_tensor)(saved) : saved;
   }
 
   [[noreturn]] void fail(std::string_view name, std::string_view problem) const {

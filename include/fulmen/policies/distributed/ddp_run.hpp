@@ -18,7 +18,7 @@
 #include <fulmen/base/traits.hpp>
 #include <fulmen/optim/access.hpp>
 #include <fulmen/policies/distributed/gradient_reducer.hpp>
-#include <fulmen/policies/distributed/weight_sync.hpp>
+#include <fulmen/policies/distributed/ranks_in_step.hpp>
 #include <fulmen/protocol/detect.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/backward.hpp>
@@ -26,21 +26,17 @@
 
 namespace fulmen::detail {
 
-/// What `Ddp` keeps for one run. It keeps the ranks' gradients, buffers and stop requests equal.
+/// What `Ddp` keeps for one run. It gives each rank the mean of all gradients.
 template <Communicator C>
-class DdpRun {
+class DdpRun : public RanksInStep<C> {
  public:
-  DdpRun(C& communicator, const torch::nn::Module& module, std::int64_t bucket_bytes, bool shares_buffers)
-      : communicator_{communicator},
-        buffers_{defined_only(module.buffers())},
-        bucket_bytes_{bucket_bytes},
-        shares_buffers_{shares_buffers} {
-    broadcast_module(communicator, module);
-  }
+  DdpRun(C& communicator, const RunContext& run, const torch::nn::Module& module, std::int64_t bucket_bytes,
+         bool shares_buffers)
+      : RanksInStep<C>{communicator, run, module, shares_buffers}, bucket_bytes_{bucket_bytes} {}
 
   template <class Optimizer>
   bool optimizer_step(auto& run, Optimizer& optimizer, auto& closure, auto& next) {
-    if (communicator_.size() == 1) return next(optimizer, closure);
+    if (this->communicator().size() == 1) return next(optimizer, closure);
     Update update{.parameters = optim::parameters(optimizer)};
     run.optimizers().for_each([&](const auto& each, std::int64_t index) {
       if (static_cast<const void*>(&each) == &optimizer) update.index = index;
@@ -55,15 +51,10 @@ class DdpRun {
     });
   }
 
-  /// Only the backward pass that closes a window communicates. It does not if a hook may yet edit the gradients, since
-  /// an edit through `data()` leaves no trace by which to notice it.
+  /// Only the backward pass that closes a window communicates.
   template <class Run>
   void backward(Run& run, const at::Tensor& loss, const BackwardOptions& options, auto& next) {
-    constexpr bool is_replayed = std::remove_cvref_t<decltype(run.accelerator())>::capabilities.replays_backward;
-    constexpr bool may_edit = Run::template parties_with<hooks::on_after_backward> > 0 ||
-                              Run::template parties_with<calls::backward> > (is_replayed ? 2 : 1) ||
-                              Run::template parties_with<calls::post_backward> > 0;
-    Reducer* reducer = update_ != nullptr && !may_edit ? choose_reducer() : nullptr;
+    Reducer* reducer = update_ != nullptr && this->template may_overlap<Run>() ? choose_reducer() : nullptr;
     if (reducer == nullptr) return next(loss, options);
     reducer->overlap(run.gradient_window(update_->index).divisor, [&] { next(loss, options); });
   }
@@ -77,53 +68,6 @@ class DdpRun {
     reducer->deliver(1 / total.divisor);
     update_->share = window.divisor / total.divisor;
     return total;
-  }
-
-  /// Inside an accumulation window, requests wait for its end.
-  StopRequests share_stop_requests(RunContext& run, StopRequests own) {
-    if (communicator_.size() == 1) return own;
-    if (accumulating_) return run.agreed_stop_requests();
-    const at::Tensor all = communicator_.all_gather(at::full({}, std::int64_t{own.bits}, at::kLong));
-    for (const std::int64_t bits : std::span{values_of<std::int64_t>(all), static_cast<std::size_t>(all.numel())}) {
-      own.bits |= static_cast<std::uint32_t>(bits);
-    }
-    return own;
-  }
-
-  void on_train_batch_start() { buffers_differ_ = true; }
-
-  void share_buffers(RunContext& /*run*/) {
-    accumulating_ = false;
-    if (shares_buffers_ && std::exchange(buffers_differ_, false)) broadcast_tensors(communicator_, buffers_);
-  }
-
-  /// Another party's hook may have changed the buffers again.
-  template <class Run>
-  void on_train_batch_end(Run& run) {
-    accumulating_ = !run.is_stepping_batch();
-    if (accumulating_ || Run::template parties_with<hooks::on_train_batch_end> == 1) return;
-    buffers_differ_ = true;
-    share_buffers(run);
-  }
-
-  /// `on_train_end` may put other values in their place, as `WeightAveraging` does.
-  void post_training(RunContext& /*run*/, auto& next) {
-    if (buffers_differ_) trained_buffers_ = deep_copy(buffers_);
-    next();
-  }
-
-  /// The checkpoint's weights hold rank 0's buffers. These are all ranks', if they may differ.
-  [[nodiscard]] State state_dict() {
-    if (!buffers_differ_ || buffers_.empty()) return State::List{};
-    return all_gather_states(communicator_, trained_buffers_.is_none() ? State(buffers_) : trained_buffers_);
-  }
-
-  void load_state_dict(const State& ranks) {
-    if (std::ssize(ranks.list()) != communicator_.size()) return;
-    const State::List& own = ranks.list().at(static_cast<std::size_t>(communicator_.rank())).list();
-    const at::NoGradGuard no_grad;
-    for (std::size_t i = 0; i < buffers_.size(); ++i) buffers_[i].copy_(own.at(i).as<at::Tensor>());
-    buffers_differ_ = true;
   }
 
  private:
@@ -143,23 +87,17 @@ class DdpRun {
     std::erase_if(trained, [](const at::Tensor& each) { return !each.requires_grad() && !each.grad().defined(); });
     if (trained.empty()) return nullptr;
     if (!reducer || !reducer->serves(trained)) {
-      reducer = std::make_unique<Reducer>(communicator_, std::move(trained), bucket_bytes_, /*numbers=*/1);
+      reducer = std::make_unique<Reducer>(this->communicator(), std::move(trained), bucket_bytes_, /*numbers=*/1);
     }
     return reducer.get();
   }
 
   at::Tensor mean_loss(const at::Tensor& loss) {
     const at::Tensor own = loss.defined() ? loss.detach().reshape({}).to(at::kDouble) : at::zeros({}, at::kDouble);
-    return all_reduced(communicator_, own * update_->share, ReduceOp::sum);
+    return all_reduced(this->communicator(), own * update_->share, ReduceOp::sum);
   }
 
-  C& communicator_;
-  std::vector<at::Tensor> buffers_;
-  State trained_buffers_;
   std::int64_t bucket_bytes_;
-  bool shares_buffers_;
-  bool buffers_differ_ = false;
-  bool accumulating_ = false;
   std::map<std::int64_t, std::unique_ptr<Reducer>> reducers_;
   std::map<const void*, bool> searches_;  // by optimizer, since asking may take a dynamic_cast
   Update* update_ = nullptr;              // set within optimizer_step

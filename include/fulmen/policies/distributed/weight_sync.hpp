@@ -18,17 +18,27 @@
 
 namespace fulmen::detail {
 
-/// Overwrites the tensors with rank 0's. They travel together as bytes, in messages of about 64 MiB.
+/// Overwrites the tensors with those of `source`. Small ones travel together as bytes, in messages of about 4 MiB.
 template <Communicator C>
-void broadcast_tensors(C& communicator, std::span<const at::Tensor> tensors) {
-  constexpr std::int64_t capacity = 64 << 20;
+void broadcast_tensors(C& communicator, std::span<const at::Tensor> tensors, int source = 0) {
+  constexpr std::int64_t capacity = 4 << 20;
   const auto bytes = [](const at::Tensor& tensor) { return static_cast<std::int64_t>(tensor.nbytes()); };
   const auto room = [&](const at::Tensor& tensor) { return (bytes(tensor) + 15) / 16 * 16; };  // aligned for any type
   const at::NoGradGuard no_grad;
   while (!tensors.empty()) {
     std::int64_t size = 0;
     std::size_t count = 0;
-    while (count < tensors.size() && size < capacity) size += room(tensors[count++]);
+    do {  // NOLINT(*-avoid-do-while)
+      size += room(tensors[count++]);
+    } while (count < tensors.size() && size + room(tensors[count]) <= capacity);
+    if (const at::Tensor& only = tensors.front(); count == 1 && size > 0) {
+      const at::Tensor dense = only.contiguous();
+      communicator.broadcast(dense.detach().view(-1).view(at::kByte), source);
+      if (communicator.rank() != source)
+        dense.is_same(only) ? only.unsafeGetTensorImpl()->bump_version() : void(only.copy_(dense));
+      tensors = tensors.subspan(1);
+      continue;
+    }
     const at::Tensor message = at::empty({size}, tensors.front().options().dtype(at::kByte));
     const auto for_each_view = [&](auto function) {
       for (std::int64_t offset = 0; const at::Tensor& tensor : tensors.first(count)) {
@@ -36,9 +46,9 @@ void broadcast_tensors(C& communicator, std::span<const at::Tensor> tensors) {
         offset += room(tensor);
       }
     };
-    const bool sends = communicator.rank() == 0;
+    const bool sends = communicator.rank() == source;
     if (sends) for_each_view([](const at::Tensor& tensor, const at::Tensor& view) { view.copy_(tensor); });
-    communicator.broadcast(message, 0);
+    communicator.broadcast(message, source);
     if (!sends) for_each_view([](const at::Tensor& tensor, const at::Tensor& view) { tensor.copy_(view); });
     tensors = tensors.subspan(count);
   }

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <type_traits>
 #include <vector>
 
+#include <ATen/ops/zeros.h>
 #include <torch/nn/module.h>
 
 #include <fulmen/optim/access.hpp>
@@ -49,13 +52,20 @@ class Fp16Mixed {
   }
 
   /// Brings the gradients back to their true size, and looks for an overflow.
-  void unscale_gradients(RunContext& run, auto& optimizer) {
+  void unscale_gradients(auto& run, auto& optimizer) {
     // Lightning loses a window whose last batch has no loss. Among several ranks it refuses such a batch.
     if (run.options().lightning_compatible && !run.step_had_loss() && run.world_size() == 1) {
       optimizer.zero_grad();
     }
     const auto gradients = detail::gradient_values(optim::parameters(optimizer));
     if (!gradients.empty()) overflow_ = scaler_.unscale(gradients);
+    if constexpr (requires {
+                    requires std::remove_reference_t<decltype(run.accelerator())>::capabilities.shards_state;
+                  }) {
+      if (!std::ranges::any_of(run.accelerator().all_gather(overflow_.defined()), std::identity{})) return;
+      if (!overflow_.defined()) overflow_ = at::zeros({}, at::TensorOptions{at::kFloat}.device(run.device()));
+      overflow_ = run.accelerator().reduce(overflow_, Reduction::max);
+    }
   }
 
   /// Steps unless the gradients overflowed, then moves the scale.

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <c10/util/ScopeExit.h>
+
+#include <fulmen/callbacks/model_checkpoint/folder.hpp>
+#include <fulmen/io/checkpoint_job.hpp>
+#include <fulmen/io/staging.hpp>
+
+namespace fulmen::detail {
+
+/// Makes a `ModelCheckpoint`'s saves, one at a time. A save that fails or is refused leaves the ranking as it was.
+/// Until it has ended, it alone may change the folder.
+class Saver {
+ public:
+  /// What is to be written. `ranking` is the folder's from before `dropped` left it.
+  struct Save {
+    std::vector<FileSignature> files;
+    std::vector<std::string> dropped;
+    Ranking ranking;
+    std::optional<FileLock> lock;
+  };
+
+  [[nodiscard]] bool has_refused() const { return has_refused_; }
+
+  void start(auto& run, CheckpointFolder& folder, Save save, bool in_background) {
+    auto unless_started = c10::make_scope_exit([&] { end(folder); });
+    present_ = std::make_shared<Present>(std::move(save));
+    State checkpoint = run.collect_checkpoint();
+    CheckpointJob::Paths paths = prepare(folder, checkpoint, in_background, run.is_global_zero());
+    present_->job.emplace(run.accelerator(), std::move(paths), std::move(checkpoint), in_background, steps(folder));
+    unless_started.release();
+    if (!in_background) advance(run, folder, /*waits=*/true);
+  }
+
+  /// All ranks call it. If the save has ended, it throws what that has thrown.
+  void advance(auto& run, CheckpointFolder& folder, bool waits) {
+    if (!present_) return;
+    auto unless_running = c10::make_scope_exit([&] { end(folder); });
+    if (!present_->job->advance(run.accelerator(), waits)) return unless_running.release();
+    if (run.world_size() > 1) present_->is_written = run.accelerator().broadcast(present_->is_written);
+    if (present_->spoiled && !std::exchange(has_refused_, true)) {
+      warn(
+          fmt::format("[ModelCheckpoint] saves nothing while the weight '{}' is not finite, so the earlier files stay.",
+                      *present_->spoiled));
+    }
+  }
+
+  /// For the end of a run, when the other ranks may have gone.
+  FULMEN_DETAIL_PREBUILT void abandon(CheckpointFolder& folder) {
+    const auto afterwards = c10::make_scope_exit([&] {
+      end(folder);
+      staging_ = {};
+    });
+    if (present_) present_->job->abandon();
+  }
+
+ private:
+  struct Present {
+    explicit Present(Save given) : save{std::move(given)} {}
+    Save save;
+    std::optional<std::string> spoiled;
+    bool is_written = false;
+    std::optional<CheckpointJob> job;
+  };
+
+  FULMEN_DETAIL_PREBUILT CheckpointJob::Paths prepare(const CheckpointFolder& folder, State& checkpoint,
+                                                      bool in_background, bool writes_whole) {
+    const std::vector<FileSignature>& files = present_->save.files;
+    checkpoint["written_by"] = files.front().state();
+    if (files.size() > 1) checkpoint["written_by"]["twin"] = files.back().state();
+    if (!writes_whole)
+      checkpoint = checkpoint.contains(own_shard_key) ? State{{own_shard_key, checkpoint.at(own_shard_key)}} : State{};
+    if (in_background) checkpoint = staging_.copy(checkpoint);
+    CheckpointJob::Paths paths;
+    for (const FileSignature& file : files) paths.push_back(folder.path.shown() / file.name);
+    return paths;
+  }
+
+  FULMEN_DETAIL_PREBUILT CheckpointJob::Steps steps(CheckpointFolder& folder) const {
+    Present& present = *present_;
+    return {.before =
+                [&present](const State& checkpoint, CheckpointJob::Paths& paths) {
+                  present.spoiled = spoiled_weight(checkpoint);
+                  if (present.spoiled) paths.clear();
+                },
+            .after =
+                [&present, &folder] {
+                  present.is_written = true;
+                  folder.show_life(present.save.files.back().name);
+                  folder.discard(present.save.dropped);
+                  present.save.lock.reset();
+                }};
+  }
+
+  FULMEN_DETAIL_PREBUILT void end(CheckpointFolder& folder) {
+    if (!present_) return;
+    present_->job.reset();
+    if (!present_->is_written) folder.ranking = std::move(present_->save.ranking);
+    present_.reset();
+  }
+
+  Staging staging_;
+  bool has_refused_ = false;
+  std::shared_ptr<Present> present_;  // shared, so that a trainer can be copied
+};
+
+}  // namespace fulmen::detail

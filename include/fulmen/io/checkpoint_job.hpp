@@ -1,0 +1,141 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <exception>
+#include <filesystem>
+#include <functional>
+#include <future>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <fulmen/io/checkpoint_file.hpp>
+#include <fulmen/io/shards.hpp>
+
+namespace fulmen::detail {
+
+/// Writes one checkpoint to several paths: first each rank its shard, if it has one, and then rank 0 the checkpoint.
+/// All ranks make the same calls, from the thread that trains. `Ranks` is a bound accelerator.
+class CheckpointJob {
+ public:
+  using Paths = std::vector<std::filesystem::path>;
+
+  /// What rank 0 does before and after it writes, on the thread that writes.
+  struct Steps {
+    /// It may change the paths, and leave none.
+    std::function<void(const State& checkpoint, Paths& paths)> before;
+    std::function<void()> after = [] {};
+  };
+
+  /// In the background, the checkpoint's tensors must not change until the job has ended.
+  template <class Ranks>
+  CheckpointJob(Ranks& ranks, Paths paths, State checkpoint, bool in_background, Steps steps)
+      : paths_{std::move(paths)},
+        checkpoint_{std::move(checkpoint)},
+        steps_{std::move(steps)},
+        rank_{ranks.global_rank()},
+        policy_{in_background ? std::launch::async : std::launch::deferred} {
+    if (checkpoint_.contains(own_shard_key))
+      shards_ = {.folder = {}, .id = ranks.broadcast(unique_name()), .ranks = ranks.world_size()};
+    start();
+  }
+  CheckpointJob(const CheckpointJob&) = delete;
+  CheckpointJob& operator=(const CheckpointJob&) = delete;
+  ~CheckpointJob() = default;
+
+  /// Whether it has ended, which with `waits` it has. If any rank has failed, all throw.
+  template <class Ranks>
+  bool advance(Ranks& ranks, bool waits) {
+    for (;; start()) {
+      const int own = static_cast<int>(status(waits));
+      const std::vector<int> all = ranks.world_size() == 1 ? std::vector{own} : ranks.all_gather(own);
+      if (std::ranges::count(all, static_cast<int>(Status::running)) > 0) return false;
+      throw_failure(std::ranges::find(all, static_cast<int>(Status::failed)) - all.begin(), std::ssize(all));
+      if (is_last_phase_) return true;
+    }
+  }
+
+  /// Waits for this rank's thread alone, when the others cannot be asked, and throws what that has thrown.
+  void abandon() {
+    if (policy_ == std::launch::async && status(/*waits=*/true) == Status::failed) std::rethrow_exception(failure_);
+  }
+
+ private:
+  enum class Status : std::uint8_t { running, done, failed };
+
+  [[nodiscard]] Shards shards_beside(const std::filesystem::path& path) const {
+    return {shard_folder(path).filename().string(), shards_.id, shards_.ranks};
+  }
+
+  FULMEN_DETAIL_PREBUILT void start() {
+    const State shard = take_entry(checkpoint_, own_shard_key);
+    is_last_phase_ = shard.is_none();
+    work_ = std::async(policy_, [this, shard] { is_last_phase_ ? write_whole() : write_shard(shard); });
+  }
+
+  void write_shard(const State& shard) const {
+    Paths files;
+    for (const auto& path : paths_) files.push_back(shards_beside(path).file(path, rank_));
+    write_torch_files(files, shard);
+  }
+
+  void write_whole() {
+    if (rank_ != 0) return;
+    Paths paths = paths_;
+    steps_.before(checkpoint_, paths);
+    if (!paths.empty()) {
+      remove_partial_files(paths.front().parent_path());
+      State::List folders;
+      for (const auto& path : paths_) folders.emplace_back(shards_beside(path).folder);
+      if (shards_.ranks > 0)
+        checkpoint_[shards_key] = {{"folders", folders}, {"id", shards_.id}, {"ranks", shards_.ranks}};
+      write_torch_files(paths, with_versions(checkpoint_));
+      if (paths == paths_) {
+        for (const auto& path : paths) remove_other_shards(path, shards_.id);
+      }
+      steps_.after();
+    } else {
+      remove_own_shards();
+    }
+  }
+
+  void remove_own_shards() const {
+    for (std::error_code ignored; const auto& path : paths_) {
+      for (std::int64_t rank = 0; rank < shards_.ranks; ++rank) remove(shards_beside(path).file(path, rank), ignored);
+      remove(shard_folder(path), ignored);  // if it is empty
+    }
+  }
+
+  FULMEN_DETAIL_PREBUILT Status status(bool waits) {
+    if (work_.valid() && !waits && work_.wait_for(std::chrono::seconds{0}) == std::future_status::timeout)
+      return Status::running;
+    try {
+      if (work_.valid()) work_.get();
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    return failure_ ? Status::failed : Status::done;
+  }
+
+  FULMEN_DETAIL_PREBUILT void throw_failure(std::int64_t rank, std::int64_t ranks) const {
+    if (rank == ranks) return;
+    if (!is_last_phase_ && rank_ == 0) remove_own_shards();  // they may be what has filled the disk
+    if (failure_) std::rethrow_exception(failure_);
+    throw IoError{paths_.front(),
+                  fmt::format("rank {} could not write the checkpoint; its own error gives the cause", rank)};
+  }
+
+  Paths paths_;
+  State checkpoint_;
+  Steps steps_;
+  Shards shards_;
+  int rank_;
+  std::launch policy_;
+  bool is_last_phase_ = false;
+  std::exception_ptr failure_;
+  std::future<void> work_;  // last, so that its thread has ended before the rest goes
+};
+
+}  // namespace fulmen::detail
