@@ -40,17 +40,18 @@ void stall(benchmark::State& state, bool in_background) {
   std::vector<char> target(source.size(), 2);
   Wide model;
   auto trainer = Trainer<>{}.with(
-      ModelCheckpoint{{.dirpath = dir.path(), .every_n_train_steps = 1, .in_background = in_background}});
+      ModelCheckpoint{{.dirpath = dir.path(), .every_n_train_steps = 10, .in_background = in_background}});
   auto run = trainer.start(model);
   std::vector<double> ratios;
   for ([[maybe_unused]] auto turn : state) {
+    for (int step = 1; step < 10; ++step) run.step(torch::ones({2, width}));
     const double copy = bench::wall_seconds(
         [&] { benchmark::DoNotOptimize(std::memcpy(target.data(), source.data(), source.size())); });
     run.step(torch::ones({2, width}));
     const double seconds = std::chrono::duration<double>{Clock::now() - model.before_saving}.count();
     state.SetIterationTime(seconds);
     ratios.push_back(seconds / copy);
-    // A real run has many steps between its saves.
+    // A real run has more steps between its saves.
     const auto files = [&] { return std::distance(std::filesystem::directory_iterator{dir.path()}, {}); };
     while (!exists(callback<ModelCheckpoint>(trainer).best_model_path()) || files() > 1)
       std::this_thread::sleep_for(std::chrono::milliseconds{50});

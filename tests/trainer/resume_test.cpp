@@ -292,11 +292,11 @@ TEST_CASE("A failed load undoes the precision's cast", "[checkpoint]") {
   fulmen::write_checkpoint(dir / "other.ckpt", {{"state_dict", State::Dict{}}});
   TwoGroups model{{0.1, 0.01}};
   const auto before = model.layer->weight.clone();
-  const auto load = [&](State& checkpoint, fulmen::detail::Undo& /*undo*/) {
+  const auto load = [&](fulmen::detail::Loading& loading) {
     fulmen::detail::cast_module(model, torch::kBFloat16);
-    fulmen::detail::restore_weights(model, checkpoint, std::identity{});
+    fulmen::detail::restore_weights(model, loading.checkpoint, loading.reader.fetcher());
   };
-  CHECK_THROWS_AS(fulmen::detail::with_checkpoint(model, dir / "other.ckpt", false, load), fulmen::IoError);
+  CHECK_THROWS_AS(fulmen::detail::with_checkpoint(model, dir / "other.ckpt", false, false, load), fulmen::IoError);
   CHECK(identical(model.layer->weight, before));
 }
 

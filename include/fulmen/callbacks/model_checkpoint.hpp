@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -76,7 +77,9 @@ class ModelCheckpoint {
 
   /// Where step and time intervals end.
   void on_train_batch_end(auto& run) {
-    if (run.is_stepping_batch()) reach(run, Moment::batch);
+    if (!run.is_stepping_batch()) return;
+    reach(run, Moment::batch);
+    if (options_.in_background && !is_idle(run)) saver_.reserve_memory(run);
   }
 
   /// If a validation interval is set, each validation of a due epoch saves.
@@ -288,7 +291,7 @@ class ModelCheckpoint {
         if (other.folder_.path.full() == folder_.path.full()) finish(other);
       });
     }
-    auto lock = may_write && run.is_global_zero() ? std::optional{folder_.lock()} : std::nullopt;
+    auto lock = may_write && run.is_global_zero() ? std::make_unique<detail::FileLock>(folder_.lock()) : nullptr;
     const State decision = waiting_ && may_rank ? from_rank_zero(run, [&] { return decide(run); }) : State{};
     if (const State* logged = decision.find("logged")) {
       detail::misconfigured(
@@ -308,7 +311,7 @@ class ModelCheckpoint {
 
   /// `last.ckpt` goes first, so that it is never behind. Both files hold these saves as still due, and a run that
   /// resumes from one sees from the folder whether they are.
-  void write(auto& run, const std::optional<detail::Ranking::Entry>& ranked, std::optional<detail::FileLock> lock) {
+  void write(auto& run, const std::optional<detail::Ranking::Entry>& ranked, std::unique_ptr<detail::FileLock> lock) {
     if (options_.save_last)
       folder_.last_name = from_rank_zero(run, [&] { return choose_last_name(); }).template as<std::string>();
     detail::Saver::Save save{.files = {}, .dropped = {}, .ranking = folder_.ranking, .lock = std::move(lock)};

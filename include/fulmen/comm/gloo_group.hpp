@@ -14,6 +14,7 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/environment.hpp>
+#include <fulmen/base/os/scheduling.hpp>
 #include <fulmen/comm/job_store.hpp>
 #include <fulmen/comm/process_group_gloo.hpp>
 
@@ -69,6 +70,9 @@ void check_gloo_options() {
 
 inline auto gloo_device(const Cluster& cluster, std::string interface) {
   using Group = c10d::ProcessGroupGloo;
+  // The device's thread spins while another holds a socket's lock. Where it has pushed that one off its core, each
+  // message takes a millisecond or two.
+  const PatientThreads patient;
   if (interface.empty() && !is_loopback(cluster.master_addr)) interface = environment_variable("GLOO_SOCKET_IFNAME");
   if (!interface.empty()) return Group::createDeviceForInterface(interface);
   return Group::createDeviceForHostname(with_master(cluster, Socket::Type::datagram, &Socket::own_address));

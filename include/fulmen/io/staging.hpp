@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <future>
 #include <map>
 #include <string>
 #include <utility>
@@ -9,7 +10,7 @@
 
 #include <ATen/ops/empty_like.h>
 
-#include <fulmen/base/os/memory.hpp>
+#include <fulmen/tensor/device.hpp>
 #include <fulmen/tensor/differences.hpp>
 
 namespace fulmen::detail {
@@ -17,15 +18,29 @@ namespace fulmen::detail {
 /// Copies states to the host, each into the memory of the one before, since new memory takes several times as long.
 class Staging {
  public:
+  /// Gets the memory for a state like this one on another thread, so that the first copy is as quick as the rest.
+  FULMEN_DETAIL_PREBUILT void reserve(const State& state) {
+    std::vector<at::Tensor> tensors;
+    transform_tensors(state, [&](const at::Tensor& tensor) {
+      return is_plain(tensor) ? tensors.emplace_back(tensor.detach()) : tensor;
+    });
+    reserved_ = std::async(std::launch::async, [tensors = std::move(tensors), stream = stream_of_this_thread()] {
+      const c10::OptionalStreamGuard as_the_caller{stream};
+      Memory memory;
+      for (const at::Tensor& tensor : tensors)
+        std::memset(memory.emplace(layout_of(tensor), room_for(tensor))->second.data_ptr(), 0, tensor.nbytes());
+      return memory;
+    });
+  }
+
   /// The earlier copy must no longer be in use.
   FULMEN_DETAIL_PREBUILT State copy(const State& state) {
-    std::multimap<std::string, at::Tensor> earlier = std::exchange(memory_, {});
+    Memory earlier = std::exchange(memory_, {});
+    if (reserved_.valid()) earlier.merge(Memory{std::exchange(reserved_, {}).get()});
     std::map<std::pair<const void*, std::string>, at::Tensor> copied;  // tied weights stay tied
     return transform_tensors(state, [&](const at::Tensor& tensor) {
-      if (tensor.layout() != at::kStrided || tensor.is_meta() || tensor.is_conj() || tensor.is_neg() ||
-          tensor.numel() == 0)
-        return deep_copy(tensor).as<at::Tensor>();
-      const std::string layout = c10::str(tensor.dtype(), tensor.sizes(), tensor.strides(), tensor.device());
+      if (!is_plain(tensor)) return deep_copy(tensor).as<at::Tensor>();
+      const std::string layout = layout_of(tensor);
       at::Tensor& own = copied[{tensor.const_data_ptr(), layout}];
       if (own.defined()) return own;
       const auto reused = earlier.extract(layout);
@@ -40,14 +55,22 @@ class Staging {
   }
 
  private:
-  static at::Tensor room_for(const at::Tensor& tensor) {
-    at::Tensor room =
-        at::empty_like(tensor.detach(), tensor.options().device(at::kCPU).pinned_memory(tensor.is_cuda()));
-    if (tensor.is_cpu()) prefer_huge_pages(room.data_ptr(), room.nbytes());
-    return room;
+  using Memory = std::multimap<std::string, at::Tensor>;  // by layout
+
+  static bool is_plain(const at::Tensor& tensor) {
+    return tensor.layout() == at::kStrided && !tensor.is_meta() && !tensor.is_conj() && !tensor.is_neg() &&
+           tensor.numel() > 0;
+  }
+  static std::string layout_of(const at::Tensor& tensor) {
+    return c10::str(tensor.dtype(), tensor.sizes(), tensor.strides(), tensor.device());
   }
 
-  std::multimap<std::string, at::Tensor> memory_;  // by layout
+  static at::Tensor room_for(const at::Tensor& tensor) {
+    return at::empty_like(tensor.detach(), tensor.options().device(at::kCPU).pinned_memory(tensor.is_cuda()));
+  }
+
+  Memory memory_;
+  std::shared_future<Memory> reserved_;
 };
 
 }  // namespace fulmen::detail

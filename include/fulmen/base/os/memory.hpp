@@ -1,12 +1,9 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <fstream>
-#include <memory>
 #include <optional>
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -27,14 +24,6 @@ inline std::int64_t peak_resident_bytes() {
   return usage.ru_maxrss;
 #else
   return usage.ru_maxrss * 1024;
-#endif
-}
-
-/// Makes the first write to new memory several times as fast, where the system has huge pages to give.
-inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t huge = 2 << 20;
-  if (std::align(huge, huge, data, bytes) != nullptr) ::madvise(data, bytes / huge * huge, MADV_HUGEPAGE);
 #endif
 }
 

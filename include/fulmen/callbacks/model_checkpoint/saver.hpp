@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
 #include <fulmen/io/checkpoint_job.hpp>
 #include <fulmen/io/staging.hpp>
+#include <fulmen/optim/access.hpp>
 
 namespace fulmen::detail {
 
@@ -23,10 +25,24 @@ class Saver {
     std::vector<FileSignature> files;
     std::vector<std::string> dropped;
     Ranking ranking;
-    std::optional<FileLock> lock;
+    std::unique_ptr<FileLock> lock;
   };
 
   [[nodiscard]] bool has_refused() const { return has_refused_; }
+
+  /// Call it after an update, when the optimizers have their state. It acts once.
+  void reserve_memory(auto& run) {
+    using Bound = std::remove_reference_t<decltype(run.accelerator())>;
+    if (std::exchange(has_memory_, true) || !(run.is_global_zero() || Bound::capabilities.shards_state)) return;
+    std::vector<at::Tensor> weights =
+        run.is_global_zero() ? distinct(run.module().parameters()) : std::vector<at::Tensor>{};
+    std::erase_if(weights,
+                  [&](const at::Tensor& each) { return !each.requires_grad() && !run.options().save_frozen_weights; });
+    State::List all{State(weights)};
+    run.optimizers().for_each(
+        [&](const auto& optimizer, std::int64_t) { all.push_back(optim::state_dict(optimizer)); });
+    staging_.reserve(all);
+  }
 
   void start(auto& run, CheckpointFolder& folder, Save save, bool in_background) {
     auto unless_started = c10::make_scope_exit([&] { end(folder); });
@@ -76,6 +92,7 @@ class Saver {
     if (files.size() > 1) checkpoint["written_by"]["twin"] = files.back().state();
     if (!writes_whole)
       checkpoint = checkpoint.contains(own_shard_key) ? State{{own_shard_key, checkpoint.at(own_shard_key)}} : State{};
+    has_memory_ = true;
     if (in_background) checkpoint = staging_.copy(checkpoint);
     CheckpointJob::Paths paths;
     for (const FileSignature& file : files) paths.push_back(folder.path.shown() / file.name);
@@ -106,6 +123,7 @@ class Saver {
   }
 
   Staging staging_;
+  bool has_memory_ = false;
   bool has_refused_ = false;
   std::shared_ptr<Present> present_;  // shared, so that a trainer can be copied
 };
