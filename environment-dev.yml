@@ -11,6 +11,7 @@ dependencies:
   - mypy=1.20
   - onnxruntime-cpp=*=*cpu*
   - openmpi
+  - pandas
   - pytorch
   - pytorch-lightning=2.6
   - ruff=0.16

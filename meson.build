@@ -73,6 +73,20 @@ if fulmen_onnx_dep.found()
   meson.override_dependency('fulmen-onnx', fulmen_onnx_dep)
 endif
 
+# For <fulmen/files.hpp>, <fulmen/config.hpp> and <fulmen/mlflow.hpp>, each alone. Boost.PFR is only headers.
+extra_libraries = []
+foreach header, names : {'files': ['arrow', 'libzip'], 'config': ['yaml-cpp', 'magic_enum'], 'mlflow': ['libcurl']}
+  libraries = []
+  foreach name : names
+    libraries += dependency(name, method: 'pkg-config', include_type: 'system', required: false, disabler: true)
+  endforeach
+  extra = declare_dependency(dependencies: [fulmen_dep, libraries])
+  if extra.found()
+    meson.override_dependency(f'fulmen-@header@', extra)
+    extra_libraries += extra
+  endif
+endforeach
+
 if get_option('prebuilt') or get_option('tests').allowed() and not meson.is_subproject()
   subdir('src')
 endif

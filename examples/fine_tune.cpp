@@ -7,15 +7,16 @@
 #include <filesystem>
 #include <fstream>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <tuple>
 
-#include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
 #include <torch/torch.h>
 
 #include <fulmen/activations.hpp>
+#include <fulmen/config.hpp>
 #include <fulmen/distributed.hpp>
 #include <fulmen/weights.hpp>
 
@@ -31,10 +32,11 @@ constexpr std::int64_t layers = 2;
 constexpr std::int64_t width = 64;
 
 struct Settings {
+  std::optional<std::filesystem::path> publish;  // only writes this checkpoint of gpt.cpp to `weights`
   std::filesystem::path weights = "pretrained";
   std::filesystem::path out = "runs/fine_tune";
   std::filesystem::path text = "/usr/share/common-licenses/GPL-3";
-  int processes = 2;
+  int processes = 2;  // it should divide the batch of 16
   std::int64_t steps = 200;
 };
 
@@ -95,20 +97,9 @@ void fine_tune(const Settings& settings) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  Settings settings;
-  std::filesystem::path checkpoint;
-  CLI::App app{"Fine-tunes a small GPT."};
-  app.option_defaults()->always_capture_default();
-  app.add_option("--publish", checkpoint, "Only writes this checkpoint of the gpt example to --weights, in shards");
-  app.add_option("--weights", settings.weights, "The folder with the model's safetensors and their index");
-  app.add_option("--out", settings.out, "The folder for checkpoints");
-  app.add_option("--text", settings.text, "The text to learn");
-  app.add_option("--processes", settings.processes, "The ranks")->check(CLI::IsMember({1, 2, 4, 8}));
-  app.add_option("--steps", settings.steps, "Updates in all");
-  CLI11_PARSE(app, argc, argv);
-
-  if (!checkpoint.empty()) {
-    publish(read_weights(checkpoint), settings.weights);
+  const auto settings = parse_config<Settings>(argc, argv);
+  if (settings.publish) {
+    publish(read_weights(*settings.publish), settings.weights);
     return 0;
   }
   launch({.processes = settings.processes}, [&] { fine_tune(settings); });

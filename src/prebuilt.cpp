@@ -8,4 +8,5 @@
 
 template class fulmen::detail::FusedOptimizer<fulmen::detail::AdamRule<fulmen::optim::AdamOptions>>;
 template class fulmen::detail::FusedOptimizer<fulmen::detail::AdamRule<fulmen::optim::AdamWOptions>>;
+template class fulmen::detail::FusedOptimizer<fulmen::detail::MuonRule>;
 template class fulmen::detail::FusedOptimizer<fulmen::detail::SgdRule>;

@@ -45,7 +45,7 @@ if fulmen_onnx_dep.found() and onnxruntime.found()
   test_args += '-DFULMEN_ONNX_RUNTIME'
 endif
 needs = {
-  'test': [fulmen_dep, precompiled, catch2, mpi, zlib, onnx_libraries],
+  'test': [fulmen_dep, precompiled, catch2, mpi, zlib, onnx_libraries, extra_libraries],
   'unit': [without_libtorch, catch2, zlib],
   'device': [fulmen_dep, precompiled, catch2],  # a program of its own, since the stand-in changes LibTorch for good
 }
@@ -141,7 +141,7 @@ foreach part, objects : parts
   executable(
     'only_' + part.underscorify(),
     objects: objects,
-    dependencies: [fulmen_dep, catch2, mpi, zlib, onnx_libraries],
+    dependencies: [fulmen_dep, catch2, mpi, zlib, onnx_libraries, extra_libraries],
     link_with: part.endswith('_unit.cpp') ? [] : prebuilt_library,
     link_depends: earlier_names.get(part, [part])[0].startswith('policies') ? recording_libraries : [],
     link_language: 'cpp',

@@ -15,6 +15,7 @@ digest() { sha256sum | cut -c1-12; }
 packages_of() {
   local files=()
   [[ $1 != run && $1 != try && $1 != dev ]] || files+=("${root:?}/environment.yml")
+  [[ $1 != try && $1 != dev ]] || files+=("$root/environment-extras.yml")
   [[ $1 != cuda ]] || files+=("$root/environment-tools.yml")
   [[ $1 == run ]] || files+=("$root/environment-$1.yml")
   sed -sn '/^dependencies:/,$ s/^ *- *\([^[:space:]]*\).*/\1/p' "${files[@]}"
@@ -54,6 +55,14 @@ provide_tensorboard() {
   is_installed tensorboard || install_environment tensorboard
   FULMEN_TENSORBOARD_PYTHON=$(prefix_of tensorboard)/bin/python
   export FULMEN_TENSORBOARD_PYTHON
+}
+
+# Tells the tests of a Python that has MLflow, unless the user has.
+provide_mlflow() {
+  [[ -z ${FULMEN_MLFLOW_PYTHON:-} ]] || return 0
+  is_installed mlflow || install_environment mlflow
+  FULMEN_MLFLOW_PYTHON=$(prefix_of mlflow)/bin/python
+  export FULMEN_MLFLOW_PYTHON
 }
 
 # Tells the comparison of a Python that has JAX, unless the user has.

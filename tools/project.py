@@ -14,6 +14,8 @@ from pathlib import Path
 from grouping import stands_alone
 
 ROOT = Path(__file__).resolve().parent.parent
+# What a program links if it includes the public header of that name.
+EXTRA_LIBRARIES = {"config": "-lyaml-cpp", "files": "-larrow -lzip", "mlflow": "-lcurl"}
 MEMORY_PER_JOB = 2 << 30
 
 

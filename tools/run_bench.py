@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import fashion_mnist
+import mlflow_server
 from project import Build, files
 
 
@@ -47,4 +48,5 @@ def main(flags: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    with mlflow_server.serving():
+        sys.exit(main(sys.argv[1:]))

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from project import ADDRESS, ROOT, capture, compiler, files
+from project import ADDRESS, EXTRA_LIBRARIES, ROOT, capture, compiler, files
 from tally import Tally
 
 FOLDER = ROOT / "build/fuzz"
@@ -29,6 +29,7 @@ def build(name: str) -> tuple[int, str]:
     (FOLDER / f"{name}.cpp").write_text(ENTRY_POINT.format(name=name))
     clang = [compiler("clang"), *ADDRESS.flags, "-fsanitize=fuzzer", "-O1", "-Qunused-arguments"]
     headers, libraries = (shlex.split(capture(["pkg-config", kind, "fulmen"])[1]) for kind in ("--cflags", "--libs"))
+    libraries += " ".join(EXTRA_LIBRARIES.values()).split()
     sources = ["-std=c++20", "-Iinclude", "-Itests", "-Iexamples", *headers, "-MD", "-c", f"{stem}.cpp"]
     status, output = capture(["ccache", *clang, *sources, "-o", f"{stem}.o"])
     return (status, output) if status != 0 else capture([*clang, f"{stem}.o", *libraries, "-lz", "-o", stem])

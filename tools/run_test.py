@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import compile_fail
 import fashion_mnist
+import mlflow_server
 from project import ADDRESS, ROOT, THREAD, Build, capture, files, in_parallel, job_count
 from tally import Tally
 
@@ -82,7 +83,9 @@ def run_examples(build: Build, tally: Tally) -> None:
             tally.record(name, f"{EXAMPLES} has no line for this example.")
     fashion_mnist.provide()
     programs = {name: str(build.folder / "examples" / name) for name in names}
-    programs |= {str(path): str(ROOT / path) for path in files("examples/*.conf", "tests/examples/*.sh")}
+    programs |= {
+        str(path): str(ROOT / path) for path in files("examples/*.conf", "examples/*.yaml", "tests/examples/*.sh")
+    }
 
     def run(words: list[str]) -> tuple[int, str]:
         with tempfile.TemporaryDirectory() as scratch:
@@ -155,4 +158,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with mlflow_server.serving():
+        sys.exit(main())

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from grouping import INCLUDE
-from project import ROOT, compiler, job_count
+from project import EXTRA_LIBRARIES, ROOT, compiler, job_count
 
-OPTIONAL_HEADERS = ("capture", "compile", "distributed", "ipu", "onnx", "script_module", "weights")
+OPTIONAL_HEADERS = "activations capture compile config distributed files ipu mlflow onnx script_module weights".split()
 RULES = """rule compile
   command = {compiler} {flags} $own -MD -MF $out.d -c $in -o $out
   depfile = $out.d
@@ -57,11 +57,13 @@ def build(source: Path) -> Path | None:
     folder.mkdir(parents=True, exist_ok=True)
     includes = precompiled(source)
     header, program = folder / f"{digest(includes)}.hpp", folder / digest(str(source))
-    onnx = f"-lonnx -lonnx_proto {package('--libs', 'protobuf')}" if "fulmen/onnx.hpp" in includes else ""
+    libraries = [flags for name, flags in EXTRA_LIBRARIES.items() if f"fulmen/{name}.hpp" in includes]
+    if "fulmen/onnx.hpp" in includes:
+        libraries.append(f"-lonnx -lonnx_proto {package('--libs', 'protobuf')}")
     rules = RULES.format(
         compiler=shlex.quote(compiler("clang")),
         flags=f"-std=c++20 -O2 -fdiagnostics-color {package('--cflags')}",
-        libraries=f"{package('--libs')} {onnx}",
+        libraries=" ".join([package("--libs"), *libraries]),
         library=for_ninja(ROOT / "src/prebuilt.cpp"),
         header=header.name,
         source=for_ninja(source),

@@ -6,7 +6,11 @@
 
 #include <fulmen/optim/access.hpp>
 #include <fulmen/optim/adam.hpp>
+#include <fulmen/optim/any_optimizer.hpp>
+#include <fulmen/optim/any_schedule.hpp>
+#include <fulmen/optim/handover.hpp>
 #include <fulmen/optim/lbfgs.hpp>
+#include <fulmen/optim/muon.hpp>
 #include <fulmen/optim/polyak.hpp>
 #include <fulmen/optim/rows.hpp>
 #include <fulmen/optim/scheduled.hpp>

@@ -97,6 +97,25 @@ void check_replay(double allowed) {
   CHECK(waits.found == support::Lines{});
 }
 
+#ifndef FULMEN_NCCL  // a real GPU's memory is not ours to limit
+struct Hungry : Module {
+  torch::Tensor weight = register_parameter("weight", torch::ones(1));
+  torch::Tensor training_step(const torch::Tensor& batch) {
+    return weight.sum() + batch.new_zeros({batch.size(0), 1 << 18})[0][0];
+  }
+  auto configure_optimizers() { return optim::SGD{parameters()}; }
+};
+
+TEST_CASE("find_batch_size fills a GPU's memory", "[devices]") {
+  const fulmen::detail::ScopedValue limit{stand_in::capacity,
+                                          stand_in::allocated[0].current + (23 << 19)};  // 11.5 rows
+  Hungry model;
+  const auto loader_of = [](std::int64_t size) { return TensorLoader{torch::ones(100), {.batch_size = size}}; };
+  CHECK(find_batch_size(Trainer<Cuda>{}, model, loader_of) == 11);
+  CHECK(model.weight.is_cpu());
+}
+#endif
+
 }  // namespace
 
 TEST_CASE("each precision and each optimizer trains on a GPU as on the CPU", "[devices]") {

@@ -1,10 +1,13 @@
 #include "support/pch.hpp"
 
+#include "fuzz/arrays.hpp"
 #include "fuzz/checkpoint.hpp"
+#include "fuzz/config.hpp"
 #include "fuzz/csv.hpp"
 #include "fuzz/idx.hpp"
 #include "fuzz/ipu_config.hpp"
 #include "fuzz/old_format.hpp"
+#include "fuzz/table.hpp"
 #include "fuzz/weights.hpp"
 #include "fuzz/weights_index.hpp"
 #include "support/files.hpp"
@@ -14,7 +17,10 @@ namespace {
 using fuzz::Outcome;
 
 TEST_CASE("The fuzzers' cases are accepted or refused, as their names say", "[fuzz]") {
-  const std::map<std::string, Outcome (*)(std::string_view)> targets{{"checkpoint", fuzz::checkpoint},
+  const std::map<std::string, Outcome (*)(std::string_view)> targets{{"arrays", fuzz::arrays},
+                                                                     {"checkpoint", fuzz::checkpoint},
+                                                                     {"config", fuzz::config},
+                                                                     {"table", fuzz::table},
                                                                      {"csv", fuzz::csv},
                                                                      {"idx", fuzz::idx},
                                                                      {"ipu_config", fuzz::ipu_config},

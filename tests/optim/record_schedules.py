@@ -33,6 +33,8 @@ CASES: dict[str, Callable[[Optimizer], lr.LRScheduler]] = {
     "linear_changed": partial(lr.LinearLR, start_factor=0.9, end_factor=0.0, total_iters=7),
     "cosine": partial(lr.CosineAnnealingLR, T_max=4, eta_min=0.001),
     "cosine_changed": partial(lr.CosineAnnealingLR, T_max=6),
+    "restarts": partial(lr.CosineAnnealingWarmRestarts, T_0=4, eta_min=0.001),
+    "restarts_growing": partial(lr.CosineAnnealingWarmRestarts, T_0=2, T_mult=2),
     "warmup_cosine": warmup_cosine,
     "lambda": partial(lr.LambdaLR, lr_lambda=lambda step: 1 / (1 + step)),
     "one_cycle": partial(lr.OneCycleLR, max_lr=0.2, total_steps=14),

@@ -110,6 +110,8 @@ TEST_CASE("Schedules give PyTorch's values, also when resumed", "[optim]") {
   replay("linear_changed", LinearLR{{.end_factor = 0, .start_factor = 0.9, .total_iters = 7}});
   replay("cosine", CosineAnnealingLR{{.eta_min = 0.001, .t_max = 4}});
   replay("cosine_changed", CosineAnnealingLR{{.t_max = 6}});
+  replay("restarts", CosineAnnealingWarmRestarts{{.eta_min = 0.001, .t_0 = 4}});
+  replay("restarts_growing", CosineAnnealingWarmRestarts{{.t_0 = 2, .t_mult = 2}});
   replay("warmup_cosine",
          WarmupCosineLR{{.eta_min = 0.001, .start_factor = 0.1, .total_steps = 14, .warmup_steps = 4}});
   const auto harmonic = [](std::int64_t step) { return 1.0 / static_cast<double>(1 + step); };

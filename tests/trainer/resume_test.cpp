@@ -284,7 +284,7 @@ TEST_CASE("A checkpoint that does not fit leaves the model as it was", "[checkpo
   checkpoint["optimizer_states"] = State::List{};
   check_refused(3, "it has 0 optimizer(s)");
   checkpoint = State{{"state_dict", checkpoint.at("state_dict")}};
-  check_refused(3, "holds no state of a fulmen run");
+  check_refused(3, "holds no state of a run to resume");
 }
 
 TEST_CASE("A failed load undoes the precision's cast", "[checkpoint]") {

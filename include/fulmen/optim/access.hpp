@@ -30,16 +30,22 @@ template <class O>
 constexpr bool always_needs_closure_v = std::derived_from<std::remove_cvref_t<O>, torch::optim::LBFGS> ||
                                         requires { requires std::remove_cvref_t<O>::needs_closure; };
 
-/// Whether it might: LibTorch's base class can hide an LBFGS.
+/// It stands for one of several optimizers.
+template <class O>
+concept ChosenAtRunTime = requires(const O& optimizer) { optimizer.takes_closure(); };
+
+/// Whether it might: LibTorch's base class can hide an LBFGS too.
 template <class O>
 constexpr bool may_need_closure_v =
-    always_needs_closure_v<O> || std::same_as<std::remove_cvref_t<O>, torch::optim::Optimizer>;
+    always_needs_closure_v<O> || ChosenAtRunTime<O> || std::same_as<std::remove_cvref_t<O>, torch::optim::Optimizer>;
 
 /// Whether this one does.
 template <class O>
 bool needs_closure([[maybe_unused]] const O& optimizer) {
   if constexpr (std::same_as<O, torch::optim::Optimizer>) {
     return dynamic_cast<const torch::optim::LBFGS*>(&optimizer) != nullptr;
+  } else if constexpr (ChosenAtRunTime<O>) {
+    return optimizer.takes_closure();
   } else {
     return always_needs_closure_v<O>;
   }

@@ -18,6 +18,7 @@
 #include <fulmen/base/interval.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/optim/detail/groups.hpp>
+#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/detail/momentum.hpp>
 #include <fulmen/optim/schedule.hpp>
 #include <fulmen/optim/schedules/cosine.hpp>
@@ -63,6 +64,20 @@ auto& unwrap_optimizer(Entry& entry) {
   }
 }
 
+/// It stands for one of several schedules.
+template <class S>
+concept ScheduleChoice = requires(const S& schedule) { schedule.follows_metric(); };
+
+/// Calls `function` with the schedule, or with the one that it stands for.
+template <class S>
+decltype(auto) visit_schedule(S& schedule, const auto& function) {
+  if constexpr (ScheduleChoice<S>) {
+    return schedule.visit(function);
+  } else {
+    return function(schedule);
+  }
+}
+
 }  // namespace fulmen::detail
 
 namespace fulmen::optim {
@@ -87,8 +102,8 @@ class Scheduled {
                 "step to a factor, or a class with update(std::int64_t step, std::span<GroupRates> groups).");
 
  public:
-  /// Whether `advance` takes the monitored metric.
-  static constexpr bool needs_metric = MetricSchedule<S>;
+  /// Whether `advance` always takes the monitored metric.
+  static constexpr bool needs_metric = MetricSchedule<S> && !detail::ScheduleChoice<S>;
 
   O optimizer;               ///< The optimizer, or a pointer to it.
   S schedule;                ///< The schedule.
@@ -97,10 +112,19 @@ class Scheduled {
   Scheduled(O its_optimizer, S its_schedule, ScheduledOptions its_options = {})
       : optimizer(std::move(its_optimizer)), schedule(std::move(its_schedule)), options(std::move(its_options)) {}
 
+  /// Whether `advance` takes it now, which an `AnySchedule` knows only at run time.
+  [[nodiscard]] bool follows_metric() const {
+    if constexpr (detail::ScheduleChoice<S>) {
+      return schedule.follows_metric();
+    } else {
+      return needs_metric;
+    }
+  }
+
   /// Checks the options, records the initial rates and applies step 0, unless started or loaded already.
   void start() {
     detail::OptionChecks{"Scheduled"}.at_least("frequency", options.frequency, 1);
-    if (needs_metric && options.monitor.empty()) {
+    if (follows_metric() && options.monitor.empty()) {
       detail::misconfigured(R"([Scheduled] this schedule follows a metric. Name it: {{.monitor = "val_loss"}}.)");
     }
     if (!rates_.empty()) return;
@@ -113,14 +137,17 @@ class Scheduled {
   void advance()
     requires(!needs_metric)
   {
+    if (follows_metric()) detail::misconfigured("[Scheduled] this schedule follows a metric. Call advance(metric).");
+    if (has_ended()) return;
     begin_advance();
     write_rates();
   }
 
   /// Moves on by one step, given the latest value of the metric.
   void advance(double metric)
-    requires needs_metric
+    requires MetricSchedule<S>
   {
+    if (has_ended()) return;
     begin_advance();
     schedule.observe(metric, std::span{rates_});
     write_rates();
@@ -160,17 +187,38 @@ class Scheduled {
  private:
   static constexpr bool has_state = requires(S& stateful) { stateful.state_dict(); };
 
-  decltype(auto) groups() { return detail::unwrap_optimizer(optimizer).param_groups(); }
+  /// A schedule around a `Handover` is for its first optimizer.
+  decltype(auto) groups() {
+    if constexpr (auto& own = detail::unwrap_optimizer(optimizer); detail::Specializes<decltype(own), Handover>) {
+      return own.first().param_groups();
+    } else {
+      return own.param_groups();
+    }
+  }
+
+  [[nodiscard]] bool has_ended() {
+    if constexpr ([[maybe_unused]] auto& own = detail::unwrap_optimizer(optimizer);
+                  detail::Specializes<decltype(own), Handover>) {
+      return own.has_handed_over();
+    } else {
+      return false;
+    }
+  }
 
   /// Of a schedule that ends, and that follows from its options alone.
   [[nodiscard]] std::optional<std::int64_t> length() const {
-    if constexpr (!has_state && requires { static_cast<std::int64_t>(schedule.total_steps()); }) {
-      return static_cast<std::int64_t>(schedule.total_steps());
-    } else if constexpr (std::same_as<S, CosineAnnealingLR> || std::same_as<S, LinearLR>) {
-      return schedule.length();
-    } else {
-      return std::nullopt;
-    }
+    return detail::visit_schedule(
+        schedule, []<class Own>([[maybe_unused]] const Own& own) -> std::optional<std::int64_t> {
+          if constexpr (
+              !requires(Own& stateful) { stateful.state_dict(); } &&
+              requires { static_cast<std::int64_t>(own.total_steps()); }) {
+            return static_cast<std::int64_t>(own.total_steps());
+          } else if constexpr (std::same_as<Own, CosineAnnealingLR> || std::same_as<Own, LinearLR>) {
+            return own.length();
+          } else {
+            return std::nullopt;
+          }
+        });
   }
 
   /// The saved rates belong to the old length. At its end they are often 0, from where a schedule would never rise.

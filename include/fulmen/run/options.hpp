@@ -30,6 +30,8 @@ struct TrainerOptions {
   Count accumulate_grad_batches = 1;
   /// Validates in every n-th epoch only. With `std::nullopt`, `val_check_interval` counts on across epochs.
   std::optional<Count> check_val_every_n_epoch = 1;
+  /// Makes backward throw where it first gives NaN, and shows the forward call behind that. It is slow, and eager.
+  bool detect_anomaly = false;
   /// Runs this many batches of each loop for one epoch, with no sanity check, logger, checkpoint or early stop.
   Count fast_dev_run = 0;
   /// What `gradient_clip_val` limits.
@@ -62,6 +64,8 @@ struct TrainerOptions {
   Count num_sanity_val_steps = 2;
   /// What gradients that are not finite lead to. Looking for them makes each update wait for its device.
   NonFinite on_non_finite = NonFinite::warn;
+  /// Trains on the same few batches in each epoch, and validates on as many. A sound model learns them by heart.
+  Limit overfit_batches = 0;
   /// Off, checkpoints leave out frozen parameters that the run has not changed, and a resume checks that yours are the
   /// same.
   bool save_frozen_weights = true;

@@ -9,6 +9,7 @@
 #include <c10/util/Type.h>
 
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/protocol/capabilities.hpp>
 #include <fulmen/protocol/dispatch.hpp>
 #include <fulmen/trainer/optimizer_set.hpp>
@@ -34,6 +35,7 @@ struct TrainingChecks<std::tuple<Entries&...>, std::tuple<Holders...>> {
   static constexpr bool libtorch_scheduler = (is_libtorch_scheduler_v<Entries> || ...);
   static constexpr bool all_optimizers = sizeof...(Entries) > 0 && (optim::Optimizer<OptimizerIn<Entries>> && ...);
   static constexpr bool closure = (always_needs_closure_v<OptimizerIn<Entries>> || ...);
+  static constexpr bool handover = (Specializes<OptimizerIn<Entries>, optim::Handover> || ...);
   static constexpr bool schedule = (std::is_same_v<CallbackIn<Holders>, AccumulationSchedule> || ...);
 };
 
@@ -61,6 +63,9 @@ constexpr auto audit_training() {
   static_assert(allowed.closures || !Found::closure,
                 "fulmen: LBFGS cannot be used with a loss scaler, or with any policy that refuses closures. Use "
                 "another optimizer, or Fp32 or Bf16Mixed on Cpu or Cuda.");
+  static_assert(
+      !allowed.shards_state || !Found::handover,
+      "fulmen: Sharded divides one optimizer's state for a whole run, so it cannot follow a Handover. Use Ddp.");
   static_assert(allowed.several_optimizers || Optimizers::size <= 1,
                 "fulmen: the trainer's policies support only one optimizer. Return one from configure_optimizers.");
   static_assert(allowed.manual_optimization || !is_manual_v<Model>,

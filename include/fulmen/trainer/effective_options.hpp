@@ -43,6 +43,7 @@ FULMEN_DETAIL_PREBUILT void validate(const TrainerOptions& options) {
   validate_limit("limit_test_batches", options.limit_test_batches);
   validate_limit("limit_train_batches", options.limit_train_batches);
   validate_limit("limit_val_batches", options.limit_val_batches, /*may_be_zero=*/true);
+  validate_limit("overfit_batches", options.overfit_batches, /*may_be_zero=*/true);
   validate_limit("val_check_interval", options.val_check_interval);
   validate_bounds("epochs", options.min_epochs, options.max_epochs);
   validate_bounds("steps", options.min_steps, options.max_steps);
@@ -62,11 +63,16 @@ FULMEN_DETAIL_PREBUILT void validate(const TrainerOptions& options) {
   }
 }
 
-/// The options as the loops obey them: checked, with the default epoch limit and `fast_dev_run` spelled out.
+/// The options as the loops obey them: checked, with the default epoch limit, `overfit_batches` and `fast_dev_run`
+/// spelled out.
 FULMEN_DETAIL_PREBUILT TrainerOptions effective(TrainerOptions options) {
   validate(options);
   if (!options.max_epochs && !options.max_steps && !options.max_time) {
     options.max_epochs = std::max<std::int64_t>(1000, options.min_epochs);
+  }
+  if (!options.overfit_batches.is_zero()) {
+    options.limit_train_batches = options.overfit_batches;
+    if (!options.limit_val_batches.is_zero()) options.limit_val_batches = options.overfit_batches;
   }
   if (const Count batches = options.fast_dev_run; batches > 0) {
     options.limit_predict_batches = options.limit_test_batches = batches;

@@ -79,8 +79,8 @@ class FitLoop {
     warn_if_resized(parts_.state);
     if (!after_batch()) return;
     if constexpr (SeekableSource<Source>) data().offer_seed(source_.seed(), position().is_resumed());
-    auto&& range =
-        open_pass(source_, {.epoch = position().epoch(), .first_batch = position().batches(), .seed = data().seed()});
+    const std::int64_t order = parts_.run.options().overfit_batches.is_zero() ? position().epoch() : 0;
+    auto&& range = open_pass(source_, {.epoch = order, .first_batch = position().batches(), .seed = data().seed()});
     Cursor cursor{range};
     fast_forward<Source>(parts_.state, cursor);
     do {  // NOLINT(*-avoid-do-while)
@@ -182,7 +182,13 @@ void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation 
   }
   detour.reset();
   state.training_data.set_has_validation(Something<GetValidation> && validates);
-  if constexpr (SeekableSource<std::remove_reference_t<decltype(training.source())>>) {
+  using Source = std::remove_reference_t<decltype(training.source())>;
+  if (!SeekableSource<Source> && !InFixedOrder<Source> && !parts.run.options().overfit_batches.is_zero()) {
+    warn(
+        "overfit_batches cannot make this data repeat its batches. Turn off its shuffling, or use one of fulmen's "
+        "loaders.");
+  }
+  if constexpr (SeekableSource<Source>) {
     state.training_data.offer_seed(training.source().seed(),
                                    state.position.is_resumed());  // a save may precede the epoch
   }

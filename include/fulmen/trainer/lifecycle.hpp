@@ -88,7 +88,10 @@ void configure_optimizers(Parts& parts) {
       }
       entry.start();
       state.uses_update_result |= entry.options.interval == Interval::step && !parts.run.options().lightning_compatible;
-      if (parts.run.is_global_zero()) warn_if_sized_in_updates(entry, parts.run.options());
+      if (!parts.run.is_global_zero()) return;
+      visit_schedule(entry.schedule, [&](const auto& schedule) {
+        warn_if_sized_in_updates(schedule, entry.options.interval, parts.run.options());
+      });
     }
   });
   check_training_options(state, Parts::capabilities, is_manual_v<typename Parts::ModuleType>, takes_closure);

@@ -18,6 +18,7 @@
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/base/traits.hpp>
 #include <fulmen/optim/access.hpp>
+#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/param_group.hpp>
 #include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/state_text.hpp>
@@ -116,6 +117,8 @@ State saved_setup(const O& optimizer, const ConfiguredOptimizer& configured, con
 /// Adds those of them that the optimizer lacks. Their options come with its state.
 template <class O>
 void add_saved_groups(O& optimizer, const State& setup, const torch::nn::Module& module) {
+  if constexpr (Specializes<O, OptimizerVariant>)
+    optimizer.visit([&](auto& held) { add_saved_groups(held, setup, module); });
   const State::List& added = setup.at("added").list();
   for (std::size_t index = 0; index < added.size() && index <= std::size(optimizer.param_groups()); ++index) {
     const State& names = added[index];

@@ -137,7 +137,8 @@ void restore_optimizer(Parts& parts, Loading& loading, O& optimizer, State saved
     saved["state"] = entries_held(parts, optimizer, saved, /*by_this_rank=*/true);
     for (const auto& [index, entry] : others.dict()) saved["state"][index] = entry;
   }
-  constexpr bool streams = KnownOptimizer<O> || (TorchOptimizer<O> && !requires { optimizer.state_dict(); });
+  constexpr bool streams = (KnownOptimizer<O> && !Specializes<O, optim::Handover>) || std::same_as<O, optim::Muon> ||
+                           (TorchOptimizer<O> && !requires { optimizer.state_dict(); });
   const TensorTransform fetch = loading.reader.fetcher();
   const ScopedValue fetching{fetch_saved_tensor, &fetch};
   loading.undo.load(

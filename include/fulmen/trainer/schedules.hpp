@@ -14,12 +14,12 @@ inline bool schedule_is_due(RunState& state, const optim::ScheduledOptions& opti
 }
 
 /// A schedule that was sized in updates but advances by epochs would hardly leave its first rate.
-template <class Entry>
-void warn_if_sized_in_updates([[maybe_unused]] const Entry& entry, [[maybe_unused]] const TrainerOptions& options) {
-  if constexpr (requires { static_cast<std::int64_t>(entry.schedule.total_steps()); }) {
-    const auto steps = static_cast<std::int64_t>(entry.schedule.total_steps());
+void warn_if_sized_in_updates([[maybe_unused]] const auto& schedule, [[maybe_unused]] Interval interval,
+                              [[maybe_unused]] const TrainerOptions& options) {
+  if constexpr (requires { static_cast<std::int64_t>(schedule.total_steps()); }) {
+    const auto steps = static_cast<std::int64_t>(schedule.total_steps());
     const bool too_long = options.max_epochs ? steps > *options.max_epochs : steps == options.max_steps.value_or(0);
-    if (entry.options.interval != Interval::epoch || !too_long || options.fast_dev_run > 0) return;
+    if (interval != Interval::epoch || !too_long || options.fast_dev_run > 0) return;
     warn(
         fmt::format("[Scheduled] the schedule has {} steps, but advances only once per epoch, so this fit will not "
                     "reach its end. To advance after each update, give Scheduled {{.interval = Interval::step}}.",
@@ -44,9 +44,12 @@ std::optional<double> shared_monitor(Parts& parts, const optim::ScheduledOptions
 /// Advances the due schedules of one interval: those that follow a metric, or the others.
 template <bool with_metric, class Parts>
 void advance_schedules(Parts& parts, Interval interval) {
-  parts.optimizers.for_each_entry([&]<class Entry>([[maybe_unused]] Entry& entry, [[maybe_unused]] std::int64_t index) {
-    if constexpr (requires { requires Entry::needs_metric == with_metric; }) {
-      if (entry.options.interval != interval || !schedule_is_due(parts.state, entry.options, index)) return;
+  parts.optimizers.for_each_entry([&]([[maybe_unused]] auto& entry, [[maybe_unused]] std::int64_t index) {
+    if constexpr (with_metric ? requires { entry.advance(0.0), entry.follows_metric(); }
+                              : requires { entry.advance(), entry.follows_metric(); }) {
+      if (entry.follows_metric() != with_metric || entry.options.interval != interval ||
+          !schedule_is_due(parts.state, entry.options, index))
+        return;
       if constexpr (!with_metric) {
         entry.advance();
       } else if (const auto value =

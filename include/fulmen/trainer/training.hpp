@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
+
+#include <torch/csrc/autograd/anomaly_mode.h>
 
 #include <fulmen/trainer/automatic.hpp>
 #include <fulmen/trainer/loop_state.hpp>
@@ -85,6 +88,8 @@ StepResult train_batch(Parts& parts, Batch fetched, std::int64_t remaining) {
   StepResult result;
   auto output = [&] {
     const auto updating = accumulation.in_update();
+    std::optional<torch::autograd::DetectAnomalyGuard> anomalies;
+    if (parts.run.options().detect_anomaly) anomalies.emplace();
     if constexpr (manual) {
       return optimize_manually(parts, batch, result);
     } else {

@@ -4,14 +4,11 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <optional>
 #include <vector>
 
 #include <fulmen/base/checks.hpp>
-#include <fulmen/tensor/gradients.hpp>
-#include <fulmen/tensor/model_snapshot.hpp>
-#include <fulmen/trainer/trainer.hpp>
+#include <fulmen/tuning/probe.hpp>
 
 namespace fulmen {
 
@@ -126,30 +123,8 @@ template <class A, class S, class P, class... Callbacks, class Model, BatchSourc
 [[nodiscard]] LrFindResult lr_find(const Trainer<A, S, P, Callbacks...>& trainer, Model& model, Data&& data,
                                    const LrFindOptions& options = {}) {
   detail::RateSweep sweep{options};
-  const TrainerOptions& given = trainer.options();
-  const auto& policies = trainer.accelerator();
-  // The module's schedule is overridden, but it is still built, perhaps from estimated_stepping_batches.
-  const std::int64_t steps = std::max<std::int64_t>(options.num_training, given.max_steps.value_or(1'000'000));
-  Trainer<A, S, P> probe{{.accumulate_grad_batches = given.accumulate_grad_batches,
-                          .gradient_clip_algorithm = given.gradient_clip_algorithm,
-                          .gradient_clip_val = given.gradient_clip_val,
-                          .max_steps = steps},
-                         policies.policy(),
-                         policies.strategy(),
-                         policies.precision()};
-
-  const detail::RandomDetour detour{detail::devices_of(policies), /*salt=*/0};
-  const detail::ModelSnapshot snapshot{detail::module_in(model)};
-  detail::drop_gradients(detail::module_in(model).parameters());
-  std::exception_ptr error;
-  try {
-    auto run = probe.start(model);
-    detail::sweep_rates(run, detail::dereference(data), sweep);
-  } catch (...) {
-    error = std::current_exception();
-  }
-  snapshot.restore();
-  if (error) std::rethrow_exception(error);
+  detail::with_probe(trainer, model, options.num_training,
+                     [&](auto& run) { detail::sweep_rates(run, detail::dereference(data), sweep); });
   return sweep.result();
 }
 

@@ -29,6 +29,7 @@ class InputFile {
 #endif
   }
 
+  [[nodiscard]] int descriptor() const { return file_.get(); }
   [[nodiscard]] std::uint64_t size() const { return size_; }
 
   /// Call it before allocating for a size that came from the file.

@@ -30,9 +30,11 @@ class Saver {
 
   [[nodiscard]] bool has_refused() const { return has_refused_; }
 
-  /// Call it after an update, when the optimizers have their state. It acts once.
+  /// Call it after an update, when the optimizers have their state. It acts once, and not for a GPU, which would have
+  /// to be asked for its step counts.
   void reserve_memory(auto& run) {
     using Bound = std::remove_reference_t<decltype(run.accelerator())>;
+    if (!run.device().is_cpu()) return;
     if (std::exchange(has_memory_, true) || !(run.is_global_zero() || Bound::capabilities.shards_state)) return;
     std::vector<at::Tensor> weights =
         run.is_global_zero() ? distinct(run.module().parameters()) : std::vector<at::Tensor>{};

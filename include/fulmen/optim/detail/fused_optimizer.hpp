@@ -27,8 +27,8 @@
 
 namespace fulmen::detail {
 
-/// All that SGD, Adam and AdamW share. `Rule` supplies the options, the names of the buffers and the arithmetic, once
-/// for a batch of dense tensors (`update_fused`) and once for any single tensor (`update_one`).
+/// All that SGD, Adam, AdamW and Muon share. `Rule` supplies the options, the names of the buffers and the arithmetic,
+/// once for a batch of dense tensors (`update_fused`) and once for any single tensor (`update_one`).
 template <class Rule>
 class FusedOptimizer {
  public:
@@ -207,6 +207,7 @@ class FusedOptimizer {
         misconfigured("[{}] parameter {} is undefined or computed from other tensors. Pass leaf tensors.", Rule::name,
                       i);
       }
+      if constexpr (requires { Rule::check_parameter(parameters[i]); }) Rule::check_parameter(parameters[i]);
     }
   }
 
@@ -261,7 +262,7 @@ class FusedOptimizer {
     // The kernels bump no version, and autograd needs that to notice a graph made stale by this step.
     for (const at::Tensor& parameter : batch_.parameters) parameter.unsafeGetTensorImpl()->bump_version();
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    Rule::update_fused(options, batch_);
+    if constexpr (requires { Rule::update_fused(options, batch_); }) Rule::update_fused(options, batch_);
     batch_.clear();
   }
 

@@ -27,6 +27,10 @@ double* group_momentum(Group& group) {
     if (auto* rmsprop = options_as<torch::optim::RMSpropOptions>(options)) return &rmsprop->momentum();
     return nullptr;
   } else if constexpr (requires {
+                         { group.momentum } -> std::same_as<double*&>;
+                       }) {
+    return group.momentum;
+  } else if constexpr (requires {
                          { group.options.momentum } -> std::same_as<double&>;
                        }) {
     return &group.options.momentum;

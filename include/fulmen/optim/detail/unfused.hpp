@@ -27,8 +27,11 @@ void update_unfused(const typename Rule::Options& options, const at::Tensor& par
   OptimizerBuffers wide_buffers;
   for (std::size_t i = 0; i < buffers.size(); ++i) wide_buffers[i] = widened(buffers[i]);
   gradient = widened(gradient.resolve_conj());
+  if constexpr (requires { options.maximize; }) {
+    if (options.maximize) gradient = gradient.neg();
+  }
 
-  Rule::update_one(options, wide_parameter, options.maximize ? gradient.neg() : gradient, wide_buffers, count);
+  Rule::update_one(options, wide_parameter, gradient, wide_buffers, count);
 
   if (type == parameter.scalar_type()) return;
   const auto store = [](const at::Tensor& target, const at::Tensor& wide) { as_real(target).copy_(wide); };

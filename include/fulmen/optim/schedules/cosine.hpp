@@ -60,6 +60,38 @@ class CosineAnnealingLR {
   CosineAnnealingLROptions options_;
 };
 
+/// The options of `CosineAnnealingWarmRestarts`.
+struct CosineAnnealingWarmRestartsOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  double eta_min = 0;  ///< The lowest rate.
+  Count t_0 = 0;       ///< The steps until the first restart, PyTorch's `T_0`. Required.
+  Count t_mult = 1;    ///< Each period is this many times as long as the last.
+};
+
+/// Lowers the rates to `eta_min` along a cosine, again and again from their initial values.
+class CosineAnnealingWarmRestarts {
+ public:
+  explicit CosineAnnealingWarmRestarts(CosineAnnealingWarmRestartsOptions options) : options_{options} {
+    const detail::OptionChecks check{"CosineAnnealingWarmRestarts"};
+    check.not_negative("eta_min", options.eta_min);
+    check.at_least("t_0", options.t_0, 1);
+    check.at_least("t_mult", options.t_mult, 1);
+  }
+
+  /// Sets the rates for `step`.
+  void update(std::int64_t step, std::span<GroupRates> groups) const {
+    std::int64_t period = options_.t_0;
+    if (options_.t_mult == 1) step %= period;
+    for (; step >= period; period = period > unlimited / options_.t_mult ? unlimited : period * options_.t_mult)
+      step -= period;
+    const double fall = detail::cosine_fall(detail::step_fraction(step, period));
+    for (GroupRates& group : groups) group.lr = options_.eta_min + ((group.initial_lr - options_.eta_min) * fall);
+  }
+
+ private:
+  CosineAnnealingWarmRestartsOptions options_;
+};
+
 /// The options of `WarmupCosineLR`.
 struct WarmupCosineLROptions {
   [[no_unique_address]] detail::NamedOnly named_only{};

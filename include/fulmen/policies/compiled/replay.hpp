@@ -44,6 +44,10 @@ class Replay : public EvaluationReplay {
     const auto code = [&] { return result_or_nothing([&] { return next(module, batch); }); };
     loss_.reset();
     awaits_autograd_.reset();
+    if (run.options().detect_anomaly) {  // it is autograd that looks for them
+      report_.count(graph::Way::eager);
+      return code();
+    }
     if constexpr (is_manual_v<Model>) {
       return graph::calls_are_caught() ? code() : step_manually(run, batch, code);
     } else if constexpr (TrainingOutput<decltype(code())>) {

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <fulmen/io/csv/column.hpp>
+#include <fulmen/io/csv/layout.hpp>
+
+namespace fulmen::detail {
+
+/// All columns of a CSV file, as numbers where they are.
+class CsvContents {
+ public:
+  /// `text` ends with a line break.
+  CsvContents(std::string_view text, const CsvOptions& options) : layout_{find_csv_layout(text, options)} {
+    constexpr std::size_t cells_at_once = 1 << 15;
+    columns_.resize(layout_.names.size());
+    const std::int64_t first = std::max<std::int64_t>(layout_.header_row + 1, options.first_row.value_or(1));
+    const std::int64_t last = options.last_row.value_or(unlimited);
+    // A blank line is one byte, but as many cells as its neighbours have.
+    auto cells_left = std::ssize(text) + max_blank_cells;
+    std::int64_t latest = 0;
+    const auto take = [&](std::int64_t row, Cells cells) {
+      latest = row;
+      cells_left -=
+          options.skip_blank_rows == false ? std::max(std::ssize(cells), std::ssize(columns_)) : std::ssize(cells);
+      if (cells_left < 0)
+        file_failure(fmt::format("its blank rows stand for over {} cells. Remove them", max_blank_cells));
+      if (row >= first && row <= last && used_width(cells) > 0) add(row, cells, first, options);
+    };
+    const auto most = static_cast<std::int64_t>(std::clamp<std::size_t>(cells_at_once / columns_.size(), 1, 4096));
+    CsvRows rows{text, layout_.delimiter};
+    // A block goes by the width of its first row, so the rows above the data come singly.
+    while (latest < last &&
+           rows.read(static_cast<std::int32_t>(latest + 1 < first ? 1 : std::min(most, last - latest)), take)) {
+    }
+    const char usual = options.decimal.value_or(usual_decimal());
+    for (CsvColumn& column : columns_) column.settle(usual);
+  }
+
+  [[nodiscard]] const CsvLayout& layout() const { return layout_; }
+  [[nodiscard]] const CsvColumn& column(std::size_t index) const { return columns_[index]; }
+  /// Where in the file each row of data is.
+  [[nodiscard]] const std::vector<std::int64_t>& rows() const { return rows_; }
+
+ private:
+  static constexpr std::ptrdiff_t max_blank_cells = 10'000'000;
+
+  void add(std::int64_t row, Cells cells, std::int64_t first, const CsvOptions& options) {
+    if (cells.size() < named_ || (cells.size() > columns_.size() && used_width(cells) > columns_.size())) {
+      file_failure(
+          fmt::format("row {} has {} cells, but there are {} names. Mend that row, or give .delimiter (it is {:?}), "
+                      ".header_row (it "
+                      "is {}), .first_row or .last_row",
+                      row, cells.size(), columns_.size(), layout_.delimiter, layout_.header_row));
+    }
+    const std::int64_t due = rows_.empty() ? first : rows_.back() + 1;
+    if (due < row && columns_.size() == 1 && !options.skip_blank_rows && !rows_.empty()) {
+      columns_.front().refuse(due, "it could be a blank row or an empty cell. Give .skip_blank_rows");
+    }
+    for (std::int64_t blank = due; blank < row && options.skip_blank_rows == false; ++blank) append(blank, {}, options);
+    append(row, cells, options);
+  }
+
+  void append(std::int64_t row, Cells cells, const CsvOptions& options) {
+    rows_.push_back(row);
+    for (std::size_t i = 0; i < columns_.size(); ++i) columns_[i].add(row, i < cells.size() ? cells[i] : "", options);
+  }
+
+  /// Programs choose semicolons where the comma is taken. That alone would not make 1.234 a whole number.
+  [[nodiscard]] char usual_decimal() const {
+    const auto is_proved = [&](char mark) {
+      return std::ranges::any_of(columns_, [&](const CsvColumn& column) { return column.proves(mark); });
+    };
+    if (is_proved('.')) return is_proved(',') ? '\0' : '.';
+    return is_proved(',') || (layout_.delimiter == ';' && columns_.size() > 1) ? ',' : '.';
+  }
+
+  CsvLayout layout_;
+  std::size_t named_ = used_width(layout_.names);
+  std::vector<CsvColumn> columns_;
+  std::vector<std::int64_t> rows_;
+};
+
+}  // namespace fulmen::detail

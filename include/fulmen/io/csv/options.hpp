@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fulmen/base/checks.hpp>
+#include <fulmen/base/count.hpp>
+#include <fulmen/base/named.hpp>
+
+namespace fulmen {
+
+// [csv-options]
+/// What `read_csv` cannot tell from a file. Rows count from 1, as in a spreadsheet.
+struct CsvOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  std::optional<char> decimal{};             ///< '.' or ','.
+  std::optional<char> delimiter{};           ///< What parts the cells. ',', ';', '|' and a tab are recognized.
+  std::optional<Count> first_row{};          ///< The first row of data, if others follow the header.
+  std::optional<Count> header_row{};         ///< The row of names.
+  std::optional<Count> last_row{};           ///< The last row of data, if others follow it.
+  std::optional<double> missing{};           ///< Stands for empty cells and NaN, which are otherwise errors.
+  std::vector<std::string> missing_texts{};  ///< More cells that `missing` stands for, such as "n/a".
+  std::vector<std::string> names{};          ///< The columns' names, for a file that has no row of them.
+  std::optional<bool> skip_blank_rows{};     ///< Off, they are empty cells. With one column it has no default.
+  std::optional<char> thousands{};           ///< What groups digits: ',', '.', '\'' or ' '.
+};
+// [/csv-options]
+
+namespace detail {
+
+/// The options, checked, with what follows from them filled in.
+inline CsvOptions completed(CsvOptions options) {
+  const OptionChecks check{"read_csv"};
+  check.at_least("header_row", options.header_row, 1);
+  check.at_least("first_row", options.first_row, options.header_row.value_or(0) + 1);
+  check.at_least("last_row", options.last_row, options.first_row.value_or(options.header_row.value_or(1)));
+  const auto is_among = [](std::optional<char> given, std::string_view letters) {
+    return given && letters.find(*given) != std::string_view::npos;
+  };
+  if (options.decimal && !is_among(options.decimal, ".,")) misconfigured("[read_csv] decimal must be '.' or ','.");
+  if (options.thousands && (!is_among(options.thousands, ",.' ") || options.thousands == options.decimal))
+    misconfigured(R"([read_csv] thousands must be ',', '.', '\'' or ' ', and differ from decimal.)");
+  if (is_among(options.delimiter, "\"\r\n")) misconfigured("[read_csv] delimiter cannot be a quote or a line break.");
+  if (!options.missing_texts.empty() && !options.missing)
+    misconfigured("[read_csv] missing_texts needs .missing, the number that stands for them.");
+  if (is_among(options.thousands, ".,")) options.decimal = options.thousands == '.' ? ',' : '.';
+  return options;
+}
+
+}  // namespace detail
+}  // namespace fulmen

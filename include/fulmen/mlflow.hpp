@@ -1,0 +1,7 @@
+#pragma once
+
+// `MlflowLogger`. It needs libcurl.
+
+#include <fulmen/base/requirements.hpp>
+
+#include <fulmen/loggers/mlflow/logger.hpp>
