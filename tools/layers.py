@@ -8,9 +8,9 @@ from pathlib import Path
 from project import ROOT
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:<fulmen/([^>]+)>|"([^"]+)")', re.MULTILINE)
-# A C header outside any library's folder is the system's, unless it is the compiler's or MPI's.
+# A C header outside any library's folder is the system's, unless it is the compiler's, MPI's or libzip's.
 POSIX = re.compile(
-    r"^\s*#\s*include\s*<((?!\w*intrin\.h|mpi\.h)(?:(?:sys|net|netinet|arpa|linux)/)?\w+\.h)>", re.MULTILINE
+    r"^\s*#\s*include\s*<((?!\w*intrin\.h|mpi\.h|zip\.h)(?:(?:sys|net|netinet|arpa|linux)/)?\w+\.h)>", re.MULTILINE
 )
 GATHERS = re.compile(r"(?:(?://.*|#pragma once|#include <.*>)?\n)*")
 

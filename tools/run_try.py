@@ -11,7 +11,19 @@ from pathlib import Path
 from grouping import INCLUDE
 from project import EXTRA_LIBRARIES, ROOT, compiler, job_count
 
-OPTIONAL_HEADERS = "activations capture compile config distributed files ipu mlflow onnx script_module weights".split()
+OPTIONAL_HEADERS = [
+    "activations",
+    "capture",
+    "compile",
+    "config",
+    "distributed",
+    "files",
+    "ipu",
+    "mlflow",
+    "onnx",
+    "script_module",
+    "weights",
+]
 RULES = """rule compile
   command = {compiler} {flags} $own -MD -MF $out.d -c $in -o $out
   depfile = $out.d
