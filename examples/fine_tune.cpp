@@ -36,7 +36,7 @@ struct Settings {
   std::filesystem::path weights = "pretrained";
   std::filesystem::path out = "runs/fine_tune";
   std::filesystem::path text = "/usr/share/common-licenses/GPL-3";
-  int processes = 2;  // it should divide the batch of 16
+  int processes = 2;  // 1, 2 or 4 give the same 16 rows to an update
   std::int64_t steps = 200;
 };
 
@@ -81,13 +81,16 @@ void fine_tune(const Settings& settings) {
   seed_everything(42);
   const Tensor rows = rows_of(settings.text);
   const TensorLoader held_out{rows.slice(0, 0, 8), {.batch_size = 8}};
-  const TensorLoader train{rows.slice(0, 8), {.batch_size = 16 / settings.processes, .shuffle = true}};
+  const TensorLoader train{rows.slice(0, 8), {.batch_size = 4, .shuffle = true}};
   // [fine-tune]
   Gpt gpt;
   load_weights(gpt, settings.weights);
   freeze(*gpt.net->body[0]);
-  auto trainer = Trainer<Cpu, Sharded<>>{{.max_steps = settings.steps, .save_frozen_weights = false}}.with(
-      ModelCheckpoint{{.dirpath = settings.out, .every_n_train_steps = 5, .in_background = true}});
+  auto trainer = Trainer<Cpu, Sharded<>>{
+      {.accumulate_grad_batches = 4 / settings.processes,
+       .max_steps = settings.steps,
+       .save_frozen_weights =
+           false}}.with(ModelCheckpoint{{.dirpath = settings.out, .every_n_train_steps = 5, .in_background = true}});
   trainer.fit(gpt, train, {.ckpt_path = latest_checkpoint(settings.out)});
   // [/fine-tune]
   const double loss = trainer.validate(gpt, held_out).at("val_loss");

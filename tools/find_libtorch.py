@@ -39,6 +39,7 @@ def cuda_headers(folder: Path) -> list[Path]:
         toolkit / "include",
         Path("/usr/include"),
     ]
+    places += [place / "cccl" for place in places]  # where CUDA 13 has nv/
     names = ["cuda_runtime.h", "crt/host_config.h", "cublas_v2.h", "cusparse.h", "cusolverDn.h", "nv/target", "nccl.h"]
     found = [next((place for place in places if (place / name).exists()), None) for name in names]
     has_all = None not in found and (folder / "lib/libtorch_cuda.so").exists()

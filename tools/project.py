@@ -118,8 +118,9 @@ class Build:
         """The same against the LibTorch that `dev` has found for GPUs, whose own headers may give warnings."""
         options = [option for option in self.options if not option.startswith(("-Dwerror", "-Dauto_", "-Dnccl"))]
         wanted = ["-Dtests=enabled"] * ("-Dauto_features=enabled" in self.options)
+        nccl = ["-Dnccl=enabled" if wanted else "-Dnccl=auto"]  # only the tests need CUDA's headers
         libtorch = f"-Dlibtorch={os.environ['FULMEN_CUDA_LIBTORCH']}"
-        return Build(f"{self.name}-cuda", self.compiler, (*options, *wanted, libtorch, "-Dnccl=enabled"))
+        return Build(f"{self.name}-cuda", self.compiler, (*options, *wanted, libtorch, *nccl))
 
     @property
     def folder(self) -> Path:

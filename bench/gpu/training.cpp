@@ -67,7 +67,8 @@ double fit(const Work& work) {
 double pytorch(const Work& work) {
   std::vector<std::string> command{fulmen::detail::environment_variable("FULMEN_TORCH_PYTHON"),
                                    FULMEN_SOURCE_DIR "/bench/gpu/training.py"};
-  for (const std::int64_t number : {work.batch_size, work.steps, std::int64_t{work.is_half}})
+  const bool on_gpu = AutoDevice{}.device(0).is_cuda();  // both sides take the same device, or fail
+  for (const std::int64_t number : {std::int64_t{on_gpu}, work.batch_size, work.steps, std::int64_t{work.is_half}})
     command.push_back(std::to_string(number));
   for (const std::int64_t width : work.widths) command.push_back(std::to_string(width));
   const support::TempDir logs;

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 
-def main(batch_size: int, steps: int, is_half: int, *widths: int) -> None:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+def main(on_gpu: int, batch_size: int, steps: int, is_half: int, *widths: int) -> None:
+    device = "cuda" if on_gpu else "cpu"
     place = "cpu" if is_half else device
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     model = nn.Sequential(*layers[:-1]).to(device)

@@ -96,6 +96,8 @@ TEST_CASE("A config's mistakes are named with their place", "[config]") {
       {"model: 3", "run.yaml:1: model is a section"},
       {"note: a\nnote: b", "run.yaml:2: note is given twice"},
       {"note: a\n---\nnote: b", "run.yaml:3: a second document"},
+      {" note: a\nseed: 1\n", "run.yaml:2: a second document"},
+      {"seed: 1\nnote: \"a\nverbose: true\n", "a quote is not closed"},
       {"- a", "must hold lines such as"},
       {"note: a\nmodel: [\n", "this is not YAML"},
       {"note: " + std::string(100'000, '['), "this is not YAML"},

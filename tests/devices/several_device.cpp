@@ -85,6 +85,17 @@ TEST_CASE("Ddp on GPUs trains as on CPUs, and under Nccl no step waits", "[devic
   CHECK(trainer.accelerator().all_gather(torch::full({}, gloo.rank(), own)).back().equal(torch::full({}, 1, own)));
 }
 
+TEST_CASE("Nccl connects and sums on a single GPU", "[devices]") {
+  support::need_gpus(1);
+  if (support::passed_on({1})) return;
+  support::Nccl nccl;
+  const torch::Tensor value = torch::full({2}, 3.0, gpu(0));
+  nccl.all_reduce(value, ReduceOp::sum);
+  CHECK(nccl.all_gather(value).cpu().equal(torch::full({1, 2}, 3.0)));
+  nccl.abandon("enough");
+  CHECK_THROWS_AS(nccl.barrier(), DistributedError);
+}
+
 TEST_CASE("Nccl's GPU is the run's, and it names a rank that fails, dies or stays away", "[devices]") {
   support::need_gpus(2);
   if (!support::is_rank()) {

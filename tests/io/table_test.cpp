@@ -33,7 +33,9 @@ TEST_CASE("A table as people save it gives the clean file's numbers", "[files]")
       "force,speed\n1.5,-2,\n300,0.125,\n", "force,speed,\n1.5,-2\n300,0.125,\n",
       ",force,speed\n0,1.5,-2\n1,300,0.125\n", "# force,speed\n1.5e+00,-2.0e+00\n3.0e+02,1.25e-01\n",
       "a, b;force;speed\n1,5;1,5;-2\n2,5;300;0,125\n", "Rig,7\nforce,speed\n1.5,-2\n300,0.125\n",
-      "force|speed\n1.5|-2\n300|0.125\n");
+      "Runs, by hand\nforce,speed\n1.5,-2\n300,0.125\n",
+      "Runs\nBy,me\nRate,100\n\nforce,speed,z\n1.5,-2,0\n300,0.125,0\n",
+      "a, N;force;b;speed;c, m\n1,5;1,5;x;-2;2,5\n1,5;300;x;0,125;2,5\n", "force|speed\n1.5|-2\n300|0.125\n");
   CAPTURE(text);
   CHECK(numbers_in(text) == Numbers{1.5, -2, 300, 0.125});
 }
@@ -62,10 +64,15 @@ TEST_CASE("What a table leaves open is an error, and the option that it names se
       {"force;speed\n1.234;2\n", "row 2, column 'force'", ".decimal = '.'", {.decimal = '.'}, {1.234, 2}},
       {"force;speed\n1,5;1\n1.234;2\n", "row 3, column 'force'", ".thousands", {.thousands = '.'}, {1.5, 1, 1234, 2}},
       {"force;speed\n1 234 567,5;2\n", "row 2, column 'force'", ".thousands", {.thousands = ' '}, {1234567.5, 2}},
-      {"force,speed\nN,m/s\n1,2\n", "row 2, column 'force': 'N'", ".first_row", {.first_row = 3}, {1, 2}},
+      {"force,speed\nN,m/s\n1,2\n", "Row 2 names", ".first_row", {.first_row = 3, .header_row = 1}, {1, 2}},
       {"force,speed\n1,2\nTotal,2\n", "row 3, column 'force'", ".last_row", {.last_row = 2}, {1, 2}},
       {"force,speed\n1,2\n3,4\nby \"hand\n", "row 4 has 1 cells", ".last_row", {.last_row = 3}, {1, 2, 3, 4}},
-      {"Rig,B\nforce,speed\n1,2\n", "Row 1 names", ".header_row", {.header_row = 2}, {1, 2}},
+      {"force,speed\n1,2\nforce,speed,z\n3,4,5\n", "row 3 has 3 cells", ".last_row", {.last_row = 2}, {1, 2}},
+      {"force,speed,note\n1,2,\"a\n3,4,b\"\n",
+       "row 2 opens a quote",
+       ".multiline_cells",
+       {.multiline_cells = true},
+       {1, 2}},
       {"1,2\n3,4\n", "no row of names", ".names", {.names = {"force", "speed"}}, {1, 2, 3, 4}},
       {"force,force\n1,2\n", "columns 1, 2", ".names", {.header_row = 1, .names = {"force", "speed"}}, {1, 2}},
       {"force:speed\n1:2\n", "no column 'force'", ".delimiter", {.delimiter = ':'}, {1, 2}}};
@@ -74,6 +81,8 @@ TEST_CASE("What a table leaves open is an error, and the option that it names se
     CHECK_THROWS_WITH(numbers_in(each.text), ContainsSubstring(each.place) && ContainsSubstring(each.option));
     CHECK(numbers_in(each.text, each.options) == each.expected);
   }
+  CHECK(numbers_in("Runs\nforce\n1\n", {}, {"force"}) == Numbers{1});
+  CHECK(numbers_in("force\n\"\"\n1\n\"\"\n", {.missing = 9}, {"force"}) == Numbers{9, 1, 9});
   CHECK(numbers_in("force;speed\n1,234;2\n") == Numbers{1.234, 2});
   CHECK(numbers_in("force\n1,5\n2,25\n\n", {}, {"force"}) == Numbers{1.5, 2.25});
   CHECK_THROWS_WITH(numbers_in("force\n1,234\n", {}, {"force"}), ContainsSubstring(".thousands"));

@@ -114,9 +114,8 @@ TEST_CASE("MLflow gets parameters, metrics, the status and the best checkpoint",
                     .tracking_uri = experiment.uri + "/"}});
   trainer.fit(model, batches(5));
   CHECK(experiment.only_run()["info"]["status"] == "FINISHED");
-  REQUIRE(warnings.messages().size() == 1);
-  CHECK_THAT(warnings.messages()[0], ContainsSubstring("refuses 'λ→' among the metrics"));
   trainer.test(model, batches(1));
+  CHECK(warnings.messages() == support::Lines{});
 
   json run = experiment.only_run();
   const std::string id = callback<MlflowLogger>(trainer).run_id();
@@ -128,7 +127,7 @@ TEST_CASE("MLflow gets parameters, metrics, the status and the best checkpoint",
   CHECK(params["optimizer/lr"] == "0.5");
   CHECK(params["optimizer/name"] == "a \"b\"\n");
   json metrics = by_key(run["data"]["metrics"]);
-  for (const char* name : {"acc_1", "acc_1_2", "_./up_", "größe"}) CHECK(metrics[name] == 1);
+  for (const char* name : {"acc_1", "acc_1_2", "_./up_", "größe", "_ce_bb_e2_86_92"}) CHECK(metrics[name] == 1);
   CHECK(metrics["nan"] == "NaN");
   CHECK(metrics["low"] < -1e308);
   CHECK(metrics["test_loss"] == 0.5);
@@ -154,6 +153,7 @@ TEST_CASE("A fit that fails says so to MLflow, and continues its run when it is 
     if (step == 5) throw std::runtime_error{"no luck"};
   };
   CHECK_THROWS_WITH(fit_from(model, {}), "no luck");
+  Trainer<>{}.with(MlflowLogger{}).test(model, batches(1), {.ckpt_path = latest_checkpoint(dir.path())});
   CHECK(experiment.only_run()["info"]["status"] == "FAILED");
   Logging resumed;
   fit_from(resumed, {.ckpt_path = latest_checkpoint(dir.path())});

@@ -332,4 +332,40 @@ TEST_CASE("Checkpointed activations are not kept, and mistakes are named", "[tra
                     ContainsSubstring("in place"));
 }
 
+struct Normalizer : torch::nn::Module {
+  torch::Tensor weight = register_parameter("weight", torch::ones(1));
+  torch::Tensor scale = register_buffer("scale", torch::ones(1));
+  torch::Tensor forward(const torch::Tensor& x) { return x * weight / scale.mul_(0.5).add_(x.detach()).clone(); }
+};
+
+TEST_CASE("A block that reads and changes a buffer is computed again from its first value", "[large]") {
+  Normalizer block;
+  checkpoint_activations(block, torch::full({1}, 2.0)).backward();
+  CHECK(block.weight.grad().item<float>() == 2 / 2.5F);
+  CHECK(block.scale.item<float>() == 2.5F);
+}
+
+TEST_CASE("latest_checkpoint passes over a damaged optimizer, and an index decides between files", "[large]") {
+  const support::TempDir dir;
+  const support::Warnings warnings;
+  for (const int step : {1, 2}) {
+    const State optimizer{{"state", {{"0", {{"exp_avg", torch::full({8}, 'q', torch::kByte)}}}}}};
+    write_checkpoint(dir / fmt::format("{}.ckpt", step), {{"epoch", 0},
+                                                          {"global_step", step},
+                                                          {"state_dict", State::Dict{}},
+                                                          {"optimizer_states", State::List{optimizer}}});
+    save_weights(Weights{{"weight", torch::full({1}, 1.0 * step)}, {"scale", torch::full({1}, 1.0 * step)}},
+                 dir / fmt::format("{}.safetensors", step));
+  }
+  std::string bytes = checkpoint_tests::read_bytes(dir / "2.ckpt");
+  bytes.at(bytes.find("qqqqqqqq")) = 'r';
+  write_bytes(dir / "2.ckpt", bytes);
+  CHECK(latest_checkpoint(dir.path()) == dir / "1.ckpt");
+
+  write_bytes(dir / "model.index.json", R"({"weight_map": {"weight": "2.safetensors", "scale": "1.safetensors"}})");
+  Normalizer model;
+  load_weights(model, dir / "model.index.json");
+  CHECK((model.weight - model.scale).item<float>() == 1);
+}
+
 }  // namespace

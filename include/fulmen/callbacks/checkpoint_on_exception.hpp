@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <filesystem>
 #include <utility>
@@ -37,6 +38,7 @@ class CheckpointOnException {
     const auto& from = run.run_options().ckpt_path;
     owns_file_ = from && detail::FixedPath{*from}.full() == path_.full();
     is_training_ = false;
+    batch_ = -1;
   }
 
   /// A path that cannot be written is an error now.
@@ -46,6 +48,9 @@ class CheckpointOnException {
     is_training_ = true;
   }
 
+  /// Notes that a batch is under way.
+  void on_train_batch_start(const RunContext& run) { batch_ = run.total_batches(); }
+
   /// Saves, if training has begun.
   void on_exception(auto& run) {
     if (!is_training_) return;
@@ -53,11 +58,17 @@ class CheckpointOnException {
     if (!detail::spoiled_weight(checkpoint) && !std::exchange(owns_file_, true))
       detail::set_aside("CheckpointOnException", path_);
     run.write_checkpoint(path_.shown(), checkpoint);
+    if (batch_ != run.total_batches()) return;
+    warn(
+        fmt::format("[CheckpointOnException] {} has what the failed batch did to buffers, random numbers and "
+                    "accumulated gradients, so a resume from it may not be exact.",
+                    path_.shown().string()));
   }
 
  private:
   CheckpointOnExceptionOptions options_;
   detail::FixedPath path_;
+  std::int64_t batch_ = -1;
   bool owns_file_ = false;
   bool is_training_ = false;
 };

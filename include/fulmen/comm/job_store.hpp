@@ -101,7 +101,12 @@ class JobStore {
 
   std::string learn_attempt(const Cluster& cluster, std::chrono::milliseconds timeout) {
     const std::int64_t ticket = store_->add(tickets, 1);
-    if (cluster.rank == 0) return std::to_string(ticket);
+    if (cluster.rank == 0) {
+      // NCCL's watchdog sets this without any prefix. Left there, it would make the next attempt's watchdog give up
+      // too.
+      store_->deleteKey("exception_dump");
+      return std::to_string(ticket);
+    }
     const auto deadline = std::chrono::steady_clock::now() + timeout;
     for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(store_polling_pause)) {
       const std::string latest = store_->check({announcement}) ? store_->get_to_str(announcement) : "0";

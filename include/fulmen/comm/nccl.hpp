@@ -3,9 +3,11 @@
 // fulmen's Meson, CMake and pkg-config files define FULMEN_NCCL where they find a LibTorch with CUDA, and the headers
 // of CUDA and NCCL.
 
+#include <array>
 #include <chrono>
 #include <concepts>
 #include <memory>
+#include <new>
 #include <optional>
 #include <string>
 
@@ -37,12 +39,27 @@ struct NcclOptions {
 
 namespace detail {
 
+#ifdef FULMEN_NCCL
+/// The options hold a struct of NCCL's that grows with each release, and LibTorch may have been built with another
+/// release than the one whose header is here. So they get room to spare, and the destructor here never runs.
+inline c10::intrusive_ptr<c10d::ProcessGroupNCCL::Options> nccl_options() {
+  using Options = c10d::ProcessGroupNCCL::Options;
+  struct alignas(Options) Room {
+    std::array<char, sizeof(Options) + 1024> bytes;
+  };
+  auto* options = new (new Room{}) Options{};
+  auto kept = c10::intrusive_ptr<Options>::unsafe_steal_from_new(options);
+  c10::raw::intrusive_ptr::incref(options);
+  return kept;
+}
+#endif
+
 template <class Options>
 DeviceGroup nccl_group([[maybe_unused]] const Options& options) {
 #ifdef FULMEN_NCCL
   const auto connect = [timeout = options.timeout](const Cluster& cluster,
                                                    const c10::intrusive_ptr<c10d::Store>& store) {
-    const auto settings = c10d::ProcessGroupNCCL::Options::create();
+    const c10::intrusive_ptr<c10d::ProcessGroupNCCL::Options> settings = nccl_options();
     // NCCL ignores the timeout of a single collective. Its watchdog ends the process, so the hosts' must come first.
     settings->timeout = timeout + std::chrono::seconds{30};
     const auto owner = std::make_shared<c10::intrusive_ptr<c10d::Backend>>(

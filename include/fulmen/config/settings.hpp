@@ -114,7 +114,8 @@ inline void assign(const Setting& setting, const YAML::Node& value, std::string_
   if (setting.assign(value)) return;
   std::string got = value.IsScalar() ? fmt::format("'{:.60}'", value.Scalar()) : "nothing";
   if (value.IsMap()) got = "a section";
-  if (value.IsSequence()) got = setting.is_list ? fmt::format("another list, or over {} values", max_values) : "a list";
+  if (value.IsSequence())
+    got = setting.is_list ? fmt::format("a list with something else in it, or over {} values", max_values) : "a list";
   misconfigured("[parse_config] {}: {} must be {}, got {}.", where, setting.name, setting.kind, got);
 }
 

@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <exception>
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <sstream>
 #include <string>
 #include <utility>
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <fulmen/base/os/input_file.hpp>
@@ -19,6 +21,26 @@ namespace fulmen::detail::config {
 
 inline constexpr std::uint64_t max_file_bytes = 1 << 20;
 
+/// Notes where yaml-cpp's parser has met values.
+struct ValuePlaces final : YAML::EventHandler {
+  std::optional<YAML::Mark> first;
+  YAML::Mark last;
+
+  // NOLINTBEGIN(readability-named-parameter)
+  void OnScalar(const YAML::Mark& mark, const std::string&, YAML::anchor_t, const std::string&) override {
+    first = first.value_or(last = mark);
+  }
+  void OnDocumentStart(const YAML::Mark& mark) override { last = mark; }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+  // NOLINTEND(readability-named-parameter)
+};
+
 /// Gives the settings what one file says.
 class YamlFile {
  public:
@@ -26,11 +48,12 @@ class YamlFile {
 
   void apply() try {
     const std::string text = read();
+    require_one_whole_document(text);
     const YAML::Node root = YAML::Load(text);
     if (!root.IsMap() && !root.IsNull()) refuse(root.Mark(), "the file must hold lines such as `name: value`");
-    refuse_second_document(text, root);
     apply(root, "");
   } catch (const YAML::Exception& error) {
+    if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) refuse(values_.last, "a quote is not closed");
     refuse(error.mark, fmt::format("this is not YAML ({:.100}). Indent with spaces, and quote odd text", error.msg));
   }
 
@@ -51,17 +74,18 @@ class YamlFile {
     misconfigured("[parse_config] {}: {}.", place(mark), problem);
   }
 
-  /// `Load` would pass over it in silence, and `LoadAll` never returns from some inputs.
-  void refuse_second_document(const std::string& text, const YAML::Node& root) const {
-    std::istringstream lines{text};
-    bool has_ended = false;
-    YAML::Mark mark;
-    for (std::string line; std::getline(lines, line); ++mark.line) {
-      const bool is_marker = line.starts_with("---") || line.starts_with("...");
-      has_ended |= is_marker && (root.IsNull() || mark.line > root.Mark().line);
-      const std::size_t start = line.find_first_not_of(" \t\r", is_marker ? 3 : 0);
-      if (has_ended && start != std::string::npos && line[start] != '#')
-        refuse(mark, "a second document begins. Put it in a file of its own, with another --config");
+  /// `Load` passes over all that follows the first document, and over an open quote if a line break ends the text.
+  /// `LoadAll` never returns from some inputs.
+  void require_one_whole_document(const std::string& text) {
+    constexpr int most_documents = 100;
+    std::istringstream stream{text.substr(0, text.find_last_not_of(" \t\r\n") + 1)};
+    YAML::Parser parser{stream};
+    parser.HandleNextDocument(values_);
+    values_.first.reset();
+    for (int count = 1; parser.HandleNextDocument(values_); ++count) {
+      if (!values_.first && count < most_documents) continue;
+      refuse(values_.first.value_or(values_.last),
+             "a second document begins. Indent the lines alike, or give it a file of its own");
     }
   }
 
@@ -70,6 +94,8 @@ class YamlFile {
       const YAML::Mark mark = entry.first.Mark();
       const std::string name = prefix + with_underscores(entry.first.Scalar());
       const auto is_within = [start = name + '.'](const Setting& setting) { return setting.name.starts_with(start); };
+      if (entry.first.Scalar() == "<<")
+        refuse(mark, "merge keys are not read. Put what is shared in an earlier --config");
       if (!seen_.insert(name).second) refuse(mark, fmt::format("{} is given twice. Remove one", name));
       if (std::ranges::none_of(settings_, is_within)) {
         assign(find_setting(settings_, name, place(mark)), entry.second, place(mark));
@@ -83,6 +109,7 @@ class YamlFile {
 
   std::string path_;
   const Settings& settings_;
+  ValuePlaces values_;
   std::set<std::string> seen_;
 };
 

@@ -42,10 +42,16 @@ inline CheckpointProgress read_progress(const std::filesystem::path& path) try {
   rethrow_as_io_error(path);
 }
 
-/// Throws if the file's weights cannot be read or are not finite, or if it lacks a shard.
+/// Throws if the file's weights or optimizers' states cannot be read, or if its weights are not finite.
 FULMEN_DETAIL_PREBUILT void require_sound_weights(const std::filesystem::path& path) try {
   CheckpointReader reader;
-  const auto name = spoiled_weight(reader.open(path), reader.fetcher());
+  const State checkpoint = reader.open(path);
+  for (const State& optimizer : saved_or<std::vector<State>>(checkpoint, "optimizer_states", {})) {
+    const State* entries = optimizer.find("state");
+    if (entries == nullptr || !entries->is<State::Dict>()) continue;
+    for (const auto& [index, entry] : entries->dict()) static_cast<void>(reader.filled(entry));
+  }
+  const auto name = spoiled_weight(checkpoint, reader.fetcher());
   if (name) throw IoError{path, "its weight '" + *name + "' is not finite"};
 } catch (const StateError&) {
   rethrow_as_io_error(path);
@@ -95,6 +101,7 @@ FULMEN_DETAIL_PREBUILT void merge_checkpoint(const std::filesystem::path& sharde
   detail::CheckpointReader reader;
   const State checkpoint = detail::with_versions(reader.open(sharded));
   detail::write_torch_files({merged}, checkpoint, reader.fetcher());
+  if (std::error_code unknown; equivalent(sharded, merged, unknown)) detail::remove_other_shards(sharded, "");
 }
 
 /// The `.ckpt` file in `folder` that is furthest on, by `global_step`, `epoch` and modification time; none if there is

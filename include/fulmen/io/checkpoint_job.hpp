@@ -8,6 +8,7 @@
 #include <functional>
 #include <future>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -57,9 +58,15 @@ class CheckpointJob {
     }
   }
 
-  /// Waits for this rank's thread alone, when the others cannot be asked, and throws what that has thrown.
-  void abandon() {
-    if (policy_ == std::launch::async && status(/*waits=*/true) == Status::failed) std::rethrow_exception(failure_);
+  /// Waits for this rank's thread alone, when the others cannot be asked, and throws what that has thrown. Rank 0 still
+  /// finishes a sharded checkpoint if the others' files turn up.
+  FULMEN_DETAIL_PREBUILT void abandon() {
+    if (policy_ != std::launch::async) return;
+    if (status(/*waits=*/true) == Status::done && !is_last_phase_ && rank_ == 0) {
+      if (!await_shards()) throw IoError{paths_.front(), "it is not saved, since a rank has not written its shard"};
+      start();
+    }
+    if (status(/*waits=*/true) == Status::failed) std::rethrow_exception(failure_);
   }
 
  private:
@@ -67,6 +74,20 @@ class CheckpointJob {
 
   [[nodiscard]] Shards shards_beside(const std::filesystem::path& path) const {
     return {shard_folder(path).filename().string(), shards_.id, shards_.ranks};
+  }
+
+  /// A shard has its name only once it is whole.
+  [[nodiscard]] bool await_shards() const {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{10};
+    for (std::error_code unknown; const auto& path : paths_) {
+      for (std::int64_t rank = 0; rank < shards_.ranks; ++rank) {
+        while (!exists(shards_beside(path).file(path, rank), unknown)) {
+          if (std::chrono::steady_clock::now() > deadline) return false;
+          std::this_thread::sleep_for(std::chrono::milliseconds{10});
+        }
+      }
+    }
+    return true;
   }
 
   FULMEN_DETAIL_PREBUILT void start() {

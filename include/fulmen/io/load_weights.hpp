@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <list>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -52,7 +53,7 @@ class WeightsOnDisk {
       return;
     }
     for (const auto& [file, names] : read_weights_index(path)) {
-      add_file(path.parent_path() / file, options);
+      add_file(path.parent_path() / file, options, {names.begin(), names.end()});
       for (const std::string& name : names) {
         if (!files_.back().outlines().contains(name))
           throw IoError{path, fmt::format("it puts '{}' in '{}', which lacks it", name, file.string())};
@@ -70,9 +71,12 @@ class WeightsOnDisk {
   State frozen;
 
  private:
-  void add_file(const std::filesystem::path& path, const LoadWeightsOptions& options) {
+  /// With `listed`, an index says which of the file's weights count.
+  void add_file(const std::filesystem::path& path, const LoadWeightsOptions& options,
+                const std::set<std::string>& listed = {}) {
     WeightsFile& file = files_.emplace_back(path, options.key);
     for (const auto& outline : file.outlines()) {
+      if (!listed.empty() && !listed.contains(outline.key())) continue;
       const auto [origin, is_new] = origins_.emplace(renamed(outline.key(), options), std::pair{&file, outline.key()});
       if (!is_new) {
         throw IoError{path,

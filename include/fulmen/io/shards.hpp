@@ -14,6 +14,7 @@
 
 #include <fmt/format.h>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/failure.hpp>
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/tensor/differences.hpp>
@@ -48,6 +49,11 @@ struct Shards {
     std::error_code unknown;
     const auto found =
         std::ranges::find_if(candidates, [&](const Shards& each) { return exists(each.file(checkpoint, 0), unknown); });
+    if (found != candidates.end() && found != candidates.begin()) {
+      warn(fmt::format(
+          "{} needs the folder {}, which goes when the checkpoint of that name does. To keep it, use merge_checkpoint.",
+          checkpoint.string(), found->folder));
+    }
     return found != candidates.end() ? *found : candidates.front();
   }
 

@@ -80,6 +80,9 @@ class Handover : public detail::OneOf<Handover<First, Second>> {
     second_.load_state_dict(is_after ? inner : unused_second_);
     steps_ = steps;
     was_saved_after_ = is_after;
+    if (is_after && steps < after_steps_)
+      warn(fmt::format("[Handover] the saved run has handed over already, so after_steps = {} has no effect.",
+                       after_steps_));
   }
 
  private:

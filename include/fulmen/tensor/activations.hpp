@@ -59,6 +59,7 @@ inline variable_list cut_off(at::TensorList tensors) {
 struct Recomputation : torch::CustomClassHolder {
   std::function<variable_list(const variable_list& inputs)> block;
   variable_list buffers;
+  State first_buffers;          ///< Their values before the first run, which may have read and changed them.
   std::size_t input_count = 0;  ///< The saved tensors are these, and then the parameters.
   Devices devices;
   State random;
@@ -71,10 +72,8 @@ struct Recomputation : torch::CustomClassHolder {
     const variable_list inputs = cut_off(at::TensorList{sources}.slice(0, input_count));
     std::ranges::copy(inputs, sources.begin());
     // Or batch norm would count the batch twice.
-    const auto put_back = c10::make_scope_exit([&, before = deep_copy(buffers)] {
-      for (std::size_t i = 0; i < buffers.size(); ++i)
-        buffers[i].variable_data().copy_(before.list()[i].as<at::Tensor>());
-    });
+    const auto put_back = c10::make_scope_exit([&, latest = deep_copy(buffers)] { set_buffers(latest); });
+    set_buffers(first_buffers);
     variable_list roots;
     variable_list root_seeds;
     for (std::size_t i = 0; const at::Tensor& output : compute_again(inputs)) {
@@ -87,6 +86,11 @@ struct Recomputation : torch::CustomClassHolder {
   }
 
  private:
+  void set_buffers(const State& values) const {
+    for (std::size_t i = 0; i < buffers.size(); ++i)
+      buffers[i].variable_data().copy_(values.list()[i].as<at::Tensor>());
+  }
+
   [[nodiscard]] variable_list compute_again(const variable_list& inputs) const {
     const RandomDetour detour{devices};
     set_random_state(devices, random);
@@ -183,6 +187,7 @@ auto compute_and_forget(Block block, const variable_list& buffers, const std::tu
   }
   recomputation->random = random_state(recomputation->devices);
   recomputation->buffers = buffers;
+  recomputation->first_buffers = deep_copy(buffers);
   recomputation->input_count = given.size();
 
   const variable_list inputs = cut_off(given);

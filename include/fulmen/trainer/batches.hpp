@@ -48,7 +48,9 @@ std::optional<std::int64_t> limited_length(const RunContext& run, Source& source
   if constexpr (requires { bool{source.is_limited()}; }) {
     if (source.is_limited()) return length_of(source);
   }
-  return apply_limit(length_of(source), run.options().*Hooks::limit, Hooks::limit_name, run.options());
+  const bool overfits = (stage == Stage::fit || stage == Stage::validate) && !run.options().overfit_batches.is_zero();
+  return apply_limit(length_of(source), run.options().*Hooks::limit,
+                     overfits ? std::string_view{"overfit_batches"} : Hooks::limit_name, run.options());
 }
 
 /// A user's source as the policies prepared it, with the batches to take.

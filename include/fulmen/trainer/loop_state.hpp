@@ -47,10 +47,10 @@ FULMEN_DETAIL_PREBUILT void adapt_to_world_size(RunState& state, std::int64_t sa
   if (!state.position.is_in_epoch() || state.position.is_exhausted()) return;
   state.position.change_ranks(saved_ranks, ranks);
   state.loop.batch_idx = state.position.batches();
-  warn(
-      fmt::format("the checkpoint was written inside an epoch by {} rank(s), and there are now {}. The epoch goes on "
-                  "from about the same row, and its metrics cover only the rest.",
-                  saved_ranks, ranks));
+  warn(fmt::format(
+      "the checkpoint was written inside an epoch by {} rank(s), and there are now {}. The epoch goes on "
+      "from about the same row, if each rank's batch_size is as it was, and its metrics cover only the rest.",
+      saved_ranks, ranks));
 }
 
 }  // namespace fulmen::detail

@@ -236,14 +236,29 @@ TEST_CASE("A sharded save in the background is whole or absent, whichever rank i
   CHECK(run.finish().global_step == 4);
 }
 
+TEST_CASE("A sharded save in the background is finished though the run is abandoned", "[distributed]") {
+  if (!support::is_rank()) {
+    support::Job job;
+    job.pass(2);
+    CHECK(read_checkpoint(job.folder() / "step=1.ckpt").at("optimizer_states").list().at(0).at("state").dict().size() ==
+          2);
+    return;
+  }
+  Saved model;
+  auto trainer = Trainer<Cpu, Sharded<>>{}.with(ModelCheckpoint{
+      {.dirpath = support::job_folder(), .every_n_train_steps = 1, .filename = "{step}", .in_background = true}});
+  CHECK(trainer.start(model).step(support::batches(1)[0]).updated);
+}
+
 /// Its batches weigh as many as they have rows.
 template <class Norm>
 struct Normed : Module {
   torch::nn::Conv1d conv = register_module("conv", torch::nn::Conv1d{torch::nn::Conv1dOptions{2, 3, 2}.bias(false)});
   Norm norm = register_module("norm", Norm{3});
+  bool is_skipped = false;
 
   StepOutput training_step(const torch::Tensor& batch) {
-    return {(norm->forward(conv(batch + 3)).tanh() - 0.3).square().mean(), batch.size(0)};
+    return {(norm->forward(conv(batch + 3)).tanh() - 0.3).square().mean(), is_skipped ? 0 : batch.size(0)};
   }
   auto configure_optimizers() { return optim::SGD{parameters(), {.lr = 0.2}}; }
 };
@@ -269,6 +284,8 @@ TEST_CASE("SyncBatchNorm equals batch norm in one process on the joined batch", 
   for (const auto& weight : state_dict(expected))
     CHECK(found[weight.key()].to(torch::kDouble).allclose(weight->to(torch::kDouble), 1e-5, 1e-6));
   CHECK(model.training_step(joined[0]).loss.allclose(expected.training_step(joined[0]).loss));  // alone again
+  model.is_skipped = true;
+  CHECK_THROWS_WITH(trainer.start(model).step(joined[0]), ContainsSubstring("all ranks must run backward"));
 }
 
 }  // namespace

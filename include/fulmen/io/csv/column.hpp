@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 
 #include <fulmen/io/csv/number.hpp>
+#include <fulmen/io/csv/rows.hpp>
 
 namespace fulmen::detail {
 
@@ -19,6 +20,7 @@ class CsvColumn {
  public:
   void add(std::int64_t row, std::string_view cell, const CsvOptions& options) {
     if (!problem_.empty()) return;
+    if (cell == quoted_nothing) cell = {};
     const auto number = csv_number(cell, options);
     if (options.missing && (cell.empty() || (number && std::isnan(number->value)) ||
                             std::ranges::find(options.missing_texts, cell) != options.missing_texts.end())) {
@@ -73,12 +75,10 @@ class CsvColumn {
   };
 
   [[nodiscard]] std::string no_number(std::string_view cell, bool is_nan) const {
-    const bool has_marks = cell.find_first_not_of("+-0123456789.,' \xc2\xa0\xe2\x80\xaf") == std::string_view::npos &&
-                           std::ranges::any_of(cell, is_digit);
     std::string_view fix = "If it marks a gap, give .missing and .missing_texts. If the data has ended, give .last_row";
     if (values_.empty())
       fix = "If the data starts further down, give .first_row. For a gap, give .missing and .missing_texts";
-    if (has_marks) fix = "Say how its digits are written with .decimal and .thousands";
+    if (looks_numeric(cell)) fix = "Say how its digits are written with .decimal and .thousands";
     if (is_nan) fix = "Give .missing, a number for such cells, which may be NAN";
     return fmt::format("'{:.60}' is no number. {}", cell, fix);
   }

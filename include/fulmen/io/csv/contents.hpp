@@ -59,12 +59,34 @@ class CsvContents {
                       "is {}), .first_row or .last_row",
                       row, cells.size(), columns_.size(), layout_.delimiter, layout_.header_row));
     }
+    for (const std::string_view cell : cells) {
+      if (options.multiline_cells || !swallows_rows(cell)) continue;
+      file_failure(
+          fmt::format("row {} opens a quote that takes in the rows below it. Remove the quote, or if that text is one "
+                      "cell, give .multiline_cells = true",
+                      row));
+    }
     const std::int64_t due = rows_.empty() ? first : rows_.back() + 1;
-    if (due < row && columns_.size() == 1 && !options.skip_blank_rows && !rows_.empty()) {
+    if (due < row && columns_.size() == 1 && !options.skip_blank_rows && layout_.header_row + std::ssize(rows_) > 0) {
       columns_.front().refuse(due, "it could be a blank row or an empty cell. Give .skip_blank_rows");
     }
     for (std::int64_t blank = due; blank < row && options.skip_blank_rows == false; ++blank) append(blank, {}, options);
     append(row, cells, options);
+  }
+
+  /// Whether a further line of the cell looks like a row with a number.
+  [[nodiscard]] bool swallows_rows(std::string_view cell) const {
+    const auto* line = std::ranges::find_if(cell, [](char letter) { return letter == '\n' || letter == '\r'; });
+    if (line == cell.end()) return false;
+    cell.remove_prefix(static_cast<std::size_t>(line - cell.begin()));
+    const std::string ends{'\n', '\r', layout_.delimiter};
+    if (cell.find(layout_.delimiter) == std::string_view::npos) return false;
+    for (std::size_t end = 0; end != std::string_view::npos;) {
+      const std::size_t start = end + 1;
+      end = cell.find_first_of(ends, start);
+      if (looks_numeric(cell.substr(start, end - start))) return true;
+    }
+    return false;
   }
 
   void append(std::int64_t row, Cells cells, const CsvOptions& options) {
@@ -78,6 +100,7 @@ class CsvContents {
       return std::ranges::any_of(columns_, [&](const CsvColumn& column) { return column.proves(mark); });
     };
     if (is_proved('.')) return is_proved(',') ? '\0' : '.';
+    if (is_proved(',') && layout_.delimiter == ',') return '\0';  // that column may hold lists
     return is_proved(',') || (layout_.delimiter == ';' && columns_.size() > 1) ? ',' : '.';
   }
 

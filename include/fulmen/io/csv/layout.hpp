@@ -1,7 +1,7 @@
 #pragma once
 
-// Finds a file's delimiter and header in its first rows. A wrong guess gives names that nobody asks for, or cells that
-// are no numbers, so it ends in an error.
+// Finds a file's delimiter and header in its first rows. A wrong guess gives names that nobody asks for, whose error
+// tells which row was taken.
 
 #include <algorithm>
 #include <cstddef>
@@ -33,11 +33,15 @@ class CsvSample {
       if (used_width(cells) == 0 || number < options.header_row.value_or(0) ||
           number > options.last_row.value_or(number))
         return;
-      const auto is_number = [&](std::string_view cell) { return csv_number(cell, {}) || csv_number(cell, options); };
+      const auto is_number = [&](std::string_view cell) {
+        return csv_number(cell, {}) || looks_numeric(cell) || cell == quoted_nothing ||
+               std::ranges::count(options.missing_texts, cell) > 0;
+      };
       rows_.push_back({number,
                        {cells.begin(), cells.end()},
                        std::ssize(cells) - std::ranges::count(cells, ""),
-                       std::ranges::count_if(cells, is_number)});
+                       std::ranges::count_if(cells, is_number),
+                       is_number(cells.front())});
     };
     try {
       CsvRows rows{text.substr(0, 4 * max_csv_row_bytes), delimiter};
@@ -50,8 +54,9 @@ class CsvSample {
 
   [[nodiscard]] const CsvLayout& layout() const { return layout_; }
 
-  /// Higher is better: several columns that most rows have, then the share of numbers in such rows.
-  [[nodiscard]] std::tuple<bool, double, std::size_t> score() const {
+  /// Higher is better: several columns that most rows have, best of all without commas, which occur within cells too.
+  /// Then the share of numbers in such rows.
+  [[nodiscard]] std::tuple<int, double, std::size_t> score() const {
     const std::size_t width = used_width(layout_.names);
     double rows = 0;
     double fitting = 0;
@@ -63,7 +68,8 @@ class CsvSample {
       ++fitting;
       numbers += static_cast<double>(row.numbers) / static_cast<double>(row.filled);
     }
-    return {width > 1 && 2 * fitting >= rows, numbers, width};
+    if (width < 2 || 2 * fitting < rows) return {width > 1 && fitting > 0 ? 1 : 0, numbers, width};
+    return {layout_.delimiter != ',' && numbers > 0 ? 3 : 2, numbers, width};
   }
 
  private:
@@ -72,19 +78,30 @@ class CsvSample {
     std::vector<std::string> cells;
     std::ptrdiff_t filled;
     std::ptrdiff_t numbers;
+    bool starts_with_number;
   };
 
-  /// The fullest row of text above the data. Of equals it is the first, unless a blank row sets a later one apart.
+  /// The last of the fullest rows of text above the data. Lines such as "Rate,100" may stand above a wider one.
   [[nodiscard]] const Row* find_header(const CsvOptions& options) const {
     if (rows_.empty()) return nullptr;
     if (options.header_row) return rows_.front().number == *options.header_row ? &rows_.front() : nullptr;
-    const std::ptrdiff_t fullest = std::ranges::max(rows_, {}, &Row::filled).filled;
+    const auto last_with_number =
+        std::ranges::find_if(rows_.rbegin(), rows_.rend(), [](const Row& row) { return row.numbers > 0; });
     const Row* header = nullptr;
-    std::int64_t previous = 0;
+    bool has_data = false;
     for (const Row& row : rows_) {
-      if (row.numbers > 0 && header != nullptr && 2 * header->filled > fullest) break;
-      const bool is_apart = row.number > std::exchange(previous, row.number) + 1;
-      if (row.numbers == 0 && (header == nullptr || row.filled + (is_apart ? 1 : 0) > header->filled)) header = &row;
+      if (last_with_number != rows_.rend() && row.number > last_with_number->number) break;
+      if (row.numbers > 0) {
+        has_data = header != nullptr;
+        if (has_data && used_width(header->cells) > 1 && (row.starts_with_number || row.numbers > 1)) break;
+      } else if (has_data) {
+        if (std::ranges::count(row.cells, header->cells.front()) > 0) break;  // a second table, with further columns
+        if (used_width(row.cells) > used_width(header->cells)) header = &row;
+        has_data = header != &row;
+      } else if (header == nullptr || row.filled > header->filled ||
+                 (row.filled == header->filled && last_with_number != rows_.rend())) {
+        header = &row;
+      }
     }
     return header;
   }

@@ -21,6 +21,12 @@ struct CsvNumber {
 
 inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
+/// Digits, and signs that may stand among them.
+inline bool looks_numeric(std::string_view cell) {
+  return cell.find_first_not_of("+-0123456789.,' \xc2\xa0\xe2\x80\xaf") == std::string_view::npos &&
+         std::ranges::any_of(cell, is_digit);
+}
+
 /// Whether the digits before a mark at `place` could be a first group, and exactly three follow it.
 inline bool could_group(std::string_view text, std::size_t place) {
   const std::string_view before = text.substr(0, place).substr(text.starts_with('-') ? 1 : 0);

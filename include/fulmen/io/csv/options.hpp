@@ -22,6 +22,7 @@ struct CsvOptions {
   std::optional<Count> last_row{};           ///< The last row of data, if others follow it.
   std::optional<double> missing{};           ///< Stands for empty cells and NaN, which are otherwise errors.
   std::vector<std::string> missing_texts{};  ///< More cells that `missing` stands for, such as "n/a".
+  bool multiline_cells = false;              ///< Allows a quoted cell whose further lines look like rows.
   std::vector<std::string> names{};          ///< The columns' names, for a file that has no row of them.
   std::optional<bool> skip_blank_rows{};     ///< Off, they are empty cells. With one column it has no default.
   std::optional<char> thousands{};           ///< What groups digits: ',', '.', '\'' or ' '.

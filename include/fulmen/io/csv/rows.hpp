@@ -19,6 +19,9 @@ namespace fulmen::detail {
 
 inline constexpr std::size_t max_csv_row_bytes = 1 << 20;
 
+/// Alone in its row, this is an empty cell and no blank row.
+inline constexpr std::string_view quoted_nothing = R"("")";
+
 using Cells = std::span<const std::string_view>;
 
 /// A cell without the spaces around it, and without the quotes that such spaces have hidden from the parser.
@@ -100,8 +103,9 @@ class CsvRows {
     std::vector<std::string_view> cells(width * static_cast<std::size_t>(parser.num_rows()));
     for (std::int32_t column = 0; column < parser.num_cols(); ++column) {
       std::size_t place = column;
-      require(parser.VisitColumn(column, [&](const std::uint8_t* data, std::uint32_t size, bool /*quoted*/) {
+      require(parser.VisitColumn(column, [&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
         cells[place] = trimmed_cell({reinterpret_cast<const char*>(data), size});
+        if (quoted && size == 0 && width == 1) cells[place] = quoted_nothing;
         place += width;
         return arrow::Status::OK();
       }));

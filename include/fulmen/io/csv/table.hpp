@@ -92,7 +92,7 @@ class Table {
                                        fmt::join(places, ", "), name)};
     }
     throw IoError{path_, fmt::format("it has no column '{}'. Row {} names {:.500}. If that is not its header, give "
-                                     ".header_row or .delimiter. It must be UTF-8 text",
+                                     ".header_row, .first_row or .delimiter. It must be UTF-8 text",
                                      name, contents_.layout().header_row, fmt::format("{}", names()))};
   }
 

@@ -76,6 +76,8 @@ class Client {
   Json post(std::string_view endpoint, const Json& body) {
     const std::string text = body.dump(-1, ' ', false, Json::error_handler_t::replace);
     set(CURLOPT_POSTFIELDS, text.c_str());
+    // libcurl sends a request again if a reused connection closes without an answer, which would make a second run.
+    set(CURLOPT_FRESH_CONNECT, endpoint == "runs/create" ? 1L : 0L);
     return perform(fmt::format("mlflow/{}", endpoint), "Content-Type: application/json");
   }
 

@@ -45,11 +45,12 @@ class MlflowLogger {
       return given.empty() ? detail::environment_variable(name) : given;
     };
     const std::string experiment = or_variable(options_.experiment, "MLFLOW_EXPERIMENT_NAME");
+    options_.run_id = or_variable(options_.run_id, "MLFLOW_RUN_ID");
     description_ = {.tracking_uri = or_variable(options_.tracking_uri, "MLFLOW_TRACKING_URI"),
                     .experiment = experiment.empty() ? "Default" : experiment,
                     .experiment_id = experiment.empty() ? detail::environment_variable("MLFLOW_EXPERIMENT_ID") : "",
                     .name = options_.run_name,
-                    .id = or_variable(options_.run_id, "MLFLOW_RUN_ID"),
+                    .id = {},
                     .key = {},
                     .tags = options_.tags};
     [[maybe_unused]] const detail::mlflow::Client checked{description_.tracking_uri, {}};
@@ -60,8 +61,11 @@ class MlflowLogger {
 
   /// A fit starts a new run. Evaluation joins the one before it, if there was one.
   void setup(auto& run, const auto& /*module*/, Stage stage) {
-    if (stage == Stage::fit || description_.key.empty())
+    description_.is_fit = stage == Stage::fit;
+    if (description_.is_fit || description_.key.empty()) {
+      description_.id = options_.run_id;
       description_.key = detail::unique_name() + detail::unique_name();
+    }
     has_failed_ = false;
     if (options_.log_best_checkpoint && stage == Stage::fit && !best_checkpoint(run))
       detail::misconfigured("[MlflowLogger] log_best_checkpoint needs a ModelCheckpoint. Give the trainer one.");
@@ -82,11 +86,12 @@ class MlflowLogger {
     latest_id_ = sender->run_id();
   }
 
-  [[nodiscard]] State state_dict() const { return {{"key", description_.key}}; }
+  [[nodiscard]] State state_dict() const { return {{"id", description_.id}, {"key", description_.key}}; }
   void load_state_dict(const State& state) {
     const auto key = state.at("key").as<std::string>();
     if (key.find_first_not_of("0123456789abcdef") != std::string::npos)
       throw StateError{"its MLflow run has a strange key"};
+    if (options_.run_id.empty()) description_.id = state.at("id").as<std::string>();
     description_.key = key;
   }
 

@@ -20,6 +20,16 @@ inline std::string shortened(std::string text, std::size_t bytes) {
   return text.erase(bytes);
 }
 
+/// Each other byte becomes `_` and two hexadecimal digits.
+inline std::string in_ascii(std::string_view key) {
+  std::string text;
+  for (const char byte : key) {
+    const auto code = static_cast<unsigned char>(byte);
+    text += code < 0x80 ? std::string{byte} : fmt::format("_{:02x}", code);
+  }
+  return text;
+}
+
 /// Gives each name a key of its own that MLflow takes. What it would refuse becomes `_`.
 class Keys {
  public:

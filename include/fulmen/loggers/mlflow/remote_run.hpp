@@ -11,6 +11,7 @@
 #include <utility>
 
 #include <fulmen/loggers/mlflow/client.hpp>
+#include <fulmen/loggers/mlflow/names.hpp>
 
 namespace fulmen::detail::mlflow {
 
@@ -27,6 +28,7 @@ struct RunDescription {
   std::string id;   ///< Of a run that exists, or empty.
   std::string key;  ///< Tags a new run, so that it is found again though the server never told its id.
   std::map<std::string, std::string> tags;
+  bool is_fit = false;
 };
 
 /// A run on the server. Each call may be repeated after an `Outage`, without harm.
@@ -39,7 +41,11 @@ class RemoteRun {
 
   /// Finds the run or makes it, and returns its id.
   const std::string& open() {
-    const Json info = find_or_make().at("info");
+    const Json run = find_or_make();
+    const Json& info = run.at("info");
+    const Json data = run.value("data", Json::object());
+    for (const Json& param : data.value("params", Json::array())) params_[param.at("key")] = param.value("value", "");
+    keeps_status_ = !wanted_.is_fit && info.value("status", "RUNNING") != "RUNNING";
     id_ = info.at("run_id");
     artifacts_ = info.value("artifact_uri", "");
     set_status("RUNNING");
@@ -51,7 +57,11 @@ class RemoteRun {
     Json wanted = Json::array();
     std::map<std::string, Json> by_key;
     for (const Json& entry : entries) {
-      if (!refused_.contains({kind, entry.at("key")})) wanted.push_back(entry);
+      const std::string key = entry.at("key");
+      if (kind == std::string_view{"params"} && has_param(key, entry.at("value"))) continue;
+      if (refused_.contains({kind, needs_ascii_.contains(key) ? in_ascii(key) : key})) continue;
+      wanted.push_back(entry);
+      if (needs_ascii_.contains(key)) wanted.back()["key"] = in_ascii(key);
     }
     if (wanted.empty()) return;
     try {
@@ -60,6 +70,9 @@ class RemoteRun {
       for (const Json& entry : wanted) by_key[entry.at("key")].push_back(entry);
       for (const auto& [key, own] : by_key) {
         if (by_key.size() > 1) {
+          send(kind, own);
+        } else if (in_ascii(key) != key) {  // only the server knows which characters it takes for letters
+          needs_ascii_.insert(key);
           send(kind, own);
         } else {
           refused_.emplace(kind, key);
@@ -81,12 +94,22 @@ class RemoteRun {
   }
 
   void set_status(std::string_view status) {
+    if (keeps_status_) return;
     Json body{{"run_id", id_}, {"status", status}};
     if (status != "RUNNING") body["end_time"] = milliseconds_now();
     client_.post("runs/update", body);
   }
 
  private:
+  /// MLflow never changes one.
+  bool has_param(const std::string& key, const std::string& value) {
+    const auto known = params_.find(key);
+    if (known == params_.end()) return false;
+    if (wanted_.is_fit && known->second != value && refused_.emplace("params", key).second)
+      warn(fmt::format("[MlflowLogger] MLflow keeps the run's first value of '{}', {:.60}.", key, known->second));
+    return true;
+  }
+
   std::string experiment_id() {
     if (!wanted_.experiment_id.empty()) return wanted_.experiment_id;
     const auto find = [&] {
@@ -125,6 +148,9 @@ class RemoteRun {
   std::int64_t started_ = milliseconds_now();
   std::string id_;
   std::string artifacts_;
+  bool keeps_status_ = false;  // an evaluation leaves that of the fit
+  std::map<std::string, std::string> params_;
+  std::set<std::string> needs_ascii_;
   std::set<std::pair<std::string, std::string>> refused_;
 };
 

@@ -59,6 +59,15 @@ class RanksInStep {
     share_buffers(run);
   }
 
+  void skip_backward(RunContext& run, auto&& next) {
+    if (link_ && link_->awaits_backward && run.world_size() > 1) {
+      misconfigured(
+          "[SyncBatchNorm] all ranks must run backward through it, but this step has no loss, or a weight of 0. Return "
+          "loss * 0 instead.");
+    }
+    next();
+  }
+
   /// `on_train_end` may put other values in their place, as `WeightAveraging` does.
   void post_training(RunContext& /*run*/, auto& next) {
     if (buffers_differ_) trained_buffers_ = deep_copy(buffers_);

@@ -81,8 +81,8 @@ class ShardedRun : public RanksInStep<C> {
   }
 
   void skip_backward(auto& run, auto& next) {
+    RanksInStep<C>::skip_backward(run, next);
     exchange_during(run, NoBackward{});
-    next();
   }
 
   GradientWindow reduce_gradients(auto& run, auto& optimizer, GradientWindow window) {

@@ -21,6 +21,7 @@ struct RankLink : torch::CustomClassHolder {
   std::function<at::Tensor(const at::Tensor&)> sum;
   /// What this rank's loss has been divided by. It differs between ranks whose batches have different weights.
   std::function<double()> loss_divisor;
+  bool awaits_backward = false;
 };
 
 struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
@@ -34,6 +35,7 @@ struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
                                                  const torch::autograd::variable_list& seeds) {
     const auto link = c10::static_intrusive_pointer_cast<RankLink>(context->saved_data["link"].toCapsule());
     if (!link->sum) misconfigured("[SyncBatchNorm] backward came after the run had ended. Call it within the run.");
+    link->awaits_backward = false;
     const double divisor = link->loss_divisor();
     return {apply(seeds[0] * divisor, link) / divisor, {}};
   }
@@ -51,6 +53,7 @@ class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormIm
   at::Tensor forward(const at::Tensor& input) {
     if (!is_training() || !link_ || !link_->sum) return BatchNormImplBase::forward(input);
     _check_input_dim(input);
+    link_->awaits_backward |= input.requires_grad() && c10::GradMode::is_enabled();
     const at::Tensor wide = input.to(detail::at_least_float(input.scalar_type()));
     const auto [count, mean, variance] = statistics(wide);
     if (options.track_running_stats()) track(count, mean.detach(), variance.detach());
