@@ -65,7 +65,7 @@ TEST_CASE("What a table leaves open is an error, and the option that it names se
       {"force;speed\n1,5;1\n1.234;2\n", "row 3, column 'force'", ".thousands", {.thousands = '.'}, {1.5, 1, 1234, 2}},
       {"force;speed\n1 234 567,5;2\n", "row 2, column 'force'", ".thousands", {.thousands = ' '}, {1234567.5, 2}},
       {"force,speed\nN,m/s\n1,2\n", "Row 2 names", ".first_row", {.first_row = 3, .header_row = 1}, {1, 2}},
-      {"force,speed\n1,2\nTotal,2\n", "row 3, column 'force'", ".last_row", {.last_row = 2}, {1, 2}},
+      {"run,force,speed\na,1,2\nTOTAL:,1,2\n", "row 3 seems to sum up", ".last_row", {.last_row = 2}, {1, 2}},
       {"force,speed\n1,2\n3,4\nby \"hand\n", "row 4 has 1 cells", ".last_row", {.last_row = 3}, {1, 2, 3, 4}},
       {"force,speed\n1,2\nforce,speed,z\n3,4,5\n", "row 3 has 3 cells", ".last_row", {.last_row = 2}, {1, 2}},
       {"force,speed,note\n1,2,\"a\n3,4,b\"\n",

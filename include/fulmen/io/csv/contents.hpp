@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -39,6 +40,11 @@ class CsvContents {
     while (latest < last &&
            rows.read(static_cast<std::int32_t>(latest + 1 < first ? 1 : std::min(most, last - latest)), take)) {
     }
+    if (total_row_ != 0 && total_row_ == rows_.back() && !options.last_row) {
+      file_failure(
+          fmt::format("row {0} seems to sum up the others. Give .last_row = {1} to leave it out, or {0} to keep it",
+                      total_row_, total_row_ - 1));
+    }
     const char usual = options.decimal.value_or(usual_decimal());
     for (CsvColumn& column : columns_) column.settle(usual);
   }
@@ -66,12 +72,20 @@ class CsvContents {
                       "cell, give .multiline_cells = true",
                       row));
     }
+    if (is_total(cells.front())) total_row_ = row;
     const std::int64_t due = rows_.empty() ? first : rows_.back() + 1;
     if (due < row && columns_.size() == 1 && !options.skip_blank_rows && layout_.header_row + std::ssize(rows_) > 0) {
       columns_.front().refuse(due, "it could be a blank row or an empty cell. Give .skip_blank_rows");
     }
     for (std::int64_t blank = due; blank < row && options.skip_blank_rows == false; ++blank) append(blank, {}, options);
     append(row, cells, options);
+  }
+
+  static bool is_total(std::string_view label) {
+    constexpr std::array<std::string_view, 6> words{"total", "totals", "grand total", "sum", "mean", "average"};
+    if (label.ends_with(':')) label.remove_suffix(1);
+    const auto is_same = [](char letter, char lower) { return (letter | ' ') == lower; };
+    return std::ranges::any_of(words, [&](std::string_view word) { return std::ranges::equal(label, word, is_same); });
   }
 
   /// Whether a further line of the cell looks like a row with a number.
@@ -108,6 +122,7 @@ class CsvContents {
   std::size_t named_ = used_width(layout_.names);
   std::vector<CsvColumn> columns_;
   std::vector<std::int64_t> rows_;
+  std::int64_t total_row_ = 0;
 };
 
 }  // namespace fulmen::detail
