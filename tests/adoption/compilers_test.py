@@ -41,8 +41,7 @@ class Gcc(InFolder):
 
     def test_gcc_12_builds_a_broad_program_without_the_prebuilt_library(self):
         gcc, folder = self.gcc(12, oldest_prefix()), oldest_prefix() / "lib"
-        extras = ["-idirafter", PREFIX / "include"]  # the headers of Arrow and the like, which only this one has
-        self.compile(gcc, *extras, *self.everything(with_onnx=False), "-c", HERE / "broad.cpp")
+        self.compile(gcc, *self.everything(with_onnx=False), "-c", HERE / "broad.cpp")
         self.compile(
             gcc, "broad.o", "-o", "broad", f"-L{folder}", f"-Wl,-rpath,{folder}", "-ltorch_cpu", "-lc10", "-lfmt"
         )

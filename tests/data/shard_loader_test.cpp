@@ -25,7 +25,7 @@ std::vector<std::filesystem::path> files_of(const support::TempDir& dir, const I
 
 std::vector<Ids> ids_in(auto&& batches) {
   std::vector<Ids> all;
-  for (const Tensor batch : batches)
+  for (const Tensor& batch : batches)
     all.emplace_back(batch.const_data_ptr<std::int64_t>(), batch.const_data_ptr<std::int64_t>() + batch.numel());
   return all;
 }

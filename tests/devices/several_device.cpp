@@ -72,7 +72,7 @@ TEST_CASE("Ddp on GPUs trains as on CPUs, and under Nccl no step waits", "[devic
       Trainer<Cuda, Ddp<support::Nccl>, Fp16Mixed>{options, {}, Ddp<support::Nccl>{{.bucket_cap_mb = 1e-4}}, precision}
           .with(std::ref(waits));
   trainer.fit(model, loader(64, own), loader(8));
-  CHECK(waits.found == support::Lines{});
+  CHECK_THAT(waits.found, Catch::Matchers::IsEmpty());
   CHECK(difference(model, under_gloo) == 0);
   Classifier sharded{traits};
   TrainerOptions without_norms = options;
@@ -80,7 +80,7 @@ TEST_CASE("Ddp on GPUs trains as on CPUs, and under Nccl no step waits", "[devic
   Trainer<Cuda, Sharded<support::Nccl>, Fp16Mixed>{without_norms, {}, {}, precision}
       .with(std::ref(waits))
       .fit(sharded, loader(64), loader(8));
-  CHECK(waits.found == support::Lines{});
+  CHECK_THAT(waits.found, Catch::Matchers::IsEmpty());
   CHECK(difference(sharded, under_gloo) < 1e-3);
   CHECK(trainer.accelerator().all_gather(torch::full({}, gloo.rank(), own)).back().equal(torch::full({}, 1, own)));
 }
@@ -112,7 +112,10 @@ TEST_CASE("Nccl's GPU is the run's, and it names a rank that fails, dies or stay
   Trainer<Cuda, Ddp<support::Nccl>> trainer{{.max_epochs = 1}, {}, Ddp{nccl}};
   CHECK(trainer.accelerator().device() == gpu(1 - rank));
   if (support::scenario() == "stays away") {
-    if (rank == 1) return std::this_thread::sleep_for(3500ms);
+    if (rank == 1) {
+      std::this_thread::sleep_for(3500ms);
+      return;
+    }
     CHECK_THROWS_WITH(trainer.accelerator().barrier(), StartsWith("[Nccl] rank 1 has died or does not answer"));
     return;
   }

@@ -99,7 +99,7 @@ TEST_CASE("an ulp of noise in backward does not end replay under autocast", "[de
   Trainer<Cuda, Captured, Bf16Mixed> trainer{{.max_epochs = 1}, {}, Captured{{.check_every_n_steps = 3}}};
   trainer.fit(model, loader(160));
   const CapturedStats& stats = trainer.accelerator().strategy().stats();
-  CHECK(stats.fallback.value_or("") == "");
+  CHECK(stats.fallback.value_or("").empty());
   CHECK(stats.checked >= 8);
   CHECK(stats.replayed >= 25);
 }

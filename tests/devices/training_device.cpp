@@ -24,7 +24,7 @@ AutoDevice on(c10::Device device) {
 
 template <class P = Fp32, class S = SingleDevice>
 auto trainer_on(c10::Device device, const TrainerOptions& options, support::WaitsInSteps& waits, P precision = {}) {
-  return Trainer<AutoDevice, S, P>{options, on(device), {}, precision}.with(std::ref(waits));
+  return Trainer<AutoDevice, S, P>{options, on(device), {}, std::move(precision)}.with(std::ref(waits));
 }
 
 const TrainerOptions demanding{
@@ -94,7 +94,7 @@ void check_replay(double allowed) {
   CHECK(trainer.accelerator().strategy().stats().fallback.value_or("") == "");
   CHECK(trainer.accelerator().strategy().stats().replayed > 30);
   CHECK(difference(model, eager) <= tolerance(allowed));
-  CHECK(waits.found == support::Lines{});
+  CHECK_THAT(waits.found, Catch::Matchers::IsEmpty());
 }
 
 #ifndef FULMEN_NCCL  // a real GPU's memory is not ours to limit
@@ -145,7 +145,7 @@ TEST_CASE("between reports a step never waits, wherever its data is", "[devices]
   Classifier model{traits};
   auto trainer = trainer_on(gpu(0), demanding, waits, precision);
   const FitResult result = trainer.fit(model, loader(280, data_on));  // more batches than the losses' queue holds
-  CHECK(waits.found == support::Lines{});
+  CHECK_THAT(waits.found, Catch::Matchers::IsEmpty());
   CHECK(trainer.accelerator().precision().scale() == reference.accelerator().precision().scale());
   // CUDA's autocast takes the softmax in float16, and the CPU's in float32.
   CHECK(difference(model, on_cpu) < 0.02);
@@ -194,7 +194,7 @@ TEST_CASE("each metric adds up on a GPU without a wait", "[devices]") {
   support::Waits waits;
   std::vector<Metric> metrics = all_of(data);
   for (Metric& metric : metrics) metric += metric;
-  CHECK(waits.take() == support::Lines{});
+  CHECK_THAT(waits.take(), Catch::Matchers::IsEmpty());
   for (std::size_t i = 0; const Metric& expected : all_of(rows(30))) {
     CHECK(metrics.at(i++).compute().allclose((expected + expected).compute(), 1e-5));
   }
@@ -231,7 +231,7 @@ TEST_CASE("all callbacks work on a GPU, where a resume is exact, and checkpoints
   Classifier resumed{traits};
   CHECK(fit(resumed, gpu(0), "resumed", resume).metrics.at("val_loss") == expected.metrics.at("val_loss"));
   CHECK(difference(resumed, whole) == 0);
-  CHECK(waits.found == support::Lines{});
+  CHECK_THAT(waits.found, Catch::Matchers::IsEmpty());
 
   const Traits certain{.has_norm = true, .overflows_every = 4};  // the devices' generators differ
   Classifier stays{certain};
@@ -274,7 +274,7 @@ TEST_CASE("each kind of loader feeds a GPU", "[devices]") {
                    expected) <= tolerance());
   batches = {replay.sample(8)};
   CHECK(difference(trained(gpu(0), batches), trained(c10::kCPU, batches)) <= tolerance());
-  CHECK(waits.found == support::Lines{});
+  CHECK_THAT(waits.found, Catch::Matchers::IsEmpty());
 }
 
 TEST_CASE("Captured and Compiled replay on a GPU", "[devices]") {

@@ -115,7 +115,7 @@ TEST_CASE("MLflow gets parameters, metrics, the status and the best checkpoint",
   trainer.fit(model, batches(5));
   CHECK(experiment.only_run()["info"]["status"] == "FINISHED");
   trainer.test(model, batches(1));
-  CHECK(warnings.messages() == support::Lines{});
+  CHECK_THAT(warnings.messages(), Catch::Matchers::IsEmpty());
 
   json run = experiment.only_run();
   const std::string id = callback<MlflowLogger>(trainer).run_id();
@@ -231,7 +231,7 @@ TEST_CASE("MLflow's certificate is verified, and credentials go nowhere else", "
         .with(ModelCheckpoint{{.dirpath = dir / fulmen::detail::unique_name()}},
               MlflowLogger{{.experiment = experiment.name, .finish_timeout = timeout, .tracking_uri = uri}})
         .fit(model, batches(5));
-    return fmt::to_string(fmt::join(warnings.messages(), "\n"));
+    return fmt::to_string(fmt::join(support::Warnings::messages(), "\n"));
   };
   const Variable token{"MLFLOW_TRACKING_TOKEN", "s3cret"};
   CHECK_THAT(warnings_of("https://me:s3cret@" + relay.uri().substr(8), 1s),

@@ -173,7 +173,7 @@ TEST_CASE("A run goes from Adam to L-BFGS as a plain loop does, and resumes exac
     CAPTURE(step);
     CHECK(fit(fmt::to_string(step).c_str(), {.ckpt_path = dir / "whole" / fmt::format("step={}.ckpt", step)}) == 0);
   }
-  CHECK(warnings.messages() == support::Lines{});
+  CHECK_THAT(warnings.messages(), Catch::Matchers::IsEmpty());
 
   Polished compiled;
   Trainer<Cpu, Compiled>{{.max_epochs = 3}}.fit(compiled, data);

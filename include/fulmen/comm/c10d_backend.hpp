@@ -32,8 +32,8 @@ struct C10dBackendOptions {
 /// A communicator on any of LibTorch's process groups, such as `c10d::ProcessGroupNCCL`. Copies share the group.
 class C10dBackend {
  public:
-  explicit C10dBackend(std::shared_ptr<c10d::Backend> backend, const C10dBackendOptions& options = {})
-      : backend_{std::move(backend)}, options_{options} {
+  explicit C10dBackend(std::shared_ptr<c10d::Backend> backend, C10dBackendOptions options = {})
+      : backend_{std::move(backend)}, options_{std::move(options)} {
     if (!backend_) detail::misconfigured("[C10dBackend] the backend is null. Pass a connected process group.");
   }
 

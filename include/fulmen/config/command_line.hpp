@@ -57,12 +57,15 @@ inline CommandLine read_command_line(std::span<const char* const> words, const S
 
 /// Text is taken as it is. Only a list is YAML, and its brackets may be left out.
 inline void apply_flag(const Setting& setting, const std::string& text) try {
-  if (setting.is_optional && text == "null") return assign(setting, YAML::Node{YAML::NodeType::Null}, "flags");
-  if (!setting.is_list) return assign(setting, YAML::Node{text}, "flags");
-  // Within a mapping, yaml-cpp refuses whatever follows the list.
-  const YAML::Node entry =
-      YAML::Load(fmt::format(fmt::runtime(text.starts_with('[') ? "list: {}" : "list: [{}]"), text));
-  assign(setting, entry.size() == 1 ? entry["list"] : YAML::Node{text}, "flags");
+  if (setting.is_optional && text == "null") {
+    assign(setting, YAML::Node{YAML::NodeType::Null}, "flags");
+  } else if (setting.is_list) {  // within a mapping, yaml-cpp refuses whatever follows the list
+    const YAML::Node entry =
+        YAML::Load(fmt::format(fmt::runtime(text.starts_with('[') ? "list: {}" : "list: [{}]"), text));
+    assign(setting, entry.size() == 1 ? entry["list"] : YAML::Node{text}, "flags");
+  } else {
+    assign(setting, YAML::Node{text}, "flags");
+  }
 } catch (const YAML::Exception&) {
   assign(setting, YAML::Node{text}, "flags");
 }

@@ -64,8 +64,9 @@ void list_settings(T& member, const std::string& name, Settings& settings) {
     const auto assign = [&member](const YAML::Node& node) {
       std::size_t budget = max_values;
       auto value = read_value<T>(node, budget);
-      if (value) member = *std::move(value);
-      return value.has_value();
+      if (!value) return false;
+      member = *std::move(value);
+      return true;
     };
     settings.push_back({name, kind_of<T>(), state_of(member), std::same_as<Inner, bool>, List<Inner>,
                         !std::same_as<Inner, T>, assign});

@@ -106,7 +106,7 @@ std::optional<T> read_scalar(const YAML::Node& node) {
   } else if constexpr (Duration<T>) {
     using Seconds = std::chrono::duration<double>;
     const Seconds seconds{number_in<double>(text).value_or(NAN)};
-    if (!(seconds.count() > Seconds{T::min()}.count() && seconds.count() < Seconds{T::max()}.count()))
+    if (std::isnan(seconds.count()) || seconds <= Seconds{T::min()} || seconds >= Seconds{T::max()})
       return std::nullopt;
     if constexpr (std::floating_point<typename T::rep>) {
       return std::chrono::duration_cast<T>(seconds);
@@ -160,7 +160,7 @@ State state_of(const T& value) {
     State::List values;
     for (const typename T::value_type& element : value) values.push_back(state_of(element));
     return values;
-  } else if constexpr (std::same_as<T, char>) {
+  } else if constexpr (std::same_as<T, char> || Text<T>) {
     return std::string{value};
   } else if constexpr (std::unsigned_integral<T> && sizeof(T) == 8) {
     return std::in_range<std::int64_t>(value) ? State(value) : State(fmt::to_string(value));
@@ -174,8 +174,6 @@ State state_of(const T& value) {
     return std::chrono::duration<double>{value}.count();
   } else if constexpr (std::is_enum_v<T>) {
     return magic_enum::enum_name(value);
-  } else if constexpr (Text<T>) {
-    return std::string{value};
   } else {
     return State(value);
   }

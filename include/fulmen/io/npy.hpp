@@ -33,7 +33,7 @@ namespace detail {
 at::Tensor read_npy_data(const NpyHeader& header, const auto& read) {
   std::vector<std::int64_t> shape = header.shape;
   if (header.fortran_order) std::ranges::reverse(shape);
-  const at::Tensor array = at::empty(shape, header.type);
+  at::Tensor array = at::empty(shape, header.type);
   char* const begin = static_cast<char*>(array.mutable_data_ptr());
   char* const end = begin + array.nbytes();
   read(begin, array.nbytes());

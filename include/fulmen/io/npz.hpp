@@ -50,8 +50,9 @@ class NpzFile {
     try {
       return read_entry(found->second);
     } catch (const std::runtime_error& error) {
-      file_failure(fmt::format("array '{}': {}. To leave it out, name the others: read_npz(path, {{\"x\", \"y\"}})",
-                               name, error.what()));
+      file_failure(
+          fmt::format(R"(array '{}': {}. To leave it out, name the others, as in read_npz(path, {{"x", "y"}}))", name,
+                      error.what()));
     }
   }
 

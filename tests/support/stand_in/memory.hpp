@@ -82,7 +82,8 @@ inline c10::DataPtr adopt(const c10::Storage& memory, c10::Device device) {
 
 struct DeviceAllocator : c10::DeviceAllocator {
   c10::DataPtr allocate(std::size_t bytes) override {
-    return adopt({c10::Storage::use_byte_size_t{}, bytes, c10::GetCPUAllocator()}, {c10::kCUDA, current_device});
+    return adopt({c10::Storage::use_byte_size_t{}, static_cast<std::int64_t>(bytes), c10::GetCPUAllocator()},
+                 {c10::kCUDA, current_device});
   }
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
     std::memcpy(flip(to), flip(from), bytes);

@@ -51,7 +51,9 @@ inline c10::Stream current_stream(c10::Device device) {
 }
 
 /// A stream's place in a clock.
-inline std::size_t lane_of(c10::Stream stream) { return (stream.device_index() * streams_per_device) + stream.id(); }
+inline std::size_t lane_of(c10::Stream stream) {
+  return (c10::StreamId{stream.device_index()} * streams_per_device) + stream.id();
+}
 
 inline void learn(Clock& clock, const Clock& other) {
   std::ranges::transform(clock, other, clock.begin(), std::ranges::max);

@@ -24,15 +24,18 @@ class CsvColumn {
     const auto number = csv_number(cell, options);
     if (options.missing && (cell.empty() || (number && std::isnan(number->value)) ||
                             std::ranges::find(options.missing_texts, cell) != options.missing_texts.end())) {
-      return values_.push_back(*options.missing);
+      values_.push_back(*options.missing);
+    } else if (cell.empty()) {
+      refuse(row, "the cell is empty. Fill it, or give .missing, a number for such cells");
+    } else if (!number || std::isnan(number->value)) {
+      refuse(row, no_number(cell, number.has_value()));
+    } else {
+      values_.push_back(number->value);
+      if (number->decimal == 0) return;
+      Use& use = number->decimal == '.' ? point_ : comma_;
+      if (use.row == 0) use = {row, std::string{cell}};
+      use.is_sure |= !number->may_be_whole;
     }
-    if (cell.empty()) return refuse(row, "the cell is empty. Fill it, or give .missing, a number for such cells");
-    if (!number || std::isnan(number->value)) return refuse(row, no_number(cell, number.has_value()));
-    values_.push_back(number->value);
-    if (number->decimal == 0) return;
-    Use& use = number->decimal == '.' ? point_ : comma_;
-    if (use.row == 0) use = {row, std::string{cell}};
-    use.is_sure |= !number->may_be_whole;
   }
 
   /// Whether it is all numbers, and in one of them the mark can only be the decimal one.
@@ -42,10 +45,9 @@ class CsvColumn {
   void settle(char usual) {
     if (!problem_.empty()) return;
     if (point_.row != 0 && comma_.row != 0) {
-      return refuse(
-          std::max(point_.row, comma_.row),
-          fmt::format("the column has both '{}' and '{}'. Give .thousands if one of those marks groups digits",
-                      point_.cell, comma_.cell));
+      refuse(std::max(point_.row, comma_.row),
+             fmt::format("the column has both '{}' and '{}'. Give .thousands if one of those marks groups digits",
+                         point_.cell, comma_.cell));
     }
     const char mark = point_.row != 0 ? '.' : ',';
     if (const Use& use = mark == '.' ? point_ : comma_; use.row != 0 && !use.is_sure && mark != usual) {

@@ -63,7 +63,8 @@ inline std::optional<CsvNumber> csv_number(std::string_view text, const CsvOptio
   };
   std::string copy;
   if (options.thousands) {
-    if (!ungroup(copy = text, *options.thousands)) return std::nullopt;
+    copy = text;
+    if (!ungroup(copy, *options.thousands)) return std::nullopt;
     text = copy;
   }
   const auto* mark = std::ranges::find_if(text, [](char letter) { return letter == '.' || letter == ','; });
