@@ -44,8 +44,10 @@ void table(benchmark::State& state) {
       benchmark::DoNotOptimize(read_csv(dir / "rows.csv").tensor({"id", "a", "b", "c", "d", "e", "f", "g"}));
     });
     if (!checkpoint_tests::run_program(
-            {FULMEN_PYTHON, FULMEN_SOURCE_DIR "/bench/peers/pandas_table.py", dir / "rows.csv", dir / "seconds"}))
-      return state.SkipWithError("pandas did not run");
+            {FULMEN_PYTHON, FULMEN_SOURCE_DIR "/bench/peers/pandas_table.py", dir / "rows.csv", dir / "seconds"})) {
+      state.SkipWithError("pandas did not run");
+      return;
+    }
     state.SetIterationTime(seconds);
     ratios.push_back(seconds / std::stod(checkpoint_tests::read_bytes(dir / "seconds")));
   }

@@ -29,7 +29,10 @@ struct Mlp : Module {
 };
 
 void tracked(benchmark::State& state) {
-  if (support::mlflow_server().empty()) return state.SkipWithError("no MLflow server runs. ./dev bench starts one.");
+  if (support::mlflow_server().empty()) {
+    state.SkipWithError("no MLflow server runs. ./dev bench starts one.");
+    return;
+  }
   const support::Relay relay{FULMEN_PYTHON, {"--latency", "0.05"}};
   torch::set_num_threads(1);  // the server needs the other core
   const TensorLoader data{torch::rand({12'800, 256}), {.batch_size = 128}};

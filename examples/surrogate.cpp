@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include <torch/torch.h>
 
@@ -40,7 +41,7 @@ struct Surrogate : Module {
       "net", torch::nn::Sequential{torch::nn::Linear{1, 32}, torch::nn::Tanh{}, torch::nn::Linear{32, 32},
                                    torch::nn::Tanh{}, torch::nn::Linear{32, 1}});
 
-  explicit Surrogate(const Config& given) : config{given} { save_hyperparameters(config_state(config)); }
+  explicit Surrogate(Config given) : config{std::move(given)} { save_hyperparameters(config_state(config)); }
 
   Tensor forward(const Tensor& time) { return net->forward((4 * time) - 2); }
 

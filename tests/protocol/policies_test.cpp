@@ -274,7 +274,7 @@ TEST_CASE("compatible_v checks the concepts and what the policies accept", "[acc
 }
 
 TEST_CASE("visit_policies instantiates only what is compatible, and throws for the rest", "[accelerators]") {
-  const auto bits = []<class A, class S, class P>(A, S, P) {
+  const auto bits = []<class A, class S, class P>(const A&, const S&, const P&) {
     static_assert(compatible_v<A, S, P>);
     return precision_v<P>;
   };

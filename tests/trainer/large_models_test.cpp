@@ -43,7 +43,7 @@ struct Tuned : Module {
 };
 
 std::vector<torch::Tensor> batches_of(std::int64_t width) {
-  return torch::arange(12.0 * width).sin().view({3, 4, width}).unbind();
+  return torch::arange(12 * width, torch::kFloat).sin().view({3, 4, width}).unbind();
 }
 
 State weights_of(const torch::nn::Module& model) {

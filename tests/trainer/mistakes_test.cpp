@@ -63,10 +63,9 @@ TEST_CASE("Training a module in eval mode gets one warning", "[loops]") {
 }
 
 template <class Schedule>
-std::size_t warnings_about(Schedule schedule, fulmen::Interval interval, const fulmen::TrainerOptions& options) {
+std::size_t warnings_about(const Schedule& schedule, fulmen::Interval interval, const fulmen::TrainerOptions& options) {
   const support::Warnings warnings;
-  fulmen::detail::warn_if_sized_in_updates(fulmen::optim::Scheduled{0, std::move(schedule), {.interval = interval}},
-                                           options);
+  fulmen::detail::warn_if_sized_in_updates(schedule, interval, options);
   return support::Warnings::messages().size();
 }
 
