@@ -41,7 +41,7 @@ struct SoftActorCritic : fulmen::Module {
   std::vector<Tensor> critic_weights = critics->parameters();
   std::vector<Tensor> target_weights = targets->parameters();
 
-  SoftActorCritic() { fulmen::polyak_update(target_weights, critic_weights, /*tau=*/1); }
+  SoftActorCritic() { fulmen::optim::polyak_update(target_weights, critic_weights, /*tau=*/1); }
 
   Tensor best_action(const Tensor& states) { return actor(states).narrow(1, 0, 1).tanh(); }
 
@@ -86,7 +86,7 @@ struct SoftActorCritic : fulmen::Module {
     const Tensor excess_entropy = 1 - log_probabilities.detach();
     update(of_actor, (log_temperature * excess_entropy - value).mean());
 
-    fulmen::polyak_update(target_weights, critic_weights, /*tau=*/0.005);
+    fulmen::optim::polyak_update(target_weights, critic_weights, /*tau=*/0.005);
   }
   // [/sac-step]
 

@@ -15,7 +15,9 @@
 namespace {
 
 namespace fs = std::filesystem;
-using namespace checkpoint_tests;
+using support::names_in;
+using support::read_bytes;
+using support::write_bytes;
 using namespace std::chrono_literals;
 using Catch::Matchers::ContainsSubstring;
 using fulmen::ModelCheckpoint;

@@ -11,6 +11,7 @@
 #include <fulmen/policies/precision/fp16_mixed.hpp>
 #include <fulmen/tuning/lr_find.hpp>
 
+#include "support/files.hpp"
 #include "support/temp_dir.hpp"
 
 namespace {
@@ -225,5 +226,5 @@ TEST_CASE("ModelSummary counts tied and frozen parameters once", "[callbacks]") 
   auto trainer = fulmen::Trainer<>{}.with(fulmen::ModelSummary{{.max_depth = 0, .stream = file}});
   static_cast<void>(trainer.start(model));
   std::fclose(file);
-  CHECK((std::ostringstream{} << std::ifstream{dir / "out"}.rdbuf()).str() == totals);
+  CHECK(support::read_bytes(dir / "out") == totals);
 }

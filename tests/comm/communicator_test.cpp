@@ -13,6 +13,7 @@
 #include <fulmen/comm/gloo.hpp>
 #include <fulmen/policies/distributed/gradient_reducer.hpp>
 
+#include "support/files.hpp"
 #include "support/ranks.hpp"
 
 namespace {
@@ -369,7 +370,7 @@ TEST_CASE("a job under two torchrun agents recovers when a rank dies, though the
                     fmt::format("--rdzv-endpoint=127.0.0.1:{}", free_port()),
                     "--local-addr=127.0.0.1"};
     job.pass(2);
-    CHECK(support::read_text(job.folder() / "restarts") == "[0, 1]");
+    CHECK(support::read_bytes(job.folder() / "restarts") == "[0, 1]");
     return;
   }
   const std::filesystem::path sign = support::job_folder() / "a rank has died";

@@ -13,6 +13,7 @@
 #include <fulmen/comm/cluster.hpp>
 #include <fulmen/comm/launch.hpp>
 
+#include "support/files.hpp"
 #include "support/ranks.hpp"
 
 namespace {
@@ -40,7 +41,7 @@ const Variables srun{{"SLURM_STEP_NUM_TASKS", "8"},
                      {"SLURM_STEP_TASKS_PER_NODE", "4(x2)"},
                      {"SLURM_STEP_NODELIST", "gpu[07-08]"}};
 
-bool is_alive(const std::filesystem::path& pid_file) { return kill(std::stoi(support::read_text(pid_file)), 0) == 0; }
+bool is_alive(const std::filesystem::path& pid_file) { return kill(std::stoi(support::read_bytes(pid_file)), 0) == 0; }
 
 }  // namespace
 
@@ -107,7 +108,7 @@ TEST_CASE("the launcher tells each process its place", "[distributed]") {
   launch_command({"sh", "-c", "echo $RANK $LOCAL_RANK $WORLD_SIZE $MASTER_ADDR $WORD"},
                  {.environment = {{"WORD", "é"}}, .log_dir = logs / "new", .processes = 3, .time_limit = 1min});
   for (const int rank : {0, 1, 2}) {
-    CHECK(support::read_text(logs / fmt::format("new/rank{}.log", rank)) ==
+    CHECK(support::read_bytes(logs / fmt::format("new/rank{}.log", rank)) ==
           fmt::format("{0} {0} 3 127.0.0.1 é\n", rank));
   }
 }

@@ -4,6 +4,7 @@
 
 #include "fuzz/config.hpp"
 #include "support/files.hpp"
+#include "support/identical.hpp"
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
 
@@ -12,8 +13,8 @@ namespace {
 using namespace fulmen;
 using namespace std::chrono_literals;
 using Catch::Matchers::ContainsSubstring;
-using checkpoint_tests::identical;
-using checkpoint_tests::write_bytes;
+using support::identical;
+using support::write_bytes;
 
 enum class Activation : std::uint8_t { relu, tanh };
 

@@ -13,6 +13,7 @@
 #include <fulmen/trainer.hpp>
 
 #include "support/files.hpp"
+#include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
@@ -311,9 +312,9 @@ TEST_CASE("resuming inside an epoch, with loader threads and in a new process, i
   const support::TempDir dir;
   fulmen::seed_everything(1);
   const fulmen::State whole = train(model, dir.path(), {});
-  REQUIRE(checkpoint_tests::run_program({"/usr/bin/env", "FULMEN_TEST_RESUME_IN=" + dir.path().string(),
-                                         std::filesystem::read_symlink("/proc/self/exe"),
-                                         "*with loader threads and in a new process*", "--out", dir / "child.log"}));
+  REQUIRE(support::run_program({"/usr/bin/env", "FULMEN_TEST_RESUME_IN=" + dir.path().string(),
+                                std::filesystem::read_symlink("/proc/self/exe"),
+                                "*with loader threads and in a new process*", "--out", dir / "child.log"}));
   const fulmen::State resumed = fulmen::read_checkpoint(dir / "resumed");
   for (const char* key : {"rows", "noise"}) {
     const auto all = whole.at(key).as<Numbers>();
@@ -371,7 +372,7 @@ TEST_CASE("data made on the fly sees the latest weights, and is asked for no bat
   trainer.fit(model, games, std::vector<Batch>(1));
   REQUIRE(weights_at_call.size() == 100);
   CHECK(model.validations == 4);
-  CHECK(checkpoint_tests::names_in(dir.path()) == std::set<std::string>{"25.ckpt", "50.ckpt", "75.ckpt", "100.ckpt"});
+  CHECK(support::names_in(dir.path()) == std::set<std::string>{"25.ckpt", "50.ckpt", "75.ckpt", "100.ckpt"});
   for (const std::size_t step : {25, 50, 75}) {
     const auto saved =
         fulmen::read_checkpoint(dir / fmt::format("{}.ckpt", step)).at("state_dict").at("weight").as<Tensor>();

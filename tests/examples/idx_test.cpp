@@ -1,6 +1,7 @@
 #include "support/pch.hpp"
 
 #include "../../examples/support/fashion_mnist.hpp"
+#include "support/files.hpp"
 #include "support/temp_dir.hpp"
 
 namespace {
@@ -24,7 +25,7 @@ std::string random_bytes(std::size_t count, std::mt19937& random) {
 }
 
 fs::path write_plain(const fs::path& path, const std::string& bytes) {
-  std::ofstream{path, std::ios::binary} << bytes;
+  support::write_bytes(path, bytes);
   return path;
 }
 
@@ -33,11 +34,6 @@ fs::path write_gzipped(const fs::path& path, const std::string& bytes) {
   gzwrite(file, bytes.data(), bytes.size());
   gzclose(file);
   return path;
-}
-
-std::string contents(const fs::path& path) {
-  std::ifstream file{path, std::ios::binary};
-  return {std::istreambuf_iterator<char>{file}, {}};
 }
 
 std::string values_of(const examples::IdxArray& array) { return {array.values.begin(), array.values.end()}; }
@@ -66,8 +62,8 @@ struct SmallDataSet {
 };
 
 void exchange_files(const fs::path& one, const fs::path& other) {
-  const auto first = contents(one);
-  write_plain(one, contents(other));
+  const auto first = support::read_bytes(one);
+  write_plain(one, support::read_bytes(other));
   write_plain(other, first);
 }
 
@@ -107,7 +103,7 @@ TEST_CASE("A wrong Fashion-MNIST file is named", "[examples]") {
     expect(files.train_images, "expected 28 x 28 images");
   }
   SECTION("images for labels") {
-    write_plain(files.test_labels, contents(files.test_images));
+    write_plain(files.test_labels, support::read_bytes(files.test_images));
     expect(files.test_labels, "expected labels");
   }
   SECTION("the other split's labels") {
@@ -159,7 +155,7 @@ TEST_CASE("Random IDX files round-trip, and damage never passes for other data",
     for (auto& size : shape) size = static_cast<std::int64_t>(1 + random() % 30);
     const auto values = random_bytes(c10::multiply_integers(shape), random);
     const bool gzipped = trial % 2 == 0;
-    auto bytes = contents((gzipped ? write_gzipped : write_plain)(path, idx(shape, values)));
+    auto bytes = support::read_bytes((gzipped ? write_gzipped : write_plain)(path, idx(shape, values)));
 
     const auto array = examples::read_idx(path);
     REQUIRE(array.shape == shape);

@@ -15,14 +15,14 @@ namespace fuzz {
 
 /// The input is a `metrics.csv` that a fit continues.
 inline Outcome csv(std::string_view input) {
-  using checkpoint_tests::read_bytes;
+  using support::read_bytes;
   const support::TempDir folder;
   const std::filesystem::path log = folder / "metrics.csv";
   const std::filesystem::path copy = folder / "metrics.csv.1";
   const auto digits_in = [](std::string_view text) {
     return std::ranges::count_if(text, [](char letter) { return letter >= '0' && letter <= '9'; });
   };
-  checkpoint_tests::write_bytes(log, std::string{input});
+  support::write_bytes(log, std::string{input});
   try {
     const fulmen::detail::CsvWriter writer{log};
   } catch (const fulmen::IoError& error) {

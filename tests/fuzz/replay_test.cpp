@@ -34,7 +34,7 @@ TEST_CASE("The fuzzers' cases are accepted or refused, as their names say", "[fu
     CAPTURE(path);
     const std::string target = path.parent_path().filename();
     const Outcome expected = path.filename().string().starts_with("good-") ? Outcome::accepted : Outcome::refused;
-    CHECK(targets.at(target)(checkpoint_tests::read_bytes(path)) == expected);
+    CHECK(targets.at(target)(support::read_bytes(path)) == expected);
     seen[target].insert(expected);
   }
   for (const auto& target : targets) CHECK(seen[target.first].size() == 2);

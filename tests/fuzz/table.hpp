@@ -11,7 +11,7 @@ namespace fuzz {
 
 /// The input is a CSV file, all of whose columns are asked for. Its size chooses the options.
 inline Outcome table(std::string_view input) try {
-  fulmen::CsvOptions options;
+  fulmen::ReadCsvOptions options;
   if (input.size() % 4 == 3) options = {.missing = 0, .skip_blank_rows = false, .thousands = ' '};
   const fulmen::Table read = fulmen::read_csv(MemoryFile{input}.path(), options);
   require(read.rows() <= std::ssize(input), "each row has a byte");

@@ -11,9 +11,9 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace fulmen;
-using checkpoint_tests::names_in;
-using checkpoint_tests::read_bytes;
 using support::FileSizeLimit;
+using support::names_in;
+using support::read_bytes;
 using Names = std::set<std::string>;
 
 /// Each batch is a number to log as `x`.

@@ -18,7 +18,9 @@
 namespace {
 
 namespace fs = std::filesystem;
-using namespace checkpoint_tests;
+using support::names_in;
+using support::read_bytes;
+using support::write_bytes;
 using namespace fulmen;
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::WithinAbs;

@@ -5,13 +5,15 @@
 #include <thread>
 
 #include "support/files.hpp"
+#include "support/identical.hpp"
 #include "support/one_weight.hpp"
 #include "support/temp_dir.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
-using namespace checkpoint_tests;
+using support::identical;
+using support::read_bytes;
 using namespace fulmen;
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::WithinAbs;

@@ -4,6 +4,7 @@
 #include <future>
 
 #include "support/files.hpp"
+#include "support/identical.hpp"
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
 
@@ -11,8 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace fulmen;
-using checkpoint_tests::identical;
 using support::Batch;
+using support::identical;
 
 /// In its first step it waits for the other thread to be in its own, before and after it computes.
 struct Meeter : support::Line {
@@ -53,7 +54,7 @@ Traces fit(const fs::path& logs, const fs::path& checkpoints, std::barrier<>* me
       ModelCheckpoint{{.dirpath = checkpoints, .monitor = "val_loss", .save_last = true}});
   trainer.fit(model, support::batches(25), support::batches(3));
   const fs::path log_dir = callback<CsvLogger>(trainer).log_dir();
-  return {model.computed_in, log_dir, checkpoint_tests::read_bytes(log_dir / "metrics.csv"),
+  return {model.computed_in, log_dir, support::read_bytes(log_dir / "metrics.csv"),
           read_checkpoint(checkpoints / "last.ckpt").at("state_dict")};
 }
 

@@ -5,20 +5,21 @@
 
 #include "fuzz/arrays.hpp"
 #include "support/files.hpp"
+#include "support/identical.hpp"
+#include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
 
 namespace {
 
 using namespace fulmen;
 using Catch::Matchers::ContainsSubstring;
-using checkpoint_tests::identical;
-using checkpoint_tests::read_bytes;
-using checkpoint_tests::write_bytes;
+using support::identical;
+using support::read_bytes;
+using support::write_bytes;
 using torch::Tensor;
 
 bool numpy(const char* command, const support::TempDir& dir) {
-  return checkpoint_tests::run_program(
-      {FULMEN_PYTHON, FULMEN_SOURCE_DIR "/tests/io/numpy_side.py", command, dir.path()});
+  return support::run_program({FULMEN_PYTHON, FULMEN_SOURCE_DIR "/tests/io/numpy_side.py", command, dir.path()});
 }
 
 std::string npy_with(const std::string& dictionary, const std::string& data = "") {

@@ -11,13 +11,17 @@
 
 #include "support/file_size_limit.hpp"
 #include "support/files.hpp"
+#include "support/identical.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
-using namespace checkpoint_tests;
+using support::identical;
+using support::names_in;
+using support::read_bytes;
+using support::write_bytes;
 using namespace std::string_literals;
 using Catch::Matchers::ContainsSubstring;
 using fulmen::IoError;

@@ -9,12 +9,16 @@
 #include <fulmen/weights.hpp>
 
 #include "support/files.hpp"
+#include "support/identical.hpp"
+#include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
-using namespace checkpoint_tests;
+using support::identical;
+using support::run_program;
+using support::write_bytes;
 using namespace std::string_literals;
 using Catch::Matchers::ContainsSubstring;
 using fulmen::read_weights;

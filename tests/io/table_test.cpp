@@ -10,11 +10,11 @@ using namespace fulmen;
 using Catch::Matchers::ContainsSubstring;
 using Numbers = std::vector<double>;
 
-Table table_of(const std::string& text, const CsvOptions& options = {}) {
+Table table_of(const std::string& text, const ReadCsvOptions& options = {}) {
   return read_csv(fuzz::MemoryFile{text}.path(), options);
 }
 
-Numbers numbers_in(const std::string& text, const CsvOptions& options = {},
+Numbers numbers_in(const std::string& text, const ReadCsvOptions& options = {},
                    const std::vector<std::string>& names = {"force", "speed"}) {
   const torch::Tensor all = table_of(text, options).tensor(names, torch::kDouble);
   return {all.const_data_ptr<double>(), all.const_data_ptr<double>() + all.numel()};
@@ -43,7 +43,7 @@ TEST_CASE("A table as people save it gives the clean file's numbers", "[files]")
 TEST_CASE("What a table leaves open is an error, and the option that it names settles it", "[files]") {
   struct Case {
     std::string text, place, option;
-    CsvOptions options;
+    ReadCsvOptions options;
     Numbers expected;
   };
   const std::vector<Case> cases{

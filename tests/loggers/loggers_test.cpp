@@ -9,17 +9,18 @@
 #include <fulmen/trainer.hpp>
 
 #include "support/files.hpp"
+#include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
 
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
-using checkpoint_tests::names_in;
-using checkpoint_tests::read_bytes;
-using checkpoint_tests::write_bytes;
 using fulmen::CsvLogger;
 using fulmen::TensorBoardLogger;
 using nlohmann::json;
+using support::names_in;
+using support::read_bytes;
+using support::write_bytes;
 using torch::Tensor;
 using Names = std::set<std::string>;
 namespace fs = std::filesystem;
@@ -44,7 +45,7 @@ auto logging_to(const fs::path& folder, fulmen::TrainerOptions options = {.log_e
 
 json read_with(const std::string& python, const std::string& kind, const fs::path& folder) {
   const support::TempDir scratch;
-  REQUIRE(checkpoint_tests::run_program(
+  REQUIRE(support::run_program(
       {python, fs::path{FULMEN_SOURCE_DIR} / "tests/loggers/read_logs.py", kind, folder, scratch / "logs.json"}));
   return json::parse(read_bytes(scratch / "logs.json"));
 }

@@ -2,6 +2,7 @@
 
 #include <fulmen/base/os/memory.hpp>
 
+#include "support/files.hpp"
 #include "support/line.hpp"
 #include "support/mlflow.hpp"
 #include "support/warnings.hpp"
@@ -246,7 +247,7 @@ TEST_CASE("MLflow's certificate is verified, and credentials go nowhere else", "
   const Variable wrong{"MLFLOW_TRACKING_TOKEN", "s3cret2"};
   CHECK_THAT(warnings_of(relay.uri(), 1s), ContainsSubstring("HTTP 401") && !ContainsSubstring("s3cret"));
   for (const auto& entry : std::filesystem::recursive_directory_iterator{dir.path()}) {
-    if (entry.is_regular_file()) CHECK_THAT(checkpoint_tests::read_bytes(entry), !ContainsSubstring("s3cret"));
+    if (entry.is_regular_file()) CHECK_THAT(support::read_bytes(entry), !ContainsSubstring("s3cret"));
   }
 
   const support::Relay basic{FULMEN_PYTHON, {"--authorization", "Basic bWU6cHc="}};  // me:pw

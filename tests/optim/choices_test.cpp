@@ -1,8 +1,8 @@
 #include "support/pch.hpp"
 
-#include "support/files.hpp"
 #include "support/line.hpp"
 #include "support/logs.hpp"
+#include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
@@ -18,8 +18,7 @@ using torch::Tensor;
 
 TEST_CASE("Muon gives PyTorch's weights bit for bit, and goes on from its state", "[optim]") {
   const support::TempDir dir;
-  REQUIRE(checkpoint_tests::run_program(
-      {FULMEN_PYTHON, FULMEN_SOURCE_DIR "/tests/optim/pytorch_muon.py", dir / "muon.pt"}));
+  REQUIRE(support::run_program({FULMEN_PYTHON, FULMEN_SOURCE_DIR "/tests/optim/pytorch_muon.py", dir / "muon.pt"}));
   const std::array<MuonOptions, 3> options{
       {{},
        {.adjust_lr_fn = MuonScaling::match_rms_adamw, .lr = 0.02, .momentum = 0.8, .nesterov = false},

@@ -3,7 +3,7 @@
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
-using fulmen::polyak_update;
+using fulmen::optim::polyak_update;
 using torch::Tensor;
 namespace nn = torch::nn;
 

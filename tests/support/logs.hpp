@@ -25,9 +25,9 @@ inline std::vector<std::string> column_of(const std::filesystem::path& folder, c
 /// The records of a fit's event files that hold this tag, without their times.
 inline std::vector<std::string> events_with(const std::filesystem::path& folder, const std::string& tag) {
   std::vector<std::string> events;
-  for (const std::string& name : checkpoint_tests::names_in(folder)) {
+  for (const std::string& name : names_in(folder)) {
     if (!name.starts_with("events.")) continue;
-    const std::string bytes = checkpoint_tests::read_bytes(folder / name);
+    const std::string bytes = read_bytes(folder / name);
     for (std::uint64_t start = 0, size = 0; start < bytes.size(); start += size + 16) {
       std::memcpy(&size, bytes.substr(start, 8).data(), 8);
       const std::string event = bytes.substr(start + 12, size).substr(9);

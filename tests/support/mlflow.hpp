@@ -10,6 +10,7 @@
 #include <fulmen/mlflow.hpp>
 
 #include "files.hpp"
+#include "support/files.hpp"
 #include "temp_dir.hpp"
 
 namespace support {
@@ -44,7 +45,7 @@ class Relay {
     wait_until([&] { return exists(folder / "address"); });
   }
 
-  [[nodiscard]] std::string uri() const { return checkpoint_tests::read_bytes(folder / "address"); }
+  [[nodiscard]] std::string uri() const { return read_bytes(folder / "address"); }
   void set_mode(const std::string& mode) const { fulmen::detail::write_text_file(folder / "mode", mode); }
 
   TempDir folder;

@@ -5,9 +5,7 @@
 
 #include <chrono>
 #include <filesystem>
-#include <fstream>
 #include <initializer_list>
-#include <iterator>
 #include <map>
 #include <string>
 #include <vector>
@@ -17,14 +15,10 @@
 
 #include <fulmen/comm/launch.hpp>
 
+#include "support/files.hpp"
 #include "support/temp_dir.hpp"
 
 namespace support {
-
-inline std::string read_text(const std::filesystem::path& path) {
-  std::ifstream file{path};
-  return {std::istreambuf_iterator<char>{file}, {}};
-}
 
 /// Whether this process is one of a `Job`'s ranks.
 inline bool is_rank() { return !fulmen::detail::environment_variable("TEST_FOLDER").empty(); }
@@ -72,7 +66,7 @@ class Job {
     REQUIRE(error.empty());
   }
 
-  [[nodiscard]] std::string log(int rank) const { return read_text(folder() / fmt::format("rank{}.log", rank)); }
+  [[nodiscard]] std::string log(int rank) const { return read_bytes(folder() / fmt::format("rank{}.log", rank)); }
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_.path(); }
 
  private:

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "support/files.hpp"
+#include "support/identical.hpp"
 #include "support/logs.hpp"
 #include "support/ranks.hpp"
 #include "support/temp_dir.hpp"
@@ -14,7 +15,9 @@
 namespace {
 
 namespace fs = std::filesystem;
-using namespace checkpoint_tests;
+using support::identical;
+using support::names_in;
+using support::read_bytes;
 using namespace fulmen;
 using torch::Tensor;
 

@@ -10,6 +10,7 @@
 #include "fuzz/weights_index.hpp"
 #include "support/file_size_limit.hpp"
 #include "support/files.hpp"
+#include "support/identical.hpp"
 #include "support/line.hpp"
 #include "support/ranks.hpp"
 #include "support/warnings.hpp"
@@ -17,8 +18,11 @@
 namespace {
 
 using namespace fulmen;
-using namespace checkpoint_tests;
 using Catch::Matchers::ContainsSubstring;
+using support::identical;
+using support::names_in;
+using support::read_bytes;
+using support::write_bytes;
 namespace fs = std::filesystem;
 
 struct Tuned : Module {
@@ -166,7 +170,7 @@ TEST_CASE("Loading needs no more memory than the run, its largest tensor and a t
     support::Job job;
     const auto growth = [&](const char* scenario) {
       job.pass(1, scenario, {{"MALLOC_MMAP_THRESHOLD_", "1000000"}});
-      return std::stod(support::read_text(job.folder() / "growth"));
+      return std::stod(support::read_bytes(job.folder() / "growth"));
     };
     constexpr double largest = width * width * 4;
     const double fit = growth("fit");
@@ -185,7 +189,7 @@ TEST_CASE("Loading needs no more memory than the run, its largest tensor and a t
   if (scenario == "fit") trainer_with({.max_epochs = 1}, keeping_last(support::job_folder())).fit(model, data);
   if (scenario == "resume") CHECK(trainer_with({.max_epochs = 2}).fit(model, data, from).global_step == 6);
   if (scenario.starts_with("validate")) CHECK(trainer_with({}).validate(model, data, from).contains("score"));
-  const std::string status = support::read_text("/proc/self/status");
+  const std::string status = support::read_bytes("/proc/self/status");
   CHECK(std::ofstream{support::job_folder() / "growth"}
         << (std::stoll(status.substr(status.find("VmHWM:") + 6)) * 1024) - before);
 }
@@ -357,7 +361,7 @@ TEST_CASE("latest_checkpoint passes over a damaged optimizer, and an index decid
     save_weights(Weights{{"weight", torch::full({1}, 1.0 * step)}, {"scale", torch::full({1}, 1.0 * step)}},
                  dir / fmt::format("{}.safetensors", step));
   }
-  std::string bytes = checkpoint_tests::read_bytes(dir / "2.ckpt");
+  std::string bytes = support::read_bytes(dir / "2.ckpt");
   bytes.at(bytes.find("qqqqqqqq")) = 'r';
   write_bytes(dir / "2.ckpt", bytes);
   CHECK(latest_checkpoint(dir.path()) == dir / "1.ckpt");

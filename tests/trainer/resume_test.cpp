@@ -12,6 +12,8 @@
 #include <fulmen/trainer.hpp>
 
 #include "support/files.hpp"
+#include "support/identical.hpp"
+#include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
@@ -20,10 +22,10 @@ namespace {
 namespace fs = std::filesystem;
 namespace optim = fulmen::optim;
 using Catch::Matchers::ContainsSubstring;
-using checkpoint_tests::identical;
 using fulmen::RunContext;
 using fulmen::State;
 using fulmen::StopReason;
+using support::identical;
 
 using Ids = torch::Tensor;  // a batch is the numbers of its rows
 
@@ -191,7 +193,7 @@ TEST_CASE("A run that a signal stops after every batch ends as an unbroken one",
   const Scenario scenario = any_scenario();
   CAPTURE(scenario.val_check_interval.count().has_value(), scenario.streams);
   const Outcome whole = fit(scenario, {.folder = dir.path()});
-  CHECK(checkpoint_tests::names_in(dir.path()).empty());
+  CHECK(support::names_in(dir.path()).empty());
 
   for (std::size_t batch = 1; batch <= whole.witness.rows.size(); ++batch) {
     const Outcome part =
@@ -247,10 +249,10 @@ TEST_CASE("A run resumes exactly in a new process", "[checkpoint]") {
   run.step(torch::arange(8));
 
   setenv(folder_variable, dir.path().c_str(), 1);
-  const bool passed = checkpoint_tests::run_program(
+  const bool passed = support::run_program(
       {"/proc/self/exe", "The second process of a resumed run", "--out", (dir / "report").string()});
   unsetenv(folder_variable);
-  INFO(checkpoint_tests::read_bytes(dir / "report"));
+  INFO(support::read_bytes(dir / "report"));
   REQUIRE(passed);
 
   const State outcome = fulmen::read_checkpoint(dir / "outcome.ckpt").at("outcome");

@@ -22,7 +22,7 @@
 namespace fulmen {
 
 /// How `read_npy` reads.
-struct NpyOptions {
+struct ReadNpyOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   bool mapped = false;  ///< Reads rows only when they are used. The file must not be cut short meanwhile.
 };
@@ -59,7 +59,7 @@ inline at::Tensor map_npy_data(const NpyHeader& header, const InputFile& file) {
 }  // namespace detail
 
 /// The array in a file of `np.save`, with its dtype and shape. Throws `IoError`.
-[[nodiscard]] inline at::Tensor read_npy(const std::filesystem::path& path, const NpyOptions& options = {}) try {
+[[nodiscard]] inline at::Tensor read_npy(const std::filesystem::path& path, const ReadNpyOptions& options = {}) try {
   const detail::InputFile file{path};
   std::uint64_t position = 0;
   const auto read = [&](char* destination, std::uint64_t count) {

@@ -11,8 +11,7 @@
 #include <fulmen/base/checks.hpp>
 #include <fulmen/base/prebuilt.hpp>
 
-namespace fulmen {
-namespace detail {
+namespace fulmen::detail {
 
 inline void require_alike(const std::vector<at::Tensor>& target, const std::vector<at::Tensor>& online) {
   if (target.size() != online.size()) {
@@ -27,7 +26,9 @@ inline void require_alike(const std::vector<at::Tensor>& target, const std::vect
   }
 }
 
-}  // namespace detail
+}  // namespace fulmen::detail
+
+namespace fulmen::optim {
 
 /// Moves each tensor of `target` the share `tau` of the way to that of `online`. One that is listed twice moves once.
 FULMEN_DETAIL_PREBUILT void polyak_update(const std::vector<at::Tensor>& target, const std::vector<at::Tensor>& online,
@@ -71,4 +72,4 @@ void polyak_update(torch::nn::ModuleHolder<Contained>& target, const torch::nn::
   polyak_update(*target, *online, tau);
 }
 
-}  // namespace fulmen
+}  // namespace fulmen::optim

@@ -17,7 +17,7 @@ namespace fulmen {
 
 // [batch-size-options]
 /// How `find_batch_size` searches.
-struct BatchSizeOptions {
+struct FindBatchSizeOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   Count max_size = 65'536;    ///< The largest that is tried.
   Count steps_per_trial = 3;  ///< The updates at each size. An optimizer's state is there from the second on.
@@ -59,7 +59,7 @@ std::int64_t train_briefly(Run& run, Source& source, std::int64_t size, std::int
 /// Afterwards, even after an exception, the model's tensors and the random generators are as they were.
 template <class A, class S, class P, class... Callbacks, class Model, class MakeLoader>
 [[nodiscard]] std::int64_t find_batch_size(const Trainer<A, S, P, Callbacks...>& trainer, Model& model,
-                                           MakeLoader make_loader, const BatchSizeOptions& options = {}) {
+                                           MakeLoader make_loader, const FindBatchSizeOptions& options = {}) {
   static_assert(
       requires {
         { make_loader(std::int64_t{1}) } -> BatchSource;

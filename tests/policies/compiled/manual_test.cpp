@@ -150,7 +150,7 @@ TEST_CASE("Manual steps are replayed, and hooks see what they see eagerly", "[ca
       self.log("error", error);
       optimizers.update(1, error);
       optimizers.toggled(0, [&] { optimizers.update(0, self.loss(batch)); });
-      fulmen::polyak_update(self.target, self.second, 0.05);
+      fulmen::optim::polyak_update(self.target, self.second, 0.05);
     });
   }
   SECTION("a target that is updated by hand") {

@@ -8,6 +8,7 @@
 #include <fulmen/distributed.hpp>
 #include <fulmen/fulmen.hpp>
 
+#include "support/files.hpp"
 #include "support/ranks.hpp"
 #include "support/warnings.hpp"
 
@@ -554,7 +555,7 @@ TEST_CASE("a rank that throws or dies ends all, and is named", "[strategies]") {
     CHECK(job.run(3, fate) == verdict);
     for (const int rank : {0, 2}) {
       CHECK_THAT(job.log(rank), ContainsSubstring(heard));
-      CHECK(kill(std::stoi(support::read_text(job.folder() / std::to_string(rank))), 0) == -1);
+      CHECK(kill(std::stoi(support::read_bytes(job.folder() / std::to_string(rank))), 0) == -1);
     }
     return;
   }

@@ -9,6 +9,7 @@
 #include <fulmen/distributed.hpp>
 
 #include "support/files.hpp"
+#include "support/identical.hpp"
 #include "support/line.hpp"
 #include "support/ranks.hpp"
 
@@ -158,7 +159,7 @@ TEST_CASE("A sharded checkpoint resumes exactly, on other ranks, and as one file
     // [merge]
     merge_checkpoint(sharded, job.folder() / "one.ckpt");
     // [/merge]
-    CHECK(checkpoint_tests::identical(read_checkpoint(job.folder() / "one.ckpt"), read_checkpoint(sharded)));
+    CHECK(support::identical(read_checkpoint(job.folder() / "one.ckpt"), read_checkpoint(sharded)));
     fs::remove_all(job.folder() / "even.ckpt.shards");
     CHECK(distance(fit(SingleDevice{}, resumed_from(job.folder() / "one.ckpt")), whole) < 1e-5);
     CHECK_THROWS_WITH(fit(SingleDevice{}, resumed_from(sharded)), ContainsSubstring("Keep that folder beside it"));
@@ -176,7 +177,7 @@ TEST_CASE("A sharded checkpoint resumes exactly, on other ranks, and as one file
     const Outcome resumed = fit(sharded, {.options = demanding, .from = folder / "a.ckpt"});
     CHECK(distance(resumed, whole) == 0);
     CHECK(resumed.own_moments == whole.own_moments);
-    CHECK(checkpoint_tests::names_in(folder / "a.ckpt.shards").size() == 2);
+    CHECK(support::names_in(folder / "a.ckpt.shards").size() == 2);
   }
   Plan part = even;
   part.options.max_steps = 8;
@@ -213,9 +214,8 @@ TEST_CASE("A sharded save in the background is whole or absent, whichever rank i
         steps.insert(step);
       }
       if (scenario[2] != '-') continue;
-      CHECK(checkpoint_tests::names_in(job.folder()) == std::set<std::string>{"last.ckpt", "last.ckpt.shards",
-                                                                              "rank0.log", "rank1.log", "step=4.ckpt",
-                                                                              "step=4.ckpt.shards"});
+      CHECK(support::names_in(job.folder()) == std::set<std::string>{"last.ckpt", "last.ckpt.shards", "rank0.log",
+                                                                     "rank1.log", "step=4.ckpt", "step=4.ckpt.shards"});
     }
     CHECK(steps.size() >= 2);
     return;

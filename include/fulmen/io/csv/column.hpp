@@ -18,7 +18,7 @@ namespace fulmen::detail {
 /// A column's numbers, or why it has none. That matters only if somebody asks for it.
 class CsvColumn {
  public:
-  void add(std::int64_t row, std::string_view cell, const CsvOptions& options) {
+  void add(std::int64_t row, std::string_view cell, const ReadCsvOptions& options) {
     if (!problem_.empty()) return;
     if (cell == quoted_nothing) cell = {};
     const auto number = csv_number(cell, options);

@@ -18,7 +18,7 @@ namespace fulmen::detail {
 class CsvContents {
  public:
   /// `text` ends with a line break.
-  CsvContents(std::string_view text, const CsvOptions& options) : layout_{find_csv_layout(text, options)} {
+  CsvContents(std::string_view text, const ReadCsvOptions& options) : layout_{find_csv_layout(text, options)} {
     constexpr std::size_t cells_at_once = 1 << 15;
     columns_.resize(layout_.names.size());
     const std::int64_t first = std::max<std::int64_t>(layout_.header_row + 1, options.first_row.value_or(1));
@@ -57,7 +57,7 @@ class CsvContents {
  private:
   static constexpr std::ptrdiff_t max_blank_cells = 10'000'000;
 
-  void add(std::int64_t row, Cells cells, std::int64_t first, const CsvOptions& options) {
+  void add(std::int64_t row, Cells cells, std::int64_t first, const ReadCsvOptions& options) {
     if (cells.size() < named_ || (cells.size() > columns_.size() && used_width(cells) > columns_.size())) {
       file_failure(
           fmt::format("row {} has {} cells, but there are {} names. Mend that row, or give .delimiter (it is {:?}), "
@@ -103,7 +103,7 @@ class CsvContents {
     return false;
   }
 
-  void append(std::int64_t row, Cells cells, const CsvOptions& options) {
+  void append(std::int64_t row, Cells cells, const ReadCsvOptions& options) {
     rows_.push_back(row);
     for (std::size_t i = 0; i < columns_.size(); ++i) columns_[i].add(row, i < cells.size() ? cells[i] : "", options);
   }

@@ -26,7 +26,7 @@ struct CsvLayout {
 /// The first rows of a file, as one delimiter parts them.
 class CsvSample {
  public:
-  CsvSample(std::string_view text, char delimiter, const CsvOptions& options)
+  CsvSample(std::string_view text, char delimiter, const ReadCsvOptions& options)
       : layout_{.delimiter = delimiter, .names{}} {
     constexpr std::size_t most_rows = 100;
     const auto keep = [&](std::int64_t number, Cells cells) {
@@ -82,7 +82,7 @@ class CsvSample {
   };
 
   /// The last of the fullest rows of text above the data. Lines such as "Rate,100" may stand above a wider one.
-  [[nodiscard]] const Row* find_header(const CsvOptions& options) const {
+  [[nodiscard]] const Row* find_header(const ReadCsvOptions& options) const {
     if (rows_.empty()) return nullptr;
     if (options.header_row) return rows_.front().number == *options.header_row ? &rows_.front() : nullptr;
     const auto last_with_number =
@@ -110,7 +110,7 @@ class CsvSample {
   CsvLayout layout_;
 };
 
-inline CsvLayout find_csv_layout(std::string_view text, const CsvOptions& options) {
+inline CsvLayout find_csv_layout(std::string_view text, const ReadCsvOptions& options) {
   std::vector<CsvSample> samples;
   for (const char delimiter : options.delimiter ? std::string{*options.delimiter} : ",;\t|")
     samples.emplace_back(text, delimiter, options);

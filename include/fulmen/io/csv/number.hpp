@@ -52,7 +52,7 @@ inline bool ungroup(std::string& text, char mark) {
 }
 
 /// The number in a trimmed cell, whatever the locale. NaN counts as one here.
-inline std::optional<CsvNumber> csv_number(std::string_view text, const CsvOptions& options) {
+inline std::optional<CsvNumber> csv_number(std::string_view text, const ReadCsvOptions& options) {
   constexpr std::size_t longest = 1100;  // the smallest double, in full
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   if (text.empty() || text.size() > longest) return std::nullopt;

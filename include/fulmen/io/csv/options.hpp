@@ -13,7 +13,7 @@ namespace fulmen {
 
 // [csv-options]
 /// What `read_csv` cannot tell from a file. Rows count from 1, as in a spreadsheet.
-struct CsvOptions {
+struct ReadCsvOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   std::optional<char> decimal{};             ///< '.' or ','.
   std::optional<char> delimiter{};           ///< What parts the cells. ',', ';', '|' and a tab are recognized.
@@ -32,7 +32,7 @@ struct CsvOptions {
 namespace detail {
 
 /// The options, checked, with what follows from them filled in.
-inline CsvOptions completed(CsvOptions options) {
+inline ReadCsvOptions completed(ReadCsvOptions options) {
   const OptionChecks check{"read_csv"};
   check.at_least("header_row", options.header_row, 1);
   check.at_least("first_row", options.first_row, options.header_row.value_or(0) + 1);

@@ -63,7 +63,7 @@ class Table {
   }
 
  private:
-  friend Table read_csv(const std::filesystem::path& path, const CsvOptions& options);
+  friend Table read_csv(const std::filesystem::path& path, const ReadCsvOptions& options);
 
   Table(std::filesystem::path path, detail::CsvContents contents)
       : path_{std::move(path)}, contents_{std::move(contents)} {}
@@ -101,8 +101,8 @@ class Table {
 };
 
 /// Reads a CSV file as spreadsheets and programs save it. Throws `IoError`.
-[[nodiscard]] inline Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
-  const CsvOptions checked = detail::completed(options);
+[[nodiscard]] inline Table read_csv(const std::filesystem::path& path, const ReadCsvOptions& options) {
+  const ReadCsvOptions checked = detail::completed(options);
   try {
     constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
     const detail::InputFile file{path};
