@@ -137,7 +137,7 @@ class RunContext {
   [[nodiscard]] State& notes() const { return state_.notes; }
 
   /// The names that were logged with `prog_bar`.
-  [[nodiscard]] const std::set<std::string>& progress_bar_names() const { return state_.logbook.chosen(); }
+  [[nodiscard]] const std::set<std::string>& progress_bar_names() const { return state_.logbook.progress_bar_names(); }
   /// What joins the parts of a grouped name, as in `lr/pg1`: the first logger's choice, or "/".
   [[nodiscard]] const std::string& group_separator() const { return state_.setup.group_separator; }
 

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <utility>
 
 #include <fulmen/base/count.hpp>
 #include <fulmen/base/named.hpp>

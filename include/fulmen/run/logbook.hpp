@@ -73,7 +73,7 @@ class Logbook {
     series.logger = options.logger;
     series.sync_dist = options.sync_dist;
     if (options.prog_bar && !std::exchange(series.prog_bar, true)) {
-      chosen_.insert({series.key("_step"), series.key("_epoch")});
+      progress_bar_names_.insert({series.key("_step"), series.key("_epoch")});
     }
     if (kind.is_metric) {
       Metric metric = value.metric();
@@ -156,7 +156,7 @@ class Logbook {
   }
 
   /// The names that were logged with `prog_bar`.
-  [[nodiscard]] const std::set<std::string>& chosen() const { return chosen_; }
+  [[nodiscard]] const std::set<std::string>& progress_bar_names() const { return progress_bar_names_; }
 
   /// Adds the step values that the loggers have not seen to `report`, taking them from `all_ranks`.
   FULMEN_DETAIL_PREBUILT void report_steps(const LoggedValues& all_ranks, Metrics& report) {
@@ -280,7 +280,7 @@ class Logbook {
   std::int64_t versions_given_ = 0;
   std::vector<Series> queued_;
   bool muted_ = false;
-  std::set<std::string> chosen_;
+  std::set<std::string> progress_bar_names_;
   std::vector<LogCall> held_;
   bool holding_ = false;
   bool warned_of_size_ = false;

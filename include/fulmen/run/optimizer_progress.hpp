@@ -71,7 +71,7 @@ class OptimizerProgress {
   [[nodiscard]] std::int64_t& seen_version() { return seen_version_; }
 
   /// True once in a run, for the first gradients.
-  bool take_first_look() { return !std::exchange(looked_at_, true); }
+  bool take_first_gradients() { return !std::exchange(had_gradients_, true); }
 
   [[nodiscard]] State state() const {
     return {{"divisor", window_.divisor},
@@ -94,7 +94,7 @@ class OptimizerProgress {
   std::int64_t updates_ = 0;
   std::int64_t seen_version_ = -1;
   bool schedule_due_ = false;
-  bool looked_at_ = false;
+  bool had_gradients_ = false;
 };
 
 }  // namespace detail

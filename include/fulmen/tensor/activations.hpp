@@ -49,7 +49,7 @@ inline variable_list leaves_behind(const variable_list& outputs) {
   return leaves;
 }
 
-inline variable_list cut_off(at::TensorList tensors) {
+inline variable_list detached_leaves(at::TensorList tensors) {
   variable_list copies;
   for (const at::Tensor& tensor : tensors) copies.push_back(tensor.detach().requires_grad_(tensor.requires_grad()));
   return copies;
@@ -69,7 +69,7 @@ struct Recomputation : torch::CustomClassHolder {
   [[nodiscard]] variable_list differentiate(variable_list sources, const variable_list& seeds) const {
     if (c10::GradMode::is_enabled())
       misconfigured("[checkpoint_activations] has no second derivative. Call the block itself.");
-    const variable_list inputs = cut_off(at::TensorList{sources}.slice(0, input_count));
+    const variable_list inputs = detached_leaves(at::TensorList{sources}.slice(0, input_count));
     std::ranges::copy(inputs, sources.begin());
     // Or batch norm would count the batch twice.
     const auto put_back = c10::make_scope_exit([&, latest = deep_copy(buffers)] { set_buffers(latest); });
@@ -155,7 +155,7 @@ struct Recomputed : torch::autograd::Function<Recomputed> {
 };
 
 /// `Compiled` and `Captured` would have no graph to show. A hook makes them run the step eagerly.
-inline void leave_recording() {
+inline void force_eager_step() {
   const at::Tensor hooked = at::zeros({}).requires_grad_();
   hooked.register_hook([](const at::Tensor& /*gradient*/) {});
   static_cast<void>(hooked.neg());
@@ -177,7 +177,7 @@ Nest with_tensors(Nest nest, const variable_list& tensors) {
 template <class Block, class... Args>
 auto compute_and_forget(Block block, const variable_list& buffers, const std::tuple<Args...>& arguments) {
   if (!c10::GradMode::is_enabled()) return std::apply(block, arguments);
-  leave_recording();
+  force_eager_step();
   const variable_list given = tensors_in(arguments);
   const auto recomputation = c10::make_intrusive<Recomputation>();
   if (const auto stream = stream_of_this_thread()) recomputation->devices = {stream->device()};
@@ -190,15 +190,10 @@ auto compute_and_forget(Block block, const variable_list& buffers, const std::tu
   recomputation->first_buffers = deep_copy(buffers);
   recomputation->input_count = given.size();
 
-  const variable_list inputs = cut_off(given);
-  const auto writes = [&] {
-    std::int64_t sum = 0;
-    for (const at::Tensor& input : inputs) sum += input.is_inference() ? 0 : input._version();
-    return sum;
-  };
-  const std::int64_t writes_before = writes();
+  const variable_list inputs = detached_leaves(given);
+  const std::int64_t writes_before = count_writes(inputs);
   auto result = std::apply(block, with_tensors(arguments, inputs));
-  if (writes() != writes_before)
+  if (count_writes(inputs) != writes_before)
     misconfigured("[checkpoint_activations] the block changes its input in place. Let it change a clone.");
 
   const auto shape = with_tensors(arguments, variable_list(given.size(), at::zeros({})));

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -59,6 +61,13 @@ void for_each_alike(at::TensorList tensors, const auto& visit) {
     visit(tensors.slice(0, count));
     tensors = tensors.slice(count);
   }
+}
+
+/// It rises when one of the tensors is changed in place.
+inline std::int64_t count_writes(const std::vector<at::Tensor>& tensors) {
+  std::int64_t sum = 0;
+  for (const at::Tensor& each : tensors) sum += each.defined() && !each.is_inference() ? each._version() : 0;
+  return sum;
 }
 
 /// Each tensor once, in order: a module lists a tied one under each of its names.

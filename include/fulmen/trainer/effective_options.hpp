@@ -63,10 +63,8 @@ FULMEN_DETAIL_PREBUILT void validate(const TrainerOptions& options) {
   }
 }
 
-/// The options as the loops obey them: checked, with the default epoch limit, `overfit_batches` and `fast_dev_run`
-/// spelled out.
-FULMEN_DETAIL_PREBUILT TrainerOptions effective(TrainerOptions options) {
-  validate(options);
+/// The options as the loops obey them, with the default epoch limit, `overfit_batches` and `fast_dev_run` spelled out.
+FULMEN_DETAIL_PREBUILT TrainerOptions effective_options(TrainerOptions options) {
   if (!options.max_epochs && !options.max_steps && !options.max_time) {
     options.max_epochs = std::max<std::int64_t>(1000, options.min_epochs);
   }

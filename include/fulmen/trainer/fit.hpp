@@ -7,6 +7,7 @@
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/trainer/evaluation.hpp>
+#include <fulmen/trainer/run_detour.hpp>
 #include <fulmen/trainer/training.hpp>
 #include <fulmen/trainer/validation_plan.hpp>
 

@@ -7,14 +7,15 @@
 #include <fulmen/base/holders.hpp>
 #include <fulmen/base/os/descriptor.hpp>
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/io/frozen_weights.hpp>
 #include <fulmen/protocol/bound_accelerator.hpp>
 #include <fulmen/trainer/checks.hpp>
 #include <fulmen/trainer/effective_options.hpp>
-#include <fulmen/trainer/evaluation.hpp>
 #include <fulmen/trainer/repeats.hpp>
 #include <fulmen/trainer/reporting.hpp>
 #include <fulmen/trainer/restoring.hpp>
-#include <fulmen/trainer/training.hpp>
+#include <fulmen/trainer/run_detour.hpp>
+#include <fulmen/trainer/schedules.hpp>
 
 // What happens before a run's first batch and after its last.
 
@@ -33,7 +34,7 @@ RunSetup setup_for(Stage entry_point, Trainer& trainer, RunOptions&& options) {
   auto& accelerator = trainer.accelerator();
   RunSetup setup{
       .entry_point = entry_point,
-      .options = effective(trainer.options()),
+      .options = effective_options(trainer.options()),
       .run_options = std::move(options),
       .placement = {accelerator.device(), accelerator.global_rank(), accelerator.local_rank(), accelerator.world_size(),
                     precision_v<std::remove_cvref_t<decltype(accelerator.precision())>>, devices_of(accelerator),

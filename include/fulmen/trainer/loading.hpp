@@ -48,7 +48,7 @@ struct Loading {
   CheckpointReader reader;
   State checkpoint;
   bool resumes = false;
-  bool is_lightnings = false;
+  bool from_lightning = false;
   Undo undo;
 };
 
@@ -63,8 +63,8 @@ FULMEN_DETAIL_PREBUILT void open_checkpoint(Loading& loading, const std::filesys
     throw IoError{path, "is a folder. For the newest checkpoint in it, pass {.ckpt_path = latest_checkpoint(folder)}"};
   }
   State& checkpoint = loading.checkpoint = loading.reader.open(path, /*with_shards=*/whole || loading.resumes);
-  loading.is_lightnings = is_from_lightning(checkpoint);
-  if (loading.resumes && !checkpoint.contains("loop") && !loading.is_lightnings) {
+  loading.from_lightning = is_from_lightning(checkpoint);
+  if (loading.resumes && !checkpoint.contains("loop") && !loading.from_lightning) {
     throw IoError{path,
                   "holds no state of a run to resume. To start from its weights, call load_weights(model, path) and "
                   "fit without ckpt_path"};

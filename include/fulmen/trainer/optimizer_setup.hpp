@@ -1,12 +1,10 @@
 #pragma once
 
-// How optimizers were configured and what training has added to them, so that a resume can rebuild the one and notice a
-// change to the other.
+// How optimizers were configured and what training has added to them, so that a resume can rebuild them.
 
 #include <algorithm>
-#include <cstdint>
+#include <cstddef>
 #include <iterator>
-#include <ranges>
 #include <string>
 #include <type_traits>
 #include <unordered_map>
@@ -20,8 +18,7 @@
 #include <fulmen/optim/access.hpp>
 #include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/param_group.hpp>
-#include <fulmen/tensor/differences.hpp>
-#include <fulmen/tensor/state_text.hpp>
+#include <fulmen/tensor/state.hpp>
 
 namespace fulmen::detail {
 
@@ -53,7 +50,7 @@ State::List options_of(const O& optimizer) {
 }
 
 /// What the module calls each tensor, or nothing for one that it does not hold.
-FULMEN_DETAIL_PREBUILT State::List names_in_module(const torch::nn::Module& module,
+FULMEN_DETAIL_PREBUILT State::List parameter_names(const torch::nn::Module& module,
                                                    const std::vector<at::Tensor>& tensors) {
   std::unordered_map<const void*, State> known;
   for (const auto& parameter : module.named_parameters())
@@ -63,7 +60,7 @@ FULMEN_DETAIL_PREBUILT State::List names_in_module(const torch::nn::Module& modu
   return names;
 }
 
-FULMEN_DETAIL_PREBUILT std::vector<at::Tensor> named_in_module(const torch::nn::Module& module, const State& names) {
+FULMEN_DETAIL_PREBUILT std::vector<at::Tensor> parameters_named(const torch::nn::Module& module, const State& names) {
   const auto parameters = module.named_parameters();
   std::vector<at::Tensor> tensors;
   for (const State& name : names.list()) {
@@ -81,7 +78,7 @@ FULMEN_DETAIL_PREBUILT std::vector<at::Tensor> named_in_module(const torch::nn::
 FULMEN_DETAIL_PREBUILT void append_missing(std::vector<at::Tensor>& tensors, const torch::nn::Module& module,
                                            const State& names) {
   if (std::ranges::any_of(names.list(), &State::is_none)) return;  // the code must add them, or the state will not fit
-  for (const at::Tensor& tensor : named_in_module(module, names)) {
+  for (const at::Tensor& tensor : parameters_named(module, names)) {
     if (std::ranges::none_of(tensors, [&](const at::Tensor& own) { return own.is_same(tensor); }))
       tensors.push_back(tensor);
   }
@@ -109,7 +106,7 @@ State saved_setup(const O& optimizer, const ConfiguredOptimizer& configured, con
     const auto& tensors = group_params(group);
     const std::size_t known = added.size() < configured.sizes.size() ? configured.sizes[added.size()] : 0;
     const auto first = std::next(std::begin(tensors), static_cast<std::ptrdiff_t>(std::min(known, std::size(tensors))));
-    added.emplace_back(names_in_module(module, {first, std::end(tensors)}));
+    added.emplace_back(parameter_names(module, {first, std::end(tensors)}));
   }
   return {{"configured", configured.options}, {"added", std::move(added)}};
 }
@@ -129,9 +126,9 @@ void add_saved_groups(O& optimizer, const State& setup, const torch::nn::Module&
     if (index < setup.at("configured").list().size()) return;
     using Group = std::remove_cvref_t<decltype(optimizer.param_groups()[0])>;
     if constexpr (TorchOptimizer<O>) {
-      optimizer.add_param_group(Group{named_in_module(module, names)});
+      optimizer.add_param_group(Group{parameters_named(module, names)});
     } else if constexpr (Specializes<Group, optim::ParamGroup>) {
-      const Group group{named_in_module(module, names), optimizer.param_groups()[0].options};
+      const Group group{parameters_named(module, names), optimizer.param_groups()[0].options};
       if constexpr (requires { optimizer.add_param_group(group); }) {
         optimizer.add_param_group(group);
       } else if constexpr (requires { optimizer.param_groups().push_back(group); }) {
@@ -139,69 +136,6 @@ void add_saved_groups(O& optimizer, const State& setup, const torch::nn::Module&
       }
     }
   }
-}
-
-/// What a checkpoint of format 1 tells of how an optimizer was configured. A schedule has since moved some options.
-FULMEN_DETAIL_PREBUILT State::List inferred_options(const State& optimizer, const State* schedule,
-                                                    const State::List& now) {
-  State::List groups = options_in(optimizer);
-  if (groups.empty()) return now;
-  for (std::size_t i = 0; schedule != nullptr && i < std::min(groups.size(), now.size()); ++i) {
-    const State::List& rates = schedule->at("base_lrs").list();
-    if (i < rates.size()) groups[i]["lr"] = rates[i];
-    for (const char* cycled : {"momentum", "betas"}) {
-      if (now[i].contains(cycled)) groups[i][cycled] = now[i].at(cycled);
-    }
-  }
-  return groups;
-}
-
-inline std::string last_key(const Difference& difference) {
-  for (const State& step : std::views::reverse(difference.path)) {
-    if (step.is<std::string>()) return step.as<std::string>();
-  }
-  return "";
-}
-
-/// Warns of each option that the code has changed in vain, and adds it to `overruled`.
-FULMEN_DETAIL_PREBUILT void compare_options(const State::List& saved, const State::List& now,
-                                            std::int64_t optimizer_idx, bool warns,
-                                            std::vector<Difference>& overruled) {
-  for (std::size_t group = 0; group < std::min(saved.size(), now.size()); ++group) {
-    for (const auto& [name, value] : now[group].dict()) {
-      const State* earlier = saved[group].find(name);
-      if (earlier == nullptr || earlier->is_none() || value.is_none()) continue;
-      const std::vector<Difference> found = differences({{name, *earlier}}, {{name, value}});
-      overruled.insert(overruled.end(), found.begin(), found.end());
-      if (found.empty() || !warns) continue;
-      warn(fmt::format(
-          "configure_optimizers gives {0} = {1} (optimizer {3}, group {4}), but the checkpoint's run began with "
-          "{0} = {2}, and the checkpoint's options stay in force. To change one, set it in on_train_start.",
-          name, yaml_value(value), yaml_value(*earlier), optimizer_idx, group));
-    }
-  }
-}
-
-/// The hyperparameters that are in force: the code's, except those that stand for an overruled option.
-FULMEN_DETAIL_PREBUILT State hyperparameters_in_force(const State& saved, State now,
-                                                      const std::vector<Difference>& overruled, bool warns) {
-  if (!saved.is<State::Dict>() || !now.is<State::Dict>()) return now;
-  for (const auto& [name, earlier] : saved.dict()) {
-    if (!now.contains(name)) continue;
-    for (const Difference& change : differences({{name, earlier}}, {{name, now.at(name)}})) {
-      const std::string key = last_key(change);
-      const bool is_overruled = std::ranges::any_of(overruled, [&](const Difference& option) {
-        const bool has_its_values = same_leaf(option.before, change.before) && same_leaf(option.after, change.after);
-        return has_its_values || key == last_key(option) || (key == "learning_rate" && last_key(option) == "lr");
-      });
-      if (is_overruled) place_in(now, change.path) = change.before;
-      if (!warns) continue;
-      warn(fmt::format(
-          "the hyperparameter '{}' is {} in the checkpoint and {} in the code. The {} is in force, and is recorded.",
-          key, yaml_value(change.before), yaml_value(change.after), is_overruled ? "first" : "second"));
-    }
-  }
-  return now;
 }
 
 }  // namespace fulmen::detail

@@ -12,7 +12,6 @@
 #include <fulmen/tensor/backward.hpp>
 #include <fulmen/tensor/batch.hpp>
 #include <fulmen/tensor/clipping.hpp>
-#include <fulmen/tensor/gradients.hpp>
 
 namespace fulmen::detail {
 

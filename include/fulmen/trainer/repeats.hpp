@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <optional>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -15,12 +14,9 @@
 #include <torch/nn/module.h>
 #include <torch/optim/optimizer.h>
 
-#include <fulmen/base/holders.hpp>
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/optim/access.hpp>
 #include <fulmen/protocol/dispatch.hpp>
-#include <fulmen/run/run_state.hpp>
-#include <fulmen/tensor/random.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
 
@@ -65,34 +61,13 @@ class RepeatedAdditions {
   std::vector<std::pair<void*, std::unique_ptr<torch::optim::OptimizerParamState>>> held_;
 };
 
-/// While it lives, and if it is `taken`, random draws leave no trace in the run or its checkpoints.
-class [[nodiscard]] RunDetour {
- public:
-  RunDetour(RunState& state, bool taken) {
-    if (!taken) return;
-    detour_.emplace(state.setup.placement.devices);
-    if (state.main_random.is_none()) noted_.emplace(state.main_random, detour_->main_stream());
-  }
-
- private:
-  std::optional<RandomDetour> detour_;
-  std::optional<ScopedValue<State>> noted_;
-};
-
-/// It rises when a weight is written to.
-FULMEN_DETAIL_PREBUILT std::int64_t count_writes(const torch::nn::Module& module) {
-  std::int64_t sum = 0;
-  for (const at::Tensor& each : module.parameters())
-    sum += each.defined() && !each.is_inference() ? each._version() : 0;
-  return sum;
-}
-
 /// Tells everyone but the callbacks that write checkpoints of a start, which a resumed run has had once already.
 template <class Hook, class Parts>
 void notify_of_start(Parts& parts) {
   if constexpr (anyone_has_v<Hook, Parts>) {
+    const torch::nn::Module& module = parts.module;
     const bool is_repeat = parts.state.position.is_resumed() && parts.run.global_step() > 0;
-    const std::int64_t writes = is_repeat ? count_writes(parts.module) : 0;
+    const std::int64_t writes = is_repeat ? count_writes(module.parameters()) : 0;
     std::list<RepeatedAdditions> additions;
     parts.optimizers.for_each([&]<class O>([[maybe_unused]] O& optimizer, [[maybe_unused]] std::int64_t index) {
       if constexpr (TorchOptimizer<O>) {
@@ -101,7 +76,7 @@ void notify_of_start(Parts& parts) {
       }
     });
     notify_before_checkpoints<Hook>(parts);
-    if (!is_repeat || count_writes(parts.module) == writes) return;
+    if (!is_repeat || count_writes(module.parameters()) == writes) return;
     warn(fmt::format(
         "{} runs again in a resumed fit, and has changed the weights that the checkpoint gave. If that is not "
         "meant, let it return early when global_step() is above 0.",

@@ -1,11 +1,9 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
-#include <functional>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -14,6 +12,7 @@
 #include <fulmen/tensor/tensors.hpp>
 #include <fulmen/trainer/loading.hpp>
 #include <fulmen/trainer/optimizer_setup.hpp>
+#include <fulmen/trainer/overruled_options.hpp>
 #include <fulmen/trainer/saving.hpp>
 
 // Gives a checkpoint's state back to a run.
@@ -55,7 +54,7 @@ void load_observer(Parts& parts, Loading& loading, Section section, Observer& ob
 }
 
 /// What this rank saved under `key`, or what rank 0 did if the number of ranks has changed.
-inline const State* own_state(const RunContext& run, const State& checkpoint, const std::string& key) {
+inline const State* saved_by_this_rank(const RunContext& run, const State& checkpoint, const std::string& key) {
   const State* ranks = checkpoint.find(key + "_by_rank");
   if (ranks == nullptr || std::ssize(ranks->list()) != run.world_size()) return checkpoint.find(key);
   return &ranks->list().at(static_cast<std::size_t>(run.global_rank()));
@@ -72,16 +71,16 @@ void restore_model(Parts& parts, Loading& loading) {
                      parts.state.setup.checkpoint->shown().string()));
   }
   if constexpr (module_has_v<Load, Parts>) {
-    if (const State* saved = own_state(parts.run, checkpoint, "module"))
+    if (const State* saved = saved_by_this_rank(parts.run, checkpoint, "module"))
       load_owner(parts, loading, parts.module, *saved);
   }
   if constexpr (data_has_v<Load, Parts>) {
-    if (const State* saved = own_state(parts.run, checkpoint, "data_module"))
+    if (const State* saved = saved_by_this_rank(parts.run, checkpoint, "data_module"))
       load_owner(parts, loading, parts.data, *saved);
   }
   notify_callbacks<hooks::on_load_checkpoint, CallbackOrder::ordinary, CallbackOrder::checkpoint>(parts, checkpoint);
 
-  if (loading.is_lightnings && loading.resumes) convert_from_lightning(checkpoint, parts.state);
+  if (loading.from_lightning && loading.resumes) convert_from_lightning(checkpoint, parts.state);
   const State* loop = checkpoint.find("loop");
   if (loop == nullptr) return;  // Lightning's file: its callbacks' states are not ours
   parts.state.position.take_counters(Position::resumed_from(saved_element(*loop, 0).at("progress")));
@@ -124,7 +123,7 @@ const State* policy_state(const State& checkpoint, std::size_t index) {
 /// Gives an optimizer its state, a tensor at a time unless its own code is to see them.
 template <class Parts, class O>
 void restore_optimizer(Parts& parts, Loading& loading, O& optimizer, State saved) {
-  if (loading.is_lightnings) {
+  if (loading.from_lightning) {
     for (std::size_t index = 0; const auto& group : groups_of(optimizer)) {
       if (index == saved.at("param_groups").list().size()) break;
       State& indices = place_in(saved, {State("param_groups"), State(index++), State("params")});
@@ -144,6 +143,27 @@ void restore_optimizer(Parts& parts, Loading& loading, O& optimizer, State saved
   loading.undo.load(
       streams ? saved : loading.reader.filled(saved), [&] { return optim::state_dict(optimizer); },
       [&optimizer](const State& given) { optim::load_state_dict(optimizer, given); });
+}
+
+/// Warns where the hooks that close the resumed epoch will not act as in an unbroken run.
+template <class Parts>
+void warn_of_inexact_resume(const Parts& parts, bool epoch_was_closed, bool stop_was_watched) {
+  const Position& position = parts.state.position;
+  constexpr bool cannot_be_undone = AmongCallbacks<typename Parts::Callbacks>::one_cannot_be_undone ||
+                                    (module_has_v<hooks::on_save_checkpoint, Parts> &&
+                                     may_leave_trace<typename Parts::ModuleType, hooks::on_train_epoch_end>);
+  if (epoch_was_closed && !stop_was_watched) {
+    warn(
+        "on_train_epoch_end ran when this epoch was cut short, and will run again. To have its first run undone, save "
+        "from a ModelCheckpoint, or from a callback whose order is CallbackOrder::checkpoint.");
+  } else if (epoch_was_closed && cannot_be_undone) {
+    warn(
+        "on_train_epoch_end ran when this epoch was cut short, and will run again. What it did to a state that "
+        "on_save_checkpoint keeps is not undone. Keep that in state_dict, or return early if epoch_cut_short().");
+  }
+  if (module_has_v<hooks::training_epoch_end, Parts> && position.batches() > 0 && !position.is_ending_epoch()) {
+    warn("step outputs are not saved, so this epoch's training_epoch_end gets only those from after the resume.");
+  }
 }
 
 /// The optimizers, schedules, policies and this rank's place in the loop.
@@ -184,7 +204,7 @@ void restore_training(Parts& parts, Loading& loading) {
     State saved = optimizers[index];
     if (const State* groups = saved.find("param_groups")) saved["param_groups"] = loading.reader.filled(*groups);
     State saved_schedule = Specializes<Entry, optim::Scheduled> ? *schedule++ : State{};
-    if (loading.is_lightnings && !saved_schedule.is_none())
+    if (loading.from_lightning && !saved_schedule.is_none())
       saved_schedule = schedule_from_lightning(saved_schedule, saved);
     if (const State* setups = checkpoint.find("optimizer_setup")) {
       in_force = saved_element(*setups, index).at("configured").list();
@@ -216,22 +236,7 @@ void restore_training(Parts& parts, Loading& loading) {
           hyperparameters_in_force(*saved, module.hparams(), overruled, parts.run.is_global_zero()));
     }
   }
-  constexpr bool saves_unseen = AmongCallbacks<typename Parts::Callbacks>::one_saves_unseen ||
-                                (module_has_v<hooks::on_save_checkpoint, Parts> &&
-                                 may_leave_trace<typename Parts::ModuleType, hooks::on_train_epoch_end>);
-  if (epoch_was_closed && !stop_was_watched) {
-    warn(
-        "on_train_epoch_end ran when this epoch was cut short, and will run again. To have its first run undone, save "
-        "from a ModelCheckpoint, or from a callback whose order is CallbackOrder::checkpoint.");
-  } else if (epoch_was_closed && saves_unseen) {
-    warn(
-        "on_train_epoch_end ran when this epoch was cut short, and will run again. What it did to a state that "
-        "on_save_checkpoint keeps is not undone. Keep that in state_dict, or return early if epoch_cut_short().");
-  }
-  if (module_has_v<hooks::training_epoch_end, Parts> && state.position.batches() > 0 &&
-      !state.position.is_ending_epoch()) {
-    warn("step outputs are not saved, so this epoch's training_epoch_end gets only those from after the resume.");
-  }
+  warn_of_inexact_resume(parts, epoch_was_closed, stop_was_watched);
 }
 
 }  // namespace fulmen::detail

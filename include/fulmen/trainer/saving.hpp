@@ -9,6 +9,8 @@
 #include <fulmen/base/type_name.hpp>
 #include <fulmen/io/checkpoint_file.hpp>
 #include <fulmen/io/checkpoint_job.hpp>
+#include <fulmen/io/frozen_weights.hpp>
+#include <fulmen/io/shards.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/weights.hpp>
 #include <fulmen/protocol/dispatch.hpp>
@@ -22,27 +24,16 @@
 
 namespace fulmen::detail {
 
-/// Numbers the keys of a checkpoint from the second of a kind on.
-class UniqueKeys {
- public:
-  std::string operator()(const std::string& key) {
-    const int earlier = seen_[key]++;
-    return earlier == 0 ? key : fmt::format("{}#{}", key, earlier);
-  }
-
- private:
-  std::map<std::string, int> seen_;
-};
-
 /// Calls `function(callback, key)` for each callback that declares the hook. The key is its `state_key` or its type's
-/// name.
+/// name, numbered from the second of that name on.
 template <class Hook, class Parts, class Function>
 void for_each_keyed_callback(Parts& parts, Function function) {
-  UniqueKeys unique;
+  std::map<std::string, int> seen;
   for_each_callback<Hook>(parts.callbacks, [&]<class Callback>(Callback& callback) {
     std::string key = bare_name(type_name<std::remove_const_t<Callback>>());
     if constexpr (requires { callback.state_key(); }) key = callback.state_key();
-    function(callback, unique(key));
+    const int earlier = seen[key]++;
+    function(callback, earlier == 0 ? key : fmt::format("{}#{}", key, earlier));
   });
 }
 
@@ -169,7 +160,7 @@ State collect_states(Parts& parts) {
 
 /// Those of them that a resumed run takes as they were at a stop. What has been saved since stays saved.
 template <class Parts>
-State without_savers(Parts& parts, State states) {
+State without_checkpoint_callbacks(Parts& parts, State states) {
   for_each_keyed_callback<hooks::state_dict>(parts,
                                              [&]<class Callback>(Callback&, [[maybe_unused]] const std::string& key) {
                                                if constexpr (order_of<Callback>() == CallbackOrder::checkpoint)
@@ -180,7 +171,7 @@ State without_savers(Parts& parts, State states) {
 
 template <class Parts>
 bool expects_saves(const Parts& parts) {
-  return AmongCallbacks<typename Parts::Callbacks>::one_saves || parts.has_own_loop;
+  return AmongCallbacks<typename Parts::Callbacks>::one_writes_checkpoints || parts.has_own_loop;
 }
 
 /// Keeps a copy of what these hooks might change, if anyone has one of them and a checkpoint could follow.
@@ -188,7 +179,7 @@ template <class... Hooks, class Parts>
 void watch_wind_down([[maybe_unused]] Parts& parts, [[maybe_unused]] bool copies_optimizers) {
   if constexpr (anyone_may_leave_trace<Parts, Hooks...>) {
     if (!expects_saves(parts)) return;
-    State states = without_savers(parts, collect_states(parts));
+    State states = without_checkpoint_callbacks(parts, collect_states(parts));
     const State optimizers = copies_optimizers ? State{} : std::exchange(states["optimizer_states"], {});
     states = deep_copy(states);
     if (!copies_optimizers) states["optimizer_states"] = optimizers;
@@ -199,7 +190,8 @@ void watch_wind_down([[maybe_unused]] Parts& parts, [[maybe_unused]] bool copies
 template <class... Hooks, class Parts>
 void stop_watching_wind_down([[maybe_unused]] Parts& parts) {
   if constexpr (anyone_may_leave_trace<Parts, Hooks...>) {
-    if (parts.wind_down.is_watching()) parts.wind_down.stop_watching(without_savers(parts, collect_states(parts)));
+    if (parts.wind_down.is_watching())
+      parts.wind_down.stop_watching(without_checkpoint_callbacks(parts, collect_states(parts)));
   }
 }
 
@@ -212,7 +204,7 @@ State collect_checkpoint(Parts& parts) {
   }
   State own = rank_state(parts);
   State checkpoint = collect_states(parts);
-  checkpoint["at_stop"] = parts.wind_down.patch(without_savers(parts, checkpoint));
+  checkpoint["at_stop"] = parts.wind_down.patch(without_checkpoint_callbacks(parts, checkpoint));
   checkpoint["epoch_was_closed"] =
       parts.run.epoch_cut_short() && !parts.run.agreed_stop_requests().contains(StopReason::signal);
   checkpoint["stop_was_watched"] = expects_saves(parts) || !anyone_may_leave_trace<Parts, hooks::on_train_epoch_end>;

@@ -13,7 +13,7 @@ template <class P>
 class StandalonePrecision : public RunContext {
   static_assert(Precision<P>, "fulmen: StandalonePrecision takes a precision policy, such as Bf16Mixed.");
 
-  struct WhereItIs {
+  struct FixedDevice {
     [[nodiscard]] c10::Device device(int /*local_rank*/) const { return where; }
     c10::Device where;
   };
@@ -21,7 +21,7 @@ class StandalonePrecision : public RunContext {
     [[nodiscard]] int global_rank() const { return 0; }
     [[nodiscard]] int world_size() const { return 1; }
   };
-  using Bound = BoundAccelerator<WhereItIs, OneProcess, P>;
+  using Bound = BoundAccelerator<FixedDevice, OneProcess, P>;
 
  public:
   StandalonePrecision(P precision, torch::nn::Module& module)

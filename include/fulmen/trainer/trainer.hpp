@@ -7,6 +7,7 @@
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/trainer/arguments.hpp>
+#include <fulmen/trainer/effective_options.hpp>
 #include <fulmen/trainer/run.hpp>
 
 namespace fulmen {

@@ -11,6 +11,7 @@
 #include <fulmen/trainer/manual.hpp>
 #include <fulmen/trainer/repeats.hpp>
 #include <fulmen/trainer/reporting.hpp>
+#include <fulmen/trainer/run_detour.hpp>
 #include <fulmen/trainer/saving.hpp>
 #include <fulmen/trainer/schedules.hpp>
 

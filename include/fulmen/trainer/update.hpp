@@ -1,10 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <string>
-#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include <ATen/ops/scalar_tensor.h>
@@ -68,7 +67,7 @@ bool finish_gradients(Parts& parts, Optimizer& optimizer, const std::int64_t opt
   OptimizerProgress& progress = parts.state.accumulation.optimizer(optimizer_idx);
   const GradientWindow total = parts.policies.reduce_gradients(optimizer, progress.window());
   if constexpr (!Parts::capabilities.differentiates && !Parts::capabilities.shards_state) {
-    if (total.weight > 0 && progress.take_first_look()) {
+    if (total.weight > 0 && progress.take_first_gradients()) {
       warn_if_unreached(optim::parameters(optimizer), optimizer_idx);
     }
   }

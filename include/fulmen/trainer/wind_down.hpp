@@ -20,16 +20,18 @@ struct AmongCallbacks;
 
 template <class... Holders>
 struct AmongCallbacks<std::tuple<Holders...>> {
-  static constexpr bool one_saves = ((order_of<CallbackIn<Holders>>() == CallbackOrder::checkpoint) || ...);
+  static constexpr bool one_writes_checkpoints =
+      ((order_of<CallbackIn<Holders>>() == CallbackOrder::checkpoint) || ...);
 
   template <class... Hooks>
   static constexpr bool one_may_leave_trace = ((order_of<CallbackIn<Holders>>() != CallbackOrder::checkpoint &&
                                                 may_leave_trace<CallbackIn<Holders>, Hooks...>) ||
                                                ...);
 
-  static constexpr bool one_saves_unseen = ((is_overridden_v<hooks::on_save_checkpoint, CallbackIn<Holders>> &&
-                                             may_leave_trace<CallbackIn<Holders>, hooks::on_train_epoch_end>) ||
-                                            ...);
+  /// Only what `state_dict` gives is watched, and not what `on_save_checkpoint` adds.
+  static constexpr bool one_cannot_be_undone = ((is_overridden_v<hooks::on_save_checkpoint, CallbackIn<Holders>> &&
+                                                 may_leave_trace<CallbackIn<Holders>, hooks::on_train_epoch_end>) ||
+                                                ...);
 };
 
 template <class Parts, class... Hooks>

@@ -1,0 +1,83 @@
+#pragma once
+
+// At a resume the checkpoint's optimizer options stay in force. This tells the user which of the code's they overrule.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <string>
+#include <vector>
+
+#include <fulmen/base/errors.hpp>
+#include <fulmen/base/prebuilt.hpp>
+#include <fulmen/tensor/differences.hpp>
+#include <fulmen/tensor/state_text.hpp>
+#include <fulmen/trainer/optimizer_setup.hpp>
+
+namespace fulmen::detail {
+
+/// What a checkpoint of format 1 tells of how an optimizer was configured. A schedule has since moved some options.
+FULMEN_DETAIL_PREBUILT State::List inferred_options(const State& optimizer, const State* schedule,
+                                                    const State::List& now) {
+  State::List groups = options_in(optimizer);
+  if (groups.empty()) return now;
+  for (std::size_t i = 0; schedule != nullptr && i < std::min(groups.size(), now.size()); ++i) {
+    const State::List& rates = schedule->at("base_lrs").list();
+    if (i < rates.size()) groups[i]["lr"] = rates[i];
+    for (const char* cycled : {"momentum", "betas"}) {
+      if (now[i].contains(cycled)) groups[i][cycled] = now[i].at(cycled);
+    }
+  }
+  return groups;
+}
+
+inline std::string last_key(const Difference& difference) {
+  for (const State& step : std::views::reverse(difference.path)) {
+    if (step.is<std::string>()) return step.as<std::string>();
+  }
+  return "";
+}
+
+/// Warns of each option that the code has changed in vain, and adds it to `overruled`.
+FULMEN_DETAIL_PREBUILT void compare_options(const State::List& saved, const State::List& now,
+                                            std::int64_t optimizer_idx, bool warns,
+                                            std::vector<Difference>& overruled) {
+  for (std::size_t group = 0; group < std::min(saved.size(), now.size()); ++group) {
+    for (const auto& [name, value] : now[group].dict()) {
+      const State* earlier = saved[group].find(name);
+      if (earlier == nullptr || earlier->is_none() || value.is_none()) continue;
+      const std::vector<Difference> found = differences({{name, *earlier}}, {{name, value}});
+      overruled.insert(overruled.end(), found.begin(), found.end());
+      if (found.empty() || !warns) continue;
+      warn(fmt::format(
+          "configure_optimizers gives {0} = {1} (optimizer {3}, group {4}), but the checkpoint's run began with "
+          "{0} = {2}, and the checkpoint's options stay in force. To change one, set it in on_train_start.",
+          name, yaml_value(value), yaml_value(*earlier), optimizer_idx, group));
+    }
+  }
+}
+
+/// The hyperparameters that are in force: the code's, except those that stand for an overruled option.
+FULMEN_DETAIL_PREBUILT State hyperparameters_in_force(const State& saved, State now,
+                                                      const std::vector<Difference>& overruled, bool warns) {
+  if (!saved.is<State::Dict>() || !now.is<State::Dict>()) return now;
+  for (const auto& [name, earlier] : saved.dict()) {
+    if (!now.contains(name)) continue;
+    for (const Difference& change : differences({{name, earlier}}, {{name, now.at(name)}})) {
+      const std::string key = last_key(change);
+      const bool is_overruled = std::ranges::any_of(overruled, [&](const Difference& option) {
+        const bool has_its_values = same_leaf(option.before, change.before) && same_leaf(option.after, change.after);
+        return has_its_values || key == last_key(option) || (key == "learning_rate" && last_key(option) == "lr");
+      });
+      if (is_overruled) place_in(now, change.path) = change.before;
+      if (!warns) continue;
+      warn(fmt::format(
+          "the hyperparameter '{}' is {} in the checkpoint and {} in the code. The {} is in force, and is recorded.",
+          key, yaml_value(change.before), yaml_value(change.after), is_overruled ? "first" : "second"));
+    }
+  }
+  return now;
+}
+
+}  // namespace fulmen::detail
