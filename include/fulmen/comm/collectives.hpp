@@ -93,6 +93,14 @@ inline at::ScalarType wire_type(at::ScalarType type) {
   return c10::toRealValueType(type) == at::kDouble ? at::kDouble : at::kFloat;
 }
 
+/// The wire type of a tensor, on its device.
+inline at::TensorOptions wire_options(const at::Tensor& tensor) {
+  return at::TensorOptions{tensor.device()}.dtype(wire_type(tensor.scalar_type()));
+}
+
+/// The elements that it takes in that type, where a complex number is two.
+inline std::int64_t wire_size(const at::Tensor& tensor) { return tensor.numel() * (tensor.is_complex() ? 2 : 1); }
+
 /// A new tensor, in the wire type. The argument may have any strides.
 template <Communicator C>
 at::Tensor all_reduced(C& communicator, const at::Tensor& tensor, ReduceOp op) {

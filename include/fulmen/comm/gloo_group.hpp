@@ -22,18 +22,18 @@ namespace fulmen::detail {
 
 /// An object whose true size only LibTorch knows, in ample room that shows how far its constructor has written.
 template <class T>
-class InAmpleRoom {
+class PaddedObject {
  public:
   static constexpr std::size_t room = 16384;
 
   template <class... Args>
-  explicit InAmpleRoom(const Args&... args) {
+  explicit PaddedObject(const Args&... args) {
     bytes_.fill(untouched);
     object_ = new (bytes_.data()) T(args...);
   }
-  InAmpleRoom(const InAmpleRoom&) = delete;
-  InAmpleRoom& operator=(const InAmpleRoom&) = delete;
-  ~InAmpleRoom() { get()->~T(); }
+  PaddedObject(const PaddedObject&) = delete;
+  PaddedObject& operator=(const PaddedObject&) = delete;
+  ~PaddedObject() { get()->~T(); }
 
   [[nodiscard]] T* get() const { return object_; }
 
@@ -45,8 +45,8 @@ class InAmpleRoom {
   static constexpr std::byte untouched{0xa5};
 
   alignas(64) std::array<std::byte, room> bytes_;
-  T* volatile object_;  // or the optimizer would bind virtual calls to the base class, as the declaration overrides
-                        // none
+  // Volatile, or the optimizer would bind virtual calls to the base class, as the declaration overrides none.
+  T* volatile object_;
 };
 
 inline void require_known_layout(bool is_known, std::string_view name) {
@@ -61,7 +61,7 @@ inline void require_known_layout(bool is_known, std::string_view name) {
 template <class Options>
 void check_gloo_options() {
   constexpr std::chrono::milliseconds timeout{12345};
-  const InAmpleRoom<Options> probe{timeout};
+  const PaddedObject<Options> probe{timeout};
   const Options& options = *probe.get();
   require_known_layout(probe.ends_within(sizeof(Options)) && options.timeout == timeout &&
                            options.devices.data() == nullptr && options.devices.capacity() == 0 && options.threads == 2,
@@ -82,7 +82,7 @@ inline auto gloo_device(const Cluster& cluster, std::string interface) {
 inline std::shared_ptr<c10d::Backend> make_gloo_group(const Cluster& cluster,
                                                       const c10::intrusive_ptr<c10d::Store>& store,
                                                       const std::string& interface, std::chrono::milliseconds timeout) {
-  using Group = InAmpleRoom<c10d::ProcessGroupGloo>;
+  using Group = PaddedObject<c10d::ProcessGroupGloo>;
   const auto options = c10::make_intrusive<c10d::ProcessGroupGloo::Options>(timeout);
   options->devices.push_back(gloo_device(cluster, interface));
   const auto group = std::make_shared<Group>(store, cluster.rank, cluster.world_size, options);

@@ -9,7 +9,6 @@
 #include <string>
 #include <string_view>
 #include <thread>
-#include <utility>
 
 #include <fmt/format.h>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
@@ -58,7 +57,7 @@ inline c10::intrusive_ptr<c10d::Store> open_store(const Cluster& cluster, std::c
 
 inline constexpr std::chrono::milliseconds store_polling_pause{5};
 
-inline std::string absence(const Cluster& cluster, std::string_view ranks, std::chrono::milliseconds timeout) {
+inline std::string absence_message(const Cluster& cluster, std::string_view ranks, std::chrono::milliseconds timeout) {
   return fmt::format("rank {} of {} did not arrive at {} within {} s.", ranks, cluster.world_size,
                      meeting_place(cluster), std::chrono::duration<double>{timeout}.count());
 }
@@ -112,7 +111,7 @@ class JobStore {
       const std::string latest = store_->check({announcement}) ? store_->get_to_str(announcement) : "0";
       if (std::stoll(latest) >= ticket) return latest.substr(latest.find(' ') + 1);
     }
-    throw DistributedError{absence(cluster, "0", timeout), 0};
+    throw DistributedError{absence_message(cluster, "0", timeout), 0};
   }
 
   std::mutex mutex_;

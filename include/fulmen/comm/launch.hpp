@@ -70,10 +70,10 @@ void run_as_rank(int rank, Body&& body) {
   try {
     std::forward<Body>(body)();
   } catch (const DistributedError& error) {
-    leave_last_words(rank, error, Blame::others);
+    write_failure(rank, error, Blame::others);
     throw;
   } catch (const std::exception& error) {
-    leave_last_words(rank, error, Blame::self);
+    write_failure(rank, error, Blame::self);
     throw;
   }
 }

@@ -27,14 +27,14 @@ namespace fulmen::detail {
 /// Whether a rank failed by itself, or only because it lost the others.
 enum class Blame : bool { others, self };
 
-inline std::filesystem::path last_words_file(const std::filesystem::path& folder, int rank, Blame blame) {
+inline std::filesystem::path failure_file(const std::filesystem::path& folder, int rank, Blame blame) {
   return folder / fmt::format("{}.{}", rank, blame == Blame::self ? "error" : "lost");
 }
 
 /// Tells the local launcher, if there is one, why this rank is about to fail.
-inline void leave_last_words(int rank, const std::exception& error, Blame blame) {
+inline void write_failure(int rank, const std::exception& error, Blame blame) {
   const std::string folder = environment_variable(launch_folder_variable);
-  if (!folder.empty()) std::ofstream{last_words_file(folder, rank, blame)} << first_line(error.what());
+  if (!folder.empty()) std::ofstream{failure_file(folder, rank, blame)} << first_line(error.what());
 }
 
 /// The processes of one job on this machine. None outlives it.
@@ -86,24 +86,24 @@ class LocalJob {
   /// How long the others get to notice a failure and unwind.
   static constexpr std::chrono::seconds grace{5};
 
-  [[nodiscard]] std::optional<std::string> last_words(int rank, Blame blame) const {
-    std::ifstream file{last_words_file(folder_.path(), rank, blame)};
+  [[nodiscard]] std::optional<std::string> read_failure(int rank, Blame blame) const {
+    std::ifstream file{failure_file(folder_.path(), rank, blame)};
     if (!file) return std::nullopt;
     return std::string{std::istreambuf_iterator<char>{file}, {}};
   }
 
   /// Ranks that merely lost a peer often end before the one at fault does.
   DistributedError explain(const std::vector<int>& failed) {
-    const auto culprit = std::ranges::find_if(failed, [&](int rank) { return !last_words(rank, Blame::others); });
-    if (culprit == failed.end()) return DistributedError{last_words(failed.front(), Blame::others).value_or("")};
-    const auto words = last_words(*culprit, Blame::self);
+    const auto culprit = std::ranges::find_if(failed, [&](int rank) { return !read_failure(rank, Blame::others); });
+    if (culprit == failed.end()) return DistributedError{read_failure(failed.front(), Blame::others).value_or("")};
+    const auto reason = read_failure(*culprit, Blame::self);
     const std::string end = ranks_.at(static_cast<std::size_t>(*culprit)).failure().value_or("");
-    return DistributedError{fmt::format("[launch] rank {} {}", *culprit, words ? "failed: " + *words : end + "."),
+    return DistributedError{fmt::format("[launch] rank {} {}", *culprit, reason ? "failed: " + *reason : end + "."),
                             *culprit};
   }
 
   DeferredEnd end_;       // first, so that the folder and the ranks are gone when it acts
-  PrivateFolder folder_;  // the ranks meet in it, and leave their last words there
+  PrivateFolder folder_;  // the ranks meet in it, and write there why they failed
   std::deque<Process> ranks_;
 };
 

@@ -74,7 +74,7 @@ class Rendezvous {
   std::optional<DistributedError> await_all(std::chrono::milliseconds timeout) {
     const auto absent = roll_call("arrived", timeout);
     if (absent.empty()) return verdict();
-    return judge(absent.front(), absence(cluster_, fmt::format("{}", fmt::join(absent, ", ")), timeout));
+    return judge(absent.front(), absence_message(cluster_, fmt::format("{}", fmt::join(absent, ", ")), timeout));
   }
 
   DistributedError investigate(std::string_view symptom) {

@@ -28,6 +28,12 @@ namespace fulmen::detail {
 /// The label that `cross_entropy` skips unless told otherwise.
 inline constexpr std::int64_t default_ignore_index = -100;
 
+/// Casting would silently drop the imaginary parts.
+inline void require_real(std::string_view metric, const at::Tensor& first, const at::Tensor& second) {
+  if (!first.is_complex() && !second.is_complex()) return;
+  misconfigured("[{}] takes real tensors. Pass abs(), or torch::view_as_real.", metric);
+}
+
 /// A classifier's output and its targets, a row per sample.
 struct Classified {
   at::Tensor predictions;  ///< `[rows, classes]` scores, `[rows]` binary scores, or `[rows]` labels
@@ -83,12 +89,12 @@ inline Decisions decide(std::string_view metric, const Classified& batch, std::i
                   classes);
   }
   at::Tensor predicted;
-  at::Tensor invalid = outside(targets, classes);
+  at::Tensor invalid = is_no_class(targets, classes);
   if (batch.has_class_scores()) {
     predicted = predictions.argmax(1);
   } else if (has_labels) {
     predicted = predictions.to(at::kLong);
-    invalid.logical_or_(outside(predicted, classes));
+    invalid.logical_or_(is_no_class(predicted, classes));
   } else {
     predicted = predictions.gt(threshold.value_or(0.5)).to(at::kLong);
     if (!threshold) invalid.logical_or_(predictions.lt(0)).logical_or_(predictions.gt(1));

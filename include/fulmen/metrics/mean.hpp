@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/stack.h>
 
+#include <fulmen/metrics/inputs.hpp>
 #include <fulmen/metrics/metric.hpp>
 
 namespace fulmen::metrics {

@@ -37,7 +37,7 @@ FULMEN_DETAIL_PREBUILT Metric perplexity(const at::Tensor& logits, const at::Ten
                                      .gather(-1, tokens.clamp(0, vocabulary - 1));
   return {detail::stock_formulas().perplexity,
           at::stack({likelihoods.where(counted, 0).sum(at::kDouble), counted.sum(at::kDouble),
-                     detail::outside(tokens, vocabulary).logical_and(counted).sum(at::kDouble)})};
+                     detail::is_no_class(tokens, vocabulary).logical_and(counted).sum(at::kDouble)})};
 }
 
 }  // namespace fulmen::metrics

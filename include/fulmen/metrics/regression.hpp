@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <limits>
 #include <string_view>
 
 #include <ATen/core/Tensor.h>
@@ -10,6 +9,7 @@
 #include <fmt/ranges.h>
 
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/metrics/inputs.hpp>
 #include <fulmen/metrics/mean.hpp>
 #include <fulmen/metrics/metric.hpp>
 

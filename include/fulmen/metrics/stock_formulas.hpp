@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <string_view>
 #include <utility>
 
 #include <ATen/core/Tensor.h>
@@ -28,19 +27,12 @@ inline void require_none_invalid(const at::Tensor& count) {
   }
 }
 
-/// Casting would silently drop the imaginary parts.
-inline void require_real(std::string_view metric, const at::Tensor& first, const at::Tensor& second) {
-  if (!first.is_complex() && !second.is_complex()) return;
-  misconfigured("[{}] takes real tensors. Pass abs(), or torch::view_as_real.", metric);
-}
-
 /// Division that gives 0 where there is nothing to divide by, as torchmetrics does for classification.
 inline at::Tensor divide_or_zero(const at::Tensor& numerator, const at::Tensor& denominator) {
   return numerator.div(denominator).masked_fill(denominator.eq(0), 0);
 }
 
-/// Which of `labels` are no class.
-inline at::Tensor outside(const at::Tensor& labels, std::int64_t classes) {
+inline at::Tensor is_no_class(const at::Tensor& labels, std::int64_t classes) {
   return labels.lt(0).logical_or(labels.ge(classes));
 }
 
@@ -76,7 +68,7 @@ inline std::pair<at::Tensor, at::Tensor> class_areas(const at::Tensor& all_rows)
   const at::Tensor rows = all_rows.index_select(0, all_rows.select(1, 0).nonzero().flatten());
   const at::Tensor targets = rows.select(1, 1);
   const std::int64_t columns = rows.size(1) - 2;
-  require_none_invalid(outside(targets, std::max<std::int64_t>(columns, 2)));
+  require_none_invalid(is_no_class(targets, std::max<std::int64_t>(columns, 2)));
   at::Tensor scores = rows.slice(1, 2);
   // Logits of different rows are comparable only as probabilities. One batch may be too small to tell which they are.
   if (columns > 1 && !scores.ge(0).logical_and(scores.le(1)).all().item<bool>()) scores = scores.softmax(1);

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/base/named.hpp>

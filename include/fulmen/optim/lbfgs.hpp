@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -18,11 +17,14 @@
 #include <fulmen/base/count.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/lbfgs_memory.hpp>
 #include <fulmen/optim/detail/line_search.hpp>
 #include <fulmen/optim/detail/state_fields.hpp>
 #include <fulmen/optim/detail/state_layout.hpp>
 #include <fulmen/optim/param_group.hpp>
+#include <fulmen/tensor/gradients.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::optim {
 
@@ -58,7 +60,7 @@ class LBFGS {
       detail::misconfigured(
           "[LBFGS] a parameter is undefined, computed from others or not real. Pass floating leaves.");
     }
-    groups_.push_back({detail::GroupMembership{}.claim("LBFGS", parameters, 0), options});
+    groups_.push_back({detail::distinct(parameters), options});
   }
 
   /// The one group, whose options may be changed between steps.
@@ -66,9 +68,7 @@ class LBFGS {
   [[nodiscard]] std::span<const Group> param_groups() const noexcept { return groups_; }
 
   /// Drops the gradients, leaving them undefined.
-  void zero_grad() {
-    for (const at::Tensor& parameter : parameters()) parameter.mutable_grad().reset();
-  }
+  void zero_grad() { detail::drop_gradients(parameters()); }
 
   /// `closure` clears the gradients, runs forward and backward, and returns the loss. Returns the first of those.
   at::Tensor step(auto&& closure) {
@@ -81,7 +81,7 @@ class LBFGS {
     const c10::NoGradGuard no_grad;
     at::Tensor first_loss = loss();
     detail::LinePoint here = measure(first_loss);
-    for (std::int64_t left = options().max_iter; left > 0 && !is_stationary(here) && turn(here); --left) {
+    for (std::int64_t left = options().max_iter; left > 0 && !is_stationary(here) && plan_move(here); --left) {
       if (options().line_search_fn == LineSearch::strong_wolfe) {
         here = search(loss, here, until - memory_.evaluations);
         move(memory_.length = here.length);
@@ -97,7 +97,7 @@ class LBFGS {
   /// Options and history in PyTorch's layout, where the first parameter holds all of it.
   [[nodiscard]] FULMEN_DETAIL_PREBUILT State state_dict() const {
     detail::FieldWriter entry;
-    if (memory_.iterations > 0) detail::LbfgsMemory::fields(memory_, elements(), entry);
+    if (memory_.iterations > 0) detail::LbfgsMemory::fields(memory_, detail::element_count(parameters()), entry);
     detail::OptimizerStateBuilder builder;
     builder.add_parameter(std::move(entry.state));
     for (std::size_t i = 1; i < parameters().size(); ++i) builder.add_parameter({});
@@ -119,7 +119,8 @@ class LBFGS {
     const Options loaded = read_options(*saved.options);
     detail::LbfgsMemory memory;
     if (const State* entry = saved.entries.front(); entry != nullptr && entry->contains("d")) {
-      detail::LbfgsMemory::fields(memory, elements(), detail::FieldReader{"LBFGS", entry, parameters().front()});
+      detail::LbfgsMemory::fields(memory, detail::element_count(parameters()),
+                                  detail::FieldReader{"LBFGS", entry, parameters().front()});
     }
     if (!memory.is_whole()) throw StateError{"[LBFGS] the history in the state is incomplete."};
     groups_.front().options = loaded;
@@ -152,11 +153,6 @@ class LBFGS {
   [[nodiscard]] const Options& options() const { return groups_.front().options; }
   [[nodiscard]] const std::vector<at::Tensor>& parameters() const { return groups_.front().params; }
   [[nodiscard]] std::int64_t max_eval() const { return options().max_eval.value_or(options().max_iter * 5 / 4); }
-  [[nodiscard]] std::int64_t elements() const {
-    std::int64_t count = 0;
-    for (const at::Tensor& parameter : parameters()) count += parameter.numel();
-    return count;
-  }
 
   static double largest(const at::Tensor& vector) { return vector.abs().max().item<double>(); }
   [[nodiscard]] double slope(const at::Tensor& gradient) const {
@@ -182,9 +178,9 @@ class LBFGS {
     return {.loss = sign * loss.item<double>(), .gradient = at::cat(parts).mul_(sign)};
   }
 
-  /// Plans the next move. False if it would not lead downhill.
-  FULMEN_DETAIL_PREBUILT bool turn(const detail::LinePoint& here) {
-    memory_.turn(here.loss, here.gradient, options().history_size);
+  /// False if the move would not lead downhill.
+  FULMEN_DETAIL_PREBUILT bool plan_move(const detail::LinePoint& here) {
+    memory_.choose_direction(here.loss, here.gradient, options().history_size);
     memory_.length = options().lr;
     if (memory_.iterations == 1) {  // nothing is known of the curvature yet
       memory_.length = here.gradient.abs().sum().reciprocal().clamp_max(1).mul(options().lr).item<double>();

@@ -70,7 +70,7 @@ FULMEN_DETAIL_PREBUILT State state_after(std::string_view caller, State state, c
   return state;
 }
 
-struct Outdated : torch::autograd::FunctionPreHook {
+struct RefuseOutdatedGraph : torch::autograd::FunctionPreHook {
   torch::autograd::variable_list operator()(const torch::autograd::variable_list& /*gradients*/) override {
     refuse_reshaped_parameter();
   }
@@ -83,7 +83,7 @@ FULMEN_DETAIL_PREBUILT void replace_contents(const RowChange& change) {
   change.parameter.mutable_grad() = std::move(followed);
   // Earlier graphs lead to an accumulator that knows the old shape.
   if (const auto outdated = torch::autograd::impl::try_get_grad_accumulator(change.parameter)) {
-    outdated->add_pre_hook(std::make_unique<Outdated>());
+    outdated->add_pre_hook(std::make_unique<RefuseOutdatedGraph>());
     torch::autograd::impl::get_autograd_meta(change.parameter)->grad_accumulator_.reset();
   }
 }
@@ -96,8 +96,8 @@ void change_rows(std::string_view caller, O& optimizer, const std::vector<RowCha
   optim::load_state_dict(optimizer, state);
 }
 
-FULMEN_DETAIL_PREBUILT std::vector<RowChange> keeping(const std::vector<at::Tensor>& parameters,
-                                                      const at::Tensor& rows) {
+FULMEN_DETAIL_PREBUILT std::vector<RowChange> changes_to_keep(const std::vector<at::Tensor>& parameters,
+                                                              const at::Tensor& rows) {
   const bool is_mask = rows.defined() && rows.scalar_type() == c10::kBool;
   if (rows.dim() != 1 || !rows.defined() || (!is_mask && rows.scalar_type() != c10::kLong)) {
     misconfigured("[keep_rows] rows must have one dimension, and be a mask of bools or indices of int64.");
@@ -120,8 +120,8 @@ FULMEN_DETAIL_PREBUILT std::vector<RowChange> keeping(const std::vector<at::Tens
   return changes;
 }
 
-FULMEN_DETAIL_PREBUILT std::vector<RowChange> appending(const std::vector<at::Tensor>& parameters,
-                                                        const std::vector<at::Tensor>& rows) {
+FULMEN_DETAIL_PREBUILT std::vector<RowChange> changes_to_append(const std::vector<at::Tensor>& parameters,
+                                                                const std::vector<at::Tensor>& rows) {
   if (parameters.size() != rows.size()) {
     misconfigured("[append_rows] got {} parameters and {} tensors of rows. Give one for each.", parameters.size(),
                   rows.size());
@@ -157,14 +157,14 @@ namespace fulmen::optim {
 template <Optimizer O>
 void keep_rows(O& optimizer, const std::vector<at::Tensor>& parameters, const at::Tensor& rows) {
   const c10::NoGradGuard no_grad;
-  detail::change_rows("keep_rows", optimizer, detail::keeping(parameters, rows));
+  detail::change_rows("keep_rows", optimizer, detail::changes_to_keep(parameters, rows));
 }
 
 /// Adds `rows[i]` to the end of `parameters[i]`. The new rows have no gradient and no momentum yet.
 template <Optimizer O>
 void append_rows(O& optimizer, const std::vector<at::Tensor>& parameters, const std::vector<at::Tensor>& rows) {
   const c10::NoGradGuard no_grad;
-  detail::change_rows("append_rows", optimizer, detail::appending(parameters, rows));
+  detail::change_rows("append_rows", optimizer, detail::changes_to_append(parameters, rows));
 }
 
 }  // namespace fulmen::optim

@@ -52,6 +52,12 @@ class PerGroup {
 
 namespace fulmen::detail {
 
+struct ScheduleLength;
+
+inline double step_fraction(std::int64_t step, std::int64_t steps) {
+  return static_cast<double>(step) / static_cast<double>(steps);
+}
+
 inline void check_per_group(std::string_view owner, std::string_view option, const optim::PerGroup& given,
                             std::size_t groups) {
   if (const std::size_t count = given.values().size(); count != 1 && count != groups) {

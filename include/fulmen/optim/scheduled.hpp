@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -9,7 +8,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -20,33 +18,12 @@
 #include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/detail/momentum.hpp>
+#include <fulmen/optim/detail/schedule_traits.hpp>
 #include <fulmen/optim/schedule.hpp>
-#include <fulmen/optim/schedules/cosine.hpp>
-#include <fulmen/optim/schedules/decay.hpp>
 #include <fulmen/optim/schedules/lambda.hpp>
 #include <fulmen/tensor/state.hpp>
 
-namespace torch::optim {
-class LRScheduler;
-class ReduceLROnPlateauScheduler;
-}  // namespace torch::optim
-
 namespace fulmen::detail {
-
-template <class T>
-consteval bool is_libtorch_scheduler() {
-  if constexpr (requires(T& pointer) { requires std::is_class_v<std::remove_reference_t<decltype(*pointer)>>; }) {
-    return is_libtorch_scheduler<std::remove_cvref_t<decltype(*std::declval<T&>())>>();
-  } else {
-    using Referent = std::remove_cvref_t<std::unwrap_reference_t<T>>;
-    return std::is_convertible_v<Referent*, torch::optim::LRScheduler*> ||
-           std::is_convertible_v<Referent*, torch::optim::ReduceLROnPlateauScheduler*>;
-  }
-}
-
-/// Whether `T` is, or points to, one of LibTorch's schedulers.
-template <class T>
-constexpr bool is_libtorch_scheduler_v = is_libtorch_scheduler<std::remove_cvref_t<T>>();
 
 /// The optimizer itself, out of a `Scheduled` and from behind pointers.
 template <class Entry>
@@ -61,20 +38,6 @@ auto& unwrap_optimizer(Entry& entry) {
     return unwrap_optimizer(*entry);
   } else {
     return entry;
-  }
-}
-
-/// It stands for one of several schedules.
-template <class S>
-concept ScheduleChoice = requires(const S& schedule) { schedule.follows_metric(); };
-
-/// Calls `function` with the schedule, or with the one that it stands for.
-template <class S>
-decltype(auto) visit_schedule(S& schedule, const auto& function) {
-  if constexpr (ScheduleChoice<S>) {
-    return schedule.visit(function);
-  } else {
-    return function(schedule);
   }
 }
 
@@ -205,20 +168,8 @@ class Scheduled {
     }
   }
 
-  /// Of a schedule that ends, and that follows from its options alone.
   [[nodiscard]] std::optional<std::int64_t> length() const {
-    return detail::visit_schedule(
-        schedule, []<class Own>([[maybe_unused]] const Own& own) -> std::optional<std::int64_t> {
-          if constexpr (
-              !requires(Own& stateful) { stateful.state_dict(); } &&
-              requires { static_cast<std::int64_t>(own.total_steps()); }) {
-            return static_cast<std::int64_t>(own.total_steps());
-          } else if constexpr (std::same_as<Own, CosineAnnealingLR> || std::same_as<Own, LinearLR>) {
-            return own.length();
-          } else {
-            return std::nullopt;
-          }
-        });
+    return detail::visit_schedule(schedule, [](const auto& own) { return detail::ScheduleLength::of(own); });
   }
 
   /// The saved rates belong to the old length. At its end they are often 0, from where a schedule would never rise.

@@ -59,9 +59,9 @@ struct SgdRule {
 
   // LibTorch's kernel for the CPU left most 16-bit weights unmoved in 2.7 and 2.13, and is right in 2.14.1.
   static bool has_kernel(const at::Tensor& parameter) {
-    constexpr bool is_mended =
+    constexpr bool is_fixed =
         std::array{TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR, TORCH_VERSION_PATCH} >= std::array{2, 14, 1};
-    return is_mended || !parameter.is_cpu() || parameter.itemsize() > 2;
+    return is_fixed || !parameter.is_cpu() || parameter.itemsize() > 2;
   }
 
   /// Whether a first update is like any other from a momentum of zeros.

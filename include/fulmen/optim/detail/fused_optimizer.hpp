@@ -22,6 +22,7 @@
 #include <fulmen/optim/detail/state_layout.hpp>
 #include <fulmen/optim/detail/unfused.hpp>
 #include <fulmen/optim/param_group.hpp>
+#include <fulmen/tensor/gradients.hpp>
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
@@ -99,9 +100,9 @@ class FusedOptimizer {
     auto next = slots_.begin();
     for (const Group& group : groups_) {
       for (const at::Tensor& parameter : group.params) {
-        const bool is_as_any = (next++)->buffers[0].defined() || Rule::starts_from_zeros(group.options);
+        const bool is_ordinary = (next++)->buffers[0].defined() || Rule::starts_from_zeros(group.options);
         if (!parameter.grad().defined()) continue;
-        if (!is_as_any || !is_fusable(parameter) || !suits_kernel(parameter) || parameter.device() != flag.device())
+        if (!is_ordinary || !is_fusable(parameter) || !suits_kernel(parameter) || parameter.device() != flag.device())
           return false;
       }
     }
@@ -129,9 +130,7 @@ class FusedOptimizer {
 
   /// Drops the gradients, leaving them undefined.
   void zero_grad() {
-    for (const Group& group : groups_) {
-      for (const at::Tensor& parameter : group.params) parameter.mutable_grad().reset();
-    }
+    for (const Group& group : groups_) drop_gradients(group.params);
     for (Slot& slot : slots_) slot.delegated = false;
     skip_.reset();
   }

@@ -3,6 +3,7 @@
 // The parameter groups of fulmen's, LibTorch's and users' optimizers, read alike.
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -44,6 +45,12 @@ void set_group_lr(Group& group, double lr) {
   } else {
     group.options.lr = lr;
   }
+}
+
+inline std::int64_t element_count(const std::vector<at::Tensor>& parameters) {
+  std::int64_t count = 0;
+  for (const at::Tensor& parameter : parameters) count += parameter.numel();
+  return count;
 }
 
 /// Remembers which group each tensor belongs to.

@@ -43,7 +43,7 @@ struct LbfgsMemory {
   }
 
   /// Learns from where the last move led, and chooses the next direction.
-  void turn(double new_loss, const at::Tensor& new_gradient, std::int64_t history_size) {
+  void choose_direction(double new_loss, const at::Tensor& new_gradient, std::int64_t history_size) {
     if (iterations++ == 0) {
       scale = new_gradient.new_ones({});
     } else {

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <concepts>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/state_fields.hpp>
 #include <fulmen/optim/detail/state_layout.hpp>
 #include <fulmen/optim/detail/torch_kinds.hpp>
@@ -34,12 +35,6 @@ bool visit_torch_kind(const O& optimizer, const Visitor& visitor) {
          attempt(TorchAdagrad{}) || attempt(TorchLbfgs{});
 }
 
-inline std::int64_t element_count(const torch::optim::OptimizerParamGroup& group) {
-  std::int64_t count = 0;
-  for (const at::Tensor& parameter : group.params()) count += parameter.numel();
-  return count;
-}
-
 template <class Kind>
 State torch_state_dict(Kind /*kind*/, const torch::optim::Optimizer& optimizer) {
   using Options = Kind::Options;
@@ -47,7 +42,7 @@ State torch_state_dict(Kind /*kind*/, const torch::optim::Optimizer& optimizer) 
   OptimizerStateBuilder builder;
   for (const auto& group : optimizer.param_groups()) {
     const auto& options = static_cast<const Options&>(group.options());
-    const std::int64_t elements = element_count(group);
+    const std::int64_t elements = element_count(group.params());
     for (const at::Tensor& parameter : group.params()) {
       FieldWriter entry;
       if (const auto slot = optimizer.state().find(parameter.unsafeGetTensorImpl()); slot != optimizer.state().end()) {
@@ -75,7 +70,7 @@ void torch_load_state_dict(Kind /*kind*/, torch::optim::Optimizer& optimizer, co
     }
     options.push_back(static_cast<const Options&>(groups[g].options()));
     Kind::option_fields(options[g], FieldReader{Kind::name, saved[g].options});
-    const std::int64_t elements = element_count(groups[g]);
+    const std::int64_t elements = element_count(groups[g].params());
     for (std::size_t i = 0; i < saved[g].entries.size(); ++i) {
       const at::Tensor& parameter = groups[g].params()[i];
       if (const State* entry = saved[g].entries[i]) {

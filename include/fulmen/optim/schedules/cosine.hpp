@@ -16,10 +16,6 @@ namespace fulmen::detail {
 /// Falls from 1 to 0 along half a cosine wave as `progress` goes from 0 to 1.
 inline double cosine_fall(double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; }
 
-inline double step_fraction(std::int64_t step, std::int64_t steps) {
-  return static_cast<double>(step) / static_cast<double>(steps);
-}
-
 }  // namespace fulmen::detail
 
 namespace fulmen::optim {
@@ -53,10 +49,12 @@ class CosineAnnealingLR {
     }
   }
 
+ private:
+  friend struct detail::ScheduleLength;
+
   /// The step that reaches `eta_min`.
   [[nodiscard]] std::int64_t length() const noexcept { return options_.t_max; }
 
- private:
   CosineAnnealingLROptions options_;
 };
 

@@ -122,13 +122,14 @@ class LinearLR {
     detail::scale_rates(groups, step == 0 ? factor(0) : factor(step) / factor(step - 1));
   }
 
+ private:
+  friend struct detail::ScheduleLength;
+
   /// The step that reaches `end_factor`.
   [[nodiscard]] std::int64_t length() const noexcept { return options_.total_iters; }
 
- private:
   [[nodiscard]] double factor(std::int64_t step) const {
-    const double progress = static_cast<double>(step) / static_cast<double>(options_.total_iters);
-    return std::lerp(options_.start_factor, options_.end_factor, progress);
+    return std::lerp(options_.start_factor, options_.end_factor, detail::step_fraction(step, options_.total_iters));
   }
 
   LinearLROptions options_;

@@ -40,7 +40,8 @@ struct OneCycleLROptions {
 /// Raises the rates to `max_lr`, then lowers them far below where they began. The optimizer's own rates are ignored.
 class OneCycleLR {
  public:
-  explicit OneCycleLR(OneCycleLROptions options) : options_{std::move(options)}, total_steps_{length(options_)} {
+  explicit OneCycleLR(OneCycleLROptions options)
+      : options_{std::move(options)}, total_steps_{checked_total_steps(options_)} {
     for (const double momentum : options_.base_momentum.values()) check.not_negative("base_momentum", momentum);
     check.positive("div_factor", options_.div_factor);
     check.positive("final_div_factor", options_.final_div_factor);
@@ -74,7 +75,7 @@ class OneCycleLR {
  private:
   static constexpr detail::OptionChecks check{"OneCycleLR"};
 
-  static std::int64_t length(const OneCycleLROptions& options) {
+  static std::int64_t checked_total_steps(const OneCycleLROptions& options) {
     if (options.total_steps) {
       check.at_least("total_steps", options.total_steps, 1);
       return *options.total_steps;

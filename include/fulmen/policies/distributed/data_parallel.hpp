@@ -1,10 +1,8 @@
 #pragma once
 
 #include <concepts>
-#include <cstddef>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include <fulmen/policies/distributed/data_parallel/replicas.hpp>
 #include <fulmen/protocol/bound_accelerator.hpp>

@@ -1,28 +1,21 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <span>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
-#include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
 #include <torch/nn/module.h>
 
 #include <fulmen/base/holders.hpp>
-#include <fulmen/base/traits.hpp>
 #include <fulmen/optim/access.hpp>
 #include <fulmen/policies/distributed/gradient_reducer.hpp>
 #include <fulmen/policies/distributed/ranks_in_step.hpp>
-#include <fulmen/protocol/detect.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/backward.hpp>
-#include <fulmen/tensor/differences.hpp>
 
 namespace fulmen::detail {
 
@@ -41,9 +34,7 @@ class DdpRun : public RanksInStep<C> {
     run.optimizers().for_each([&](const auto& each, std::int64_t index) {
       if (static_cast<const void*>(&each) == &optimizer) update.index = index;
     });
-    const auto [known, is_new] = searches_.try_emplace(&optimizer);
-    if (is_new) known->second = needs_closure(optimizer);
-    const bool searches = known->second;
+    const bool searches = needs_closure(optimizer);
     const ScopedValue updating{update_, &update};
     return next(optimizer, [&] {
       const at::Tensor loss = closure();
@@ -99,8 +90,7 @@ class DdpRun : public RanksInStep<C> {
 
   std::int64_t bucket_bytes_;
   std::map<std::int64_t, std::unique_ptr<Reducer>> reducers_;
-  std::map<const void*, bool> searches_;  // by optimizer, since asking may take a dynamic_cast
-  Update* update_ = nullptr;              // set within optimizer_step
+  Update* update_ = nullptr;  // set within optimizer_step
 };
 
 }  // namespace fulmen::detail

@@ -25,7 +25,7 @@ class GradientBucket {
   GradientBucket(std::span<const at::Tensor> parameters, std::int64_t spare) {
     std::int64_t size = 0;
     for (const at::Tensor& parameter : parameters) size += room(parameter);
-    buffer_ = at::zeros({size + spare}, buffer_options(parameters.front()));
+    buffer_ = at::zeros({size + spare}, wire_options(parameters.front()));
     spare_ = buffer_.narrow(0, size, spare);
     for (std::int64_t offset = 0; const at::Tensor& parameter : parameters) {
       at::Tensor view = buffer_.narrow(0, offset, room(parameter));
@@ -36,13 +36,7 @@ class GradientBucket {
   }
 
   /// The elements that a parameter takes: whole cache lines.
-  static std::int64_t room(const at::Tensor& parameter) {
-    return (parameter.numel() * (parameter.is_complex() ? 2 : 1) + 15) / 16 * 16;
-  }
-
-  static at::TensorOptions buffer_options(const at::Tensor& parameter) {
-    return at::TensorOptions{parameter.device()}.dtype(wire_type(parameter.scalar_type()));
-  }
+  static std::int64_t room(const at::Tensor& parameter) { return (wire_size(parameter) + 15) / 16 * 16; }
 
   [[nodiscard]] const at::Tensor& buffer() const noexcept { return buffer_; }
   [[nodiscard]] const at::Tensor& spare() const noexcept { return spare_; }
@@ -110,11 +104,11 @@ inline std::vector<GradientBucket> make_buckets(std::span<const at::Tensor> para
   constexpr std::int64_t first_capacity = 1 << 20;
   std::vector<GradientBucket> buckets;
   while (!parameters.empty()) {
-    const at::TensorOptions options = GradientBucket::buffer_options(parameters.front());
+    const at::TensorOptions options = wire_options(parameters.front());
     std::int64_t left = buckets.empty() ? std::min(capacity, first_capacity) : capacity;
     std::size_t count = 0;
     for (; count < parameters.size() && left > 0; ++count) {
-      const at::TensorOptions own = GradientBucket::buffer_options(parameters[count]);
+      const at::TensorOptions own = wire_options(parameters[count]);
       if (own.dtype() != options.dtype() || own.device() != options.device()) break;
       left -= GradientBucket::room(parameters[count]) * static_cast<std::int64_t>(options.dtype().itemsize());
     }

@@ -72,7 +72,7 @@ class ProcessPerRank {
             {.divides = trains ? options_.shard_training_data : options_.shard_evaluation_data,
              .pads = trains || (run.options().lightning_compatible && stage != Stage::predict),
              .lockstep = trains,
-             .limit = trains ? std::nullopt : share_of_whole(run, stage, length_of(source))}};
+             .limit = trains ? std::nullopt : evaluation_limit(run, stage, length_of(source))}};
   }
 
   /// Waits for all ranks.
@@ -86,13 +86,13 @@ class ProcessPerRank {
 
   /// The state that `source_rank` gave.
   State broadcast(const State& state, int source_rank) {
-    return like(state, broadcast_state(communicator_, state, source_rank));
+    return on_own_device(state, broadcast_state(communicator_, state, source_rank));
   }
 
   /// The states of all ranks.
   State::List all_gather(const State& state) {
     State::List states = all_gather_states(communicator_, state);
-    for (State& each : states) each = like(state, each);
+    for (State& each : states) each = on_own_device(state, each);
     return states;
   }
 
@@ -136,8 +136,8 @@ class ProcessPerRank {
 
  private:
   /// The batches that a fractional limit leaves of evaluation data. Lightning takes the fraction of each rank's share.
-  [[nodiscard]] std::optional<std::int64_t> share_of_whole(const RunContext& run, Stage stage,
-                                                           std::optional<std::int64_t> length) const {
+  [[nodiscard]] std::optional<std::int64_t> evaluation_limit(const RunContext& run, Stage stage,
+                                                             std::optional<std::int64_t> length) const {
     const TrainerOptions& options = run.options();
     const auto of = [&]<Stage which>() -> std::optional<std::int64_t> {
       const Limit limit = options.*StageHooks<which>::limit;
@@ -150,7 +150,7 @@ class ProcessPerRank {
   }
 
   /// A tensor arrives on the device of the one that this rank passed.
-  static State like(const State& own, const State& received) {
+  static State on_own_device(const State& own, const State& received) {
     if (!own.is<at::Tensor>() || !received.is<at::Tensor>()) return received;
     return received.as<at::Tensor>().to(own.as<at::Tensor>().device());
   }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include <ATen/ops/full.h>
 #include <torch/nn/module.h>
 
 #include <fulmen/comm/collectives.hpp>
@@ -109,7 +111,7 @@ class RanksInStep {
       if (!link_) link_ = c10::make_intrusive<RankLink>();
       link_->sum = [this](const at::Tensor& own) { return all_reduced(communicator_, own, ReduceOp::sum); };
       link_->loss_divisor = [&run] { return run.gradient_window(run.optimizer_idx()).divisor; };
-      layer->link_ranks(link_);
+      link_ranks(*layer, link_);
     }
   }
 

@@ -93,24 +93,24 @@ class Shard {
       batches_ = (rules_.limit.value_or(static_cast<std::int64_t>(std::size(range))) + turns_.round - 1 - turns_.turn) /
                  turns_.round;
     }
-    agree(rules_);
+    agree();
   }
 
   /// Ranks that divide the data must shuffle it alike, so they all take rank 0's seed.
-  void agree(ShardRules rules) {
+  void agree() {
     const std::vector<State> ranks =
         all_gather_states(*communicator_, {{"whole", length_of(*source_)}, {"own", batches_}, {"seed", pass_.seed}});
-    if (rules.divides) pass_.seed = ranks.front().at("seed").as<std::optional<std::uint64_t>>();
+    if (rules_.divides) pass_.seed = ranks.front().at("seed").as<std::optional<std::uint64_t>>();
     const auto whole = [](const State& rank) { return rank.at("whole").as<std::optional<std::int64_t>>().value_or(0); };
     const auto own = [](const State& rank) { return rank.at("own").as<std::int64_t>(); };
     for (const State& rank : ranks) {
-      if (!rules.divides || whole(rank) == whole(ranks.front())) continue;
+      if (!rules_.divides || whole(rank) == whole(ranks.front())) continue;
       misconfigured(
           "[Ddp] the data has {} batches on rank 0 and {} on another. Give all ranks the whole data, or set "
           "shard_{}_data = false if each has its own part.",
-          whole(ranks.front()), whole(rank), rules.lockstep ? "training" : "evaluation");
+          whole(ranks.front()), whole(rank), rules_.lockstep ? "training" : "evaluation");
     }
-    if (!rules.lockstep) return;
+    if (!rules_.lockstep) return;
     const auto [shortest, longest] = std::ranges::minmax(ranks, {}, own);
     batches_ = own(shortest);
     uneven_ = own(longest) > batches_;

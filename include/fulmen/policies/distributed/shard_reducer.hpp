@@ -10,16 +10,19 @@
 #include <utility>
 #include <vector>
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/view_as_complex.h>
+#include <ATen/ops/zeros.h>
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/comm/collectives.hpp>
-#include <fulmen/policies/distributed/gradient_bucket.hpp>
 #include <fulmen/policies/distributed/gradient_hook.hpp>
 #include <fulmen/policies/distributed/weight_sync.hpp>
 #include <fulmen/run/optimizer_progress.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
 
@@ -93,18 +96,14 @@ class ShardReducer {
     std::size_t waiting = 0;
   };
 
-  static std::int64_t reals_in(const at::Tensor& parameter) {
-    return parameter.numel() * (parameter.is_complex() ? 2 : 1);
-  }
-
   /// A large parameter has a bucket to itself, so that its gradient travels without a copy.
   void make_buckets(std::int64_t capacity) {
     std::map<int, std::size_t> open;
     for (std::size_t index = parameters_.size(); index-- > 0;) {
-      const at::TensorOptions options = GradientBucket::buffer_options(parameters_[index]);
-      const auto bytes = reals_in(parameters_[index]) * static_cast<std::int64_t>(options.dtype().itemsize());
+      const at::TensorOptions options = wire_options(parameters_[index]);
+      const auto bytes = wire_size(parameters_[index]) * static_cast<std::int64_t>(options.dtype().itemsize());
       const auto has_room = [&](const Bucket& bucket) {
-        const at::TensorOptions theirs = GradientBucket::buffer_options(parameters_[bucket.members.front()]);
+        const at::TensorOptions theirs = wire_options(parameters_[bucket.members.front()]);
         return bucket.bytes + bytes <= capacity && theirs.dtype() == options.dtype() &&
                theirs.device() == options.device();
       };
@@ -138,11 +137,11 @@ class ShardReducer {
     std::vector<at::Tensor> parts;
     for (const std::size_t index : bucket.members) {
       const at::Tensor& parameter = parameters_[index];
-      const at::TensorOptions options = GradientBucket::buffer_options(parameter);
+      const at::TensorOptions options = wire_options(parameter);
       const at::Tensor gradient = std::exchange(parameter.mutable_grad(), {});
       ledger_[index] = gradient.defined() ? 1 : 0;
       parts.push_back(gradient.defined() ? as_real(gradient.to_dense().resolve_conj()).to(options).contiguous().view(-1)
-                                         : at::zeros({reals_in(parameter)}, options));
+                                         : at::zeros({wire_size(parameter)}, options));
     }
     message_ = parts.size() == 1 ? parts.front() : at::cat(parts);
     if (divisor_ != 1) message_.mul_(divisor_);
@@ -165,7 +164,7 @@ class ShardReducer {
     if (divisor_ != 1) sum.div_(divisor_);
     for (std::int64_t offset = 0; const std::size_t index : bucket.members) {
       const at::Tensor& parameter = parameters_[index];
-      at::Tensor part = sum.narrow(0, offset, reals_in(parameter));
+      at::Tensor part = sum.narrow(0, offset, wire_size(parameter));
       offset += part.numel();
       if (parameter.is_complex()) part = at::view_as_complex(part.clone().view({parameter.numel(), 2}));
       part = part.view(parameter.sizes()).detach();

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -15,42 +12,13 @@
 #include <ATen/ops/zeros.h>
 
 #include <fulmen/optim/access.hpp>
+#include <fulmen/policies/distributed/parameter_owners.hpp>
 #include <fulmen/policies/distributed/ranks_in_step.hpp>
 #include <fulmen/policies/distributed/shard_reducer.hpp>
 #include <fulmen/tensor/backward.hpp>
 #include <fulmen/tensor/clipping.hpp>
 
 namespace fulmen::detail {
-
-/// Deals parameters out whole, each group's largest first, to the rank that has least so far. Whether one is frozen
-/// plays no part, so its state never has to move.
-class Owners {
- public:
-  explicit Owners(int ranks) : loads_(static_cast<std::size_t>(ranks)) {}
-
-  int of(const at::Tensor& parameter, auto& optimizers) {
-    if (!owners_.contains(parameter.unsafeGetTensorImpl())) {
-      optimizers.for_each([&](const auto& optimizer, std::int64_t) {
-        for (const auto& group : groups_of(optimizer))
-          deal({std::begin(group_params(group)), std::end(group_params(group))});
-      });
-    }
-    return owners_.at(parameter.unsafeGetTensorImpl()).second;
-  }
-
- private:
-  void deal(std::vector<at::Tensor> group) {
-    std::ranges::stable_sort(group, std::greater{}, [](const at::Tensor& each) { return each.numel(); });
-    for (const at::Tensor& parameter : group) {
-      const auto least = std::ranges::min_element(loads_);
-      const std::pair entry{parameter, static_cast<int>(least - loads_.begin())};
-      if (owners_.emplace(parameter.unsafeGetTensorImpl(), entry).second) *least += parameter.numel();
-    }
-  }
-
-  std::vector<std::int64_t> loads_;
-  std::unordered_map<const void*, std::pair<at::Tensor, int>> owners_;  // the tensor keeps its address taken
-};
 
 /// What `Sharded` keeps for one run. Only a parameter's owner gets its gradient, so only there does the optimizer step
 /// it and make a state for it.
@@ -150,7 +118,7 @@ class ShardedRun : public RanksInStep<C> {
   }
 
   std::int64_t bucket_bytes_;
-  Owners owners_;
+  ParameterOwners owners_;
   std::map<const void*, std::unique_ptr<ShardReducer<C>>> reducers_;  // by optimizer
   std::optional<double> weight_;  // of all ranks, if the present update's gradients have reached their owners
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <utility>
 #include <vector>
 
@@ -14,6 +13,9 @@
 #include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen {
+
+class SyncBatchNormImpl;
+
 namespace detail {
 
 /// What a run lends to the layers that need all ranks.
@@ -23,6 +25,8 @@ struct RankLink : torch::CustomClassHolder {
   std::function<double()> loss_divisor;
   bool awaits_backward = false;
 };
+
+inline void link_ranks(SyncBatchNormImpl& layer, c10::intrusive_ptr<RankLink> link);
 
 struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
   static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& own,
@@ -67,9 +71,6 @@ class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormIm
     return output.to(input.scalar_type());
   }
 
-  /// For strategies.
-  void link_ranks(c10::intrusive_ptr<detail::RankLink> link) { link_ = std::move(link); }
-
  protected:
   void _check_input_dim(const at::Tensor& input) override {
     if (input.dim() >= 2 && input.size(1) == options.num_features()) return;
@@ -78,6 +79,8 @@ class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormIm
   }
 
  private:
+  friend void detail::link_ranks(SyncBatchNormImpl& layer, c10::intrusive_ptr<detail::RankLink> link);
+
   struct Statistics {
     at::Tensor count, mean, variance;
   };
@@ -107,6 +110,12 @@ class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormIm
 
   c10::intrusive_ptr<detail::RankLink> link_;
 };
+
+namespace detail {
+
+inline void link_ranks(SyncBatchNormImpl& layer, c10::intrusive_ptr<RankLink> link) { layer.link_ = std::move(link); }
+
+}  // namespace detail
 
 /// Holds one, as LibTorch's layers are held: `SyncBatchNorm{64}`.
 class SyncBatchNorm : public torch::nn::ModuleHolder<SyncBatchNormImpl> {

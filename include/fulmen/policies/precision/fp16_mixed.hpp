@@ -1,11 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <type_traits>
-#include <vector>
 
 #include <ATen/ops/zeros.h>
 #include <torch/nn/module.h>

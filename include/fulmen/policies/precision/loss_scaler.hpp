@@ -14,6 +14,7 @@
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/base/named.hpp>
+#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
