@@ -235,8 +235,7 @@ class Engine {
     if (!may_learn_ && !cache.has_recording_for(layouts_)) return false;
     if (calls_are_caught()) return fail("it runs within another recorded step");
     if (registered_ != &torch::autograd::Engine::get_default_engine()) registered_ = register_with_libtorch();
-    return registered_ != nullptr ||
-           fail("another library uses LibTorch's spare dispatch keys, or has its own autograd engine");
+    return registered_ != nullptr || fail(cannot_register);
   }
 
   /// Does what autograd's accumulator would, and tells those who wait for it, as `Ddp` does.

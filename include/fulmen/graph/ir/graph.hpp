@@ -2,10 +2,12 @@
 
 // A step as a list of nodes, each of which reads values and makes new ones. No value changes once it is made.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <fulmen/graph/ir/invocation.hpp>
@@ -67,6 +69,16 @@ struct Node {
   std::size_t gradient = none;  ///< For `update`, which reads that gradient and changes the input that it reads second.
 
   [[nodiscard]] bool is_loop() const { return kind >= Kind::map && kind <= Kind::update; }
+
+  /// Its name without the underscore of an operation in place, which shares its rule with the plain one.
+  [[nodiscard]] std::string_view rule_name() const {
+    return name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0));
+  }
+
+  [[nodiscard]] std::optional<Link> link_of(std::size_t argument) const {
+    const auto found = std::ranges::find(links, argument, &std::pair<std::size_t, Link>::first);
+    return found != links.end() ? std::optional{found->second} : std::nullopt;
+  }
 };
 
 /// What is left for one of the step's tensors after it.

@@ -2,6 +2,7 @@
 
 // A call of one of LibTorch's operations, kept without its tensors.
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -143,6 +144,10 @@ class [[nodiscard]] InMode {
   c10::ScalarType cuda_;
   std::optional<bool> cached_casts_;
 };
+
+inline bool has_out_argument(const c10::OperatorHandle& op) {
+  return std::ranges::any_of(op.schema().arguments(), &c10::Argument::is_out);
+}
 
 struct Invocation {
   c10::OperatorHandle op;

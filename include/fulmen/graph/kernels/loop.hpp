@@ -10,7 +10,7 @@
 
 namespace fulmen::detail::graph {
 
-/// Where each piece of a program's memory lies in this step.
+/// Where each region of a program's memory lies in this step.
 using Addresses = std::span<std::byte* const>;
 
 struct Place {

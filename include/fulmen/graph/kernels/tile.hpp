@@ -113,8 +113,8 @@ struct Kernels {
   TileKernel pack;  ///< A copy that may write each row up to a whole vector.
   TileKernel update;
   void (*multiply)(const Block&);
-  void (*multiply_along)(
-      const Block&);  ///< Both factors are dense along the depth, and `b_row` leads to the next column.
+  /// Both factors are dense along the depth, and `b_row` leads to the next column.
+  void (*multiply_along)(const Block&);
 };
 
 }  // namespace fulmen::detail::graph

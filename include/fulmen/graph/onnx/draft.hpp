@@ -3,7 +3,6 @@
 // An ONNX graph in plain types, and a notation for building one.
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <map>
 #include <string>

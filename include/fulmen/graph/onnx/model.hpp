@@ -115,8 +115,8 @@ class ModelWriter {
 
   void add_operator(proto::NodeProto& node, const Draft::Operator& given) const {
     node.set_op_type(given.type);
-    node.set_name(
-        fmt::format("{} {}", given.origin, given.outputs.front()));  // so that errors name LibTorch's operation
+    // So that errors name LibTorch's operation.
+    node.set_name(fmt::format("{} {}", given.origin, given.outputs.front()));
     for (const std::size_t wire : given.inputs) node.add_input(name_of(wire));
     for (const std::size_t wire : given.outputs) node.add_output(name_of(wire));
     for (const auto& [name, value] : given.attributes) {

@@ -2,11 +2,11 @@
 
 // From a function to a draft that holds for one batch size.
 
-#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <fulmen/graph/onnx/elementwise.hpp>
@@ -38,9 +38,8 @@ inline Wires apply_rule(Op op, std::string_view name) {
 inline void translate(const Node& node, Draft& draft, Values& values) {
   draft.origin = name_of(node.invocation->op);
   if (node.is_guard) refuse("{} hands a tensor's value to the host", draft.origin);
-  const bool has_out = std::ranges::any_of(node.invocation->op.schema().arguments(), &c10::Argument::is_out);
-  const std::string_view name = node.name.substr(0, node.name.size() - (node.name.ends_with('_') ? 1 : 0));
-  const Wires results = has_out ? Wires{} : apply_rule({draft, values, node}, name);
+  const Wires results =
+      has_out_argument(node.invocation->op) ? Wires{} : apply_rule({draft, values, node}, node.rule_name());
   if (results.empty()) refuse("{} has no counterpart for these arguments", draft.origin);
   for (std::size_t i = 0; i < node.writes.size(); ++i) {
     if (i < results.size()) {
@@ -54,8 +53,7 @@ inline void translate(const Node& node, Draft& draft, Values& values) {
 /// Its writes to buffers are refused, and never made.
 inline Graph trace(Follower& follower, const Forward& forward, const Tensors& inputs) {
   if (calls_are_caught()) refuse("it is called within a recorded step");
-  if (register_with_libtorch() == nullptr)
-    refuse("another library uses LibTorch's spare dispatch keys, or has its own autograd engine");
+  if (register_with_libtorch() == nullptr) refuse("{}", cannot_register);
   const auto copies_of = [](Tensors tensors) {
     for (at::Tensor& tensor : tensors) tensor = tensor.clone();
     return tensors;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Gathers nodes into stages. A stage works through its data piece by piece, and runs all its nodes on one piece while
+// Gathers nodes into stages. A stage works through its data chunk by chunk, and runs all its nodes on one chunk while
 // that is in the cache. No sum changes its order, so fusion changes no bit.
 
 #include <algorithm>

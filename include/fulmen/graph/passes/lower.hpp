@@ -8,7 +8,6 @@
 #include <string_view>
 #include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include <fulmen/graph/passes/lower/movement.hpp>
 #include <fulmen/graph/passes/lower/norms.hpp>
@@ -70,13 +69,12 @@ class Lowering {
   }
 
   bool replace(const Node& node) {
-    const std::string_view name = node.name.substr(0, node.name.size() - (node.name.ends_with('_') ? 1 : 0));
+    const std::string_view name = node.rule_name();
     const Rules& rules = exact_ ? exact_rules() : all_rules();
     const auto rule = rules.find(name);
     const auto supported = [&](const View& view) { return is_supported(view); };
     if (rule == rules.end() || node.writes.empty() || !std::ranges::all_of(node.reads, supported) ||
-        !std::ranges::all_of(node.writes, supported) ||
-        std::ranges::any_of(node.invocation->op.schema().arguments(), &c10::Argument::is_out)) {
+        !std::ranges::all_of(node.writes, supported) || has_out_argument(node.invocation->op)) {
       return false;
     }
     static const Rules predicates = rules::predicates();

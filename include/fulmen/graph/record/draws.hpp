@@ -4,6 +4,7 @@
 // or read a generator at any point, and each number is drawn once however often the step is computed.
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include <ATen/core/LegacyTypeDispatch.h>

@@ -270,8 +270,8 @@ class Follower {
     handles_.clear();
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i].isTensor() && arguments[i].toTensor().defined()) {
-        encode_tensor(arguments[i].toTensor(),
-                      kind == Call::Kind::gradient);  // as `encode` would, without its recursion
+        // As `encode` would, without its recursion.
+        encode_tensor(arguments[i].toTensor(), kind == Call::Kind::gradient);
       } else if (traits != nullptr && traits->numbers[i] && may_vary(arguments[i], traits->free_numbers[i])) {
         step_.numbers.push_back({arguments[i].toScalar().toDouble(), step_.path.size(), i});
         words_.push_back(arguments[i].isInt() ? -100 : -101);
@@ -435,10 +435,10 @@ class Follower {
   PendingStep step_;
   std::optional<Rehearsal> rehearsal_;
   std::optional<std::string> reason_;
-  std::vector<AutogradNode> accumulators_;      // of inputs,
-  std::vector<AutogradNode> own_accumulators_;  // of placeholders,
-  std::array<std::vector<AutogradNode>, 3>
-      earlier_accumulators_;  // and of the last pieces' inputs, which saves making them anew
+  std::vector<AutogradNode> accumulators_;      // of inputs
+  std::vector<AutogradNode> own_accumulators_;  // of placeholders
+  // Those of the last pieces' inputs, which saves making them anew.
+  std::array<std::vector<AutogradNode>, 3> earlier_accumulators_;
   std::size_t pieces_ = 0;
   Seals<> seals_;
   std::recursive_mutex giving_up_;

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <fulmen/graph/ir/graph.hpp>
@@ -108,8 +109,7 @@ class Generalization {
         if (words_of(a) != words_of(b)) return false;
         continue;
       }
-      const auto known = std::ranges::find(before.links, i, &std::pair<std::size_t, Link>::first);
-      std::optional<Link> own = known != before.links.end() ? std::optional{known->second} : std::nullopt;
+      std::optional<Link> own = before.link_of(i);
       if (!reconcile(own, after.origin, a.toScalar().toDouble(), b.toScalar().toDouble())) return false;
       if (own) after.links.emplace_back(i, *own);
     }

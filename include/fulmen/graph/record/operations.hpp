@@ -85,8 +85,7 @@ struct Traits {
         allocates{is_one_of(
             op, {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"})},
         views{std::ranges::any_of(op.schema().returns(), [](const auto& result) { return result.alias_info(); })},
-        reshapes{op.hasTag(at::Tag::inplace_view) ||
-                 std::ranges::any_of(op.schema().arguments(), &c10::Argument::is_out)},
+        reshapes{op.hasTag(at::Tag::inplace_view) || has_out_argument(op)},
         draws{op.hasTag(at::Tag::nondeterministic_seeded) &&
               !short_name(op).starts_with("_scaled_dot_product_flash_attention_for_cpu")},
         draws_blindly{draws && !reshapes && never_reads_to_draw(op)},

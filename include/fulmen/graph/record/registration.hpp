@@ -50,6 +50,9 @@ class Registration {
   torch::Library kernels_{torch::Library::IMPL, "_", kernel_key, __FILE__, __LINE__};
 };
 
+inline constexpr const char* cannot_register =
+    "another library uses LibTorch's spare dispatch keys, or has its own autograd engine";
+
 /// Registers with LibTorch, unless some copy of this code has. Returns the engine, which stays the default one for as
 /// long as the registration holds, or null if another library holds a key or has an engine of its own.
 inline const torch::autograd::Engine* register_with_libtorch() {

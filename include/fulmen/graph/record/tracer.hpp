@@ -1,10 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <thread>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -111,8 +111,8 @@ class Tracer {
     if (is_one_of(op, {"_local_scalar_dense"}) && arguments[0].toTensor().scalar_type() == c10::kBool) return true;
     if (!may_be_uneven_ || traits.answers) require_recordable(op, traits, arguments);
     if (op.schema().returns().empty() && traits.written.none() && !is_one_of(op, {"_assert_tensor_metadata"})) {
-      refuse("{} may throw, depending on a tensor's values",
-             name_of(op));  // and the step's code may want to catch that
+      // The step's code may want to catch that.
+      refuse("{} may throw, depending on a tensor's values", name_of(op));
     }
     if (traits.draws && (!traits.draws_blindly || phase == Phase::backward)) {
       refuse("{} draws random numbers that depend on a tensor's values", name_of(op));

@@ -66,8 +66,8 @@ class Memory {
     for (std::size_t i = 0; i < graph.values.size(); ++i) {
       const Value& value = graph.values[i];
       extents_.emplace_back(value.bytes, value.device);
-      if (plan_.pieces[i].home == Piece::Home::library) adopted_.push_back(i);
-      if (plan_.pieces[i].home == Piece::Home::device)
+      if (plan_.regions[i].home == Region::Home::library) adopted_.push_back(i);
+      if (plan_.regions[i].home == Region::Home::device)
         hold(i, at::empty({value.bytes}, at::TensorOptions{value.device}.dtype(at::kByte)));
       if (value.role == Value::Role::constant) hold(i, value.link ? value.contents.clone() : value.contents);
     }
@@ -75,44 +75,45 @@ class Memory {
 
   [[nodiscard]] Addresses addresses() const { return addresses_; }
   [[nodiscard]] Index arena_bytes() const { return plan_.arena_bytes; }
-  [[nodiscard]] const Piece& piece_of(std::size_t value) const { return plan_.pieces[plan_.piece_of[value]]; }
+  [[nodiscard]] const Region& region_of(std::size_t value) const { return plan_.regions[plan_.region_of[value]]; }
   [[nodiscard]] Place place_of(const View& view) const {
-    return {plan_.piece_of[view.value], view.offset * view.item_bytes()};
+    return {plan_.region_of[view.value], view.offset * view.item_bytes()};
   }
-  [[nodiscard]] const at::Tensor& held(std::size_t value) const { return held_[plan_.piece_of[value]]; }
+  [[nodiscard]] const at::Tensor& held(std::size_t value) const { return held_[plan_.region_of[value]]; }
   [[nodiscard]] c10::Device device_of(const View& view) const { return extents_[view.value].second; }
 
-  /// The pieces that LibTorch allocates.
+  /// The regions that LibTorch allocates.
   [[nodiscard]] std::span<const std::size_t> adopted() const { return adopted_; }
 
   void use_arena(std::byte* arena) {
     if (std::exchange(arena_, arena) == arena) return;
     for (std::size_t i = 0; i < addresses_.size(); ++i) {
-      if (plan_.pieces[i].home == Piece::Home::arena) addresses_[i] = arena + plan_.pieces[i].offset;
+      if (plan_.regions[i].home == Region::Home::arena) addresses_[i] = arena + plan_.regions[i].offset;
     }
   }
 
   void point(std::size_t value, const void* data) {
-    addresses_[plan_.piece_of[value]] = static_cast<std::byte*>(const_cast<void*>(data));
+    addresses_[plan_.region_of[value]] = static_cast<std::byte*>(const_cast<void*>(data));
   }
 
   void hold(std::size_t value, at::Tensor tensor) {
     point(value, tensor.storage().data());
-    held_[plan_.piece_of[value]] = std::move(tensor);
+    held_[plan_.region_of[value]] = std::move(tensor);
   }
 
-  void drop(std::size_t piece) { held_[piece].reset(); }
+  void drop(std::size_t region) { held_[region].reset(); }
 
   /// A tensor for LibTorch, which shows the view after each `refresh`.
   at::Tensor tensor_for(const View& view) {
-    const std::size_t piece = plan_.piece_of[view.value];
-    if (!storages_[piece]) storages_[piece] = borrowed_storage(nullptr, extents_[piece].first, extents_[piece].second);
-    return view.over(storages_[piece]);
+    const std::size_t region = plan_.region_of[view.value];
+    if (!storages_[region])
+      storages_[region] = borrowed_storage(nullptr, extents_[region].first, extents_[region].second);
+    return view.over(storages_[region]);
   }
 
   void refresh(std::size_t value) {
-    const std::size_t piece = plan_.piece_of[value];
-    storages_[piece].set_data_ptr_noswap({addresses_[piece], extents_[piece].second});
+    const std::size_t region = plan_.region_of[value];
+    storages_[region].set_data_ptr_noswap({addresses_[region], extents_[region].second});
   }
 
   /// A tensor of its own with what the view shows. `spare` keeps one that may serve again.
@@ -135,7 +136,7 @@ class Memory {
 
  private:
   MemoryPlan plan_;
-  std::vector<std::byte*> addresses_;  // these three by piece
+  std::vector<std::byte*> addresses_;  // these three by region
   std::vector<at::Tensor> held_;
   std::vector<c10::Storage> storages_;
   std::vector<std::pair<Index, c10::Device>> extents_;

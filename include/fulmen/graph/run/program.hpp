@@ -73,7 +73,7 @@ class Program {
 
   /// Lets go of the gradients, and of what LibTorch has allocated for the step.
   void release() noexcept {
-    for (const std::size_t piece : memory_.adopted()) memory_.drop(piece);
+    for (const std::size_t region : memory_.adopted()) memory_.drop(region);
     for (const Effect& gradient : graph_.gradients) memory_.drop(memory_.place_of(gradient.view).memory);
   }
 
@@ -100,12 +100,12 @@ class Program {
       if (stage.head().phase == Phase::forward) forward_tasks_ = tasks_.size() + 1;
       tasks_.emplace_back(std::move(stage), graph_, memory_, *chosen_kernels(), updates_);
     }
-    for (const std::size_t piece : memory_.adopted()) {
-      if (const std::size_t last = memory_.piece_of(piece).last_stage; last < tasks_.size())
-        tasks_[last].last_uses.push_back(piece);
+    for (const std::size_t region : memory_.adopted()) {
+      if (const std::size_t last = memory_.region_of(region).last_stage; last < tasks_.size())
+        tasks_[last].last_uses.push_back(region);
     }
     for (std::size_t i = 0; i < graph_.values.size(); ++i) {
-      if (const auto& link = graph_.values[i].link; link && memory_.piece_of(i).home != Piece::Home::unused)
+      if (const auto& link = graph_.values[i].link; link && memory_.region_of(i).home != Region::Home::unused)
         links_.emplace_back(i, *link);
     }
   }
@@ -128,8 +128,8 @@ class Program {
   void require_intact_for_backward(const Inputs& inputs) const {
     for (std::size_t i = 0; i < graph_.inputs.size(); ++i) {
       const Input& input = inputs.all()[i];
-      const Piece& piece = memory_.piece_of(graph_.inputs[i]);
-      if (piece.home != Piece::Home::unused && piece.last_stage >= forward_tasks_ && input.copy == nullptr &&
+      const Region& region = memory_.region_of(graph_.inputs[i]);
+      if (region.home != Region::Home::unused && region.last_stage >= forward_tasks_ && input.copy == nullptr &&
           inputs.awaits_write(input.tensor, &input)) {
         refuse("the step overwrites a tensor that backward needs");
       }
@@ -145,7 +145,7 @@ class Program {
   }
 
   [[nodiscard]] bool is_adopted(const View& view) const {
-    return memory_.piece_of(view.value).home == Piece::Home::library;
+    return memory_.region_of(view.value).home == Region::Home::library;
   }
 
   Graph graph_;  // without its nodes

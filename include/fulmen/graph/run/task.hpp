@@ -15,7 +15,7 @@ namespace fulmen::detail::graph {
 /// A stage, ready to run.
 class Task {
  public:
-  std::vector<std::size_t> last_uses;  ///< The adopted pieces that nothing needs after it.
+  std::vector<std::size_t> last_uses;  ///< The adopted regions that nothing needs after it.
 
   /// `updates` has an entry for each gradient.
   Task(Stage stage, const Graph& graph, Memory& memory, const Kernels& kernels, std::span<const Update> updates)
@@ -40,9 +40,9 @@ class Task {
       }
     }
     if (product_) product_->fuse(std::exchange(loops_, {}));
-    is_one_piece_ = widest <= 2 * piece_elements;
-    piece_rows_ = is_one_piece_ || loops_.size() == 1 ? rows_ : divide_up(piece_elements * rows_, widest);
-    if (piece_rows_ > 16) piece_rows_ = round_up(piece_rows_, 16);  // whole vectors, if a row is one element
+    is_one_chunk_ = widest <= 2 * chunk_elements;
+    chunk_rows_ = is_one_chunk_ || loops_.size() == 1 ? rows_ : divide_up(chunk_elements * rows_, widest);
+    if (chunk_rows_ > 16) chunk_rows_ = round_up(chunk_rows_, 16);  // whole vectors, if a row is one element
   }
 
   void run(Memory& memory, std::span<const StepNumber> numbers, c10::Stack& stack) const {
@@ -53,16 +53,16 @@ class Task {
       call_->run(memory, numbers, stack);
     } else if (routine_.run != nullptr) {
       routine_.run(routine_, addresses);
-    } else if (is_one_piece_) {
+    } else if (is_one_chunk_) {
       for (const Loop& loop : loops_) loop.run(addresses, 0, loop.axes.front().size);
     } else {
       share_out(rows_, threads_for(work_), [&](Index first, Index end) { run_rows(addresses, first, end); });
     }
-    for (const std::size_t piece : last_uses) memory.drop(piece);
+    for (const std::size_t region : last_uses) memory.drop(region);
   }
 
  private:
-  static constexpr Index piece_elements = 2048;  // a few operands of this size fit the first cache
+  static constexpr Index chunk_elements = 2048;  // a few operands of this size fit the first cache
 
   static Product product_of(const Node& node, const Memory& memory, const Kernels& kernels) {
     const auto in_four = [](View view) {
@@ -80,10 +80,10 @@ class Task {
   }
 
   void run_rows(Addresses addresses, Index first, Index end) const {
-    for (; first < end; first += piece_rows_) {
+    for (; first < end; first += chunk_rows_) {
       for (const Loop& loop : loops_) {
         const Index turns = loop.axes.front().size / rows_;
-        loop.run(addresses, first * turns, std::min(piece_rows_, end - first) * turns);
+        loop.run(addresses, first * turns, std::min(chunk_rows_, end - first) * turns);
       }
     }
   }
@@ -93,9 +93,9 @@ class Task {
   Routine routine_;
   std::vector<Loop> loops_;
   Index rows_;
-  Index piece_rows_ = 1;
+  Index chunk_rows_ = 1;
   Index work_ = 0;
-  bool is_one_piece_ = true;
+  bool is_one_chunk_ = true;
 };
 
 }  // namespace fulmen::detail::graph

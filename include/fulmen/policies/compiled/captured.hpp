@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fulmen/base/checks.hpp>
 #include <fulmen/policies/compiled/replaying.hpp>
 
 namespace fulmen {
@@ -15,8 +16,9 @@ class Captured : public detail::compiled::Replaying {
                    .max_recordings = options.max_recordings,
                    .initial_checks = options.initial_checks,
                    .replays_between_checks = options.check_every_n_steps}} {
-    require_positive("check_every_n_steps", options.check_every_n_steps);
-    require_positive("initial_checks", options.initial_checks);
+    const detail::OptionChecks checks{"Captured"};
+    checks.at_least("check_every_n_steps", options.check_every_n_steps, 1);
+    checks.at_least("initial_checks", options.initial_checks, 1);
   }
 };
 

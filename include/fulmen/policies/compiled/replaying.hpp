@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 
+#include <fulmen/base/checks.hpp>
 #include <fulmen/policies/compiled/replay.hpp>
 #include <fulmen/protocol/capabilities.hpp>
 
@@ -45,11 +45,7 @@ class Replaying {
 
  protected:
   Replaying(std::string_view name, const graph::EngineOptions& options) : name_{name}, options_{options} {
-    require_positive("max_recordings", options.max_recordings);
-  }
-
-  void require_positive(std::string_view option, std::int64_t value) const {
-    if (value < 1) misconfigured("[{}] {} must be at least 1, got {}.", name_, option, value);
+    OptionChecks{name}.at_least("max_recordings", options.max_recordings, 1);
   }
 
  private:

@@ -4,7 +4,6 @@
 // is in the cache.
 
 #include <cmath>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <concepts>
 
+#include <fulmen/base/checks.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/autocast.hpp>
@@ -35,9 +36,7 @@ class IpuPrecision {
 
   IpuPrecision() = default;
   explicit IpuPrecision(const IpuPrecisionOptions& options) : first_scale_{options.loss_scaling} {
-    if (!usable(first_scale_)) {
-      detail::misconfigured("[IpuPrecision] loss_scaling must be finite and above 0, got {}.", first_scale_);
-    }
+    detail::OptionChecks{"IpuPrecision"}.positive("loss_scaling", first_scale_);
   }
 
   /// The present loss scale.
@@ -67,16 +66,16 @@ class IpuPrecision {
   /// Restores it, unless another precision wrote the state.
   void load_state_dict(const State& state) {
     const State* saved = state.find(state_key);
-    if (saved != nullptr && !usable(saved->as<double>())) throw StateError{"its loss scale is not a positive number"};
-    if (saved != nullptr) scale_ = saved->as<double>();
+    if (saved == nullptr) return;
+    const auto value = saved->as<double>();
+    if (!std::isfinite(value) || value <= 0) throw StateError{"its loss scale is not a positive number"};
+    scale_ = value;
   }
 
  private:
   friend class IpuStrategy;
 
   static constexpr const char* state_key = bits == 16 ? "loss_scaling_16" : "loss_scaling_32";
-
-  static bool usable(double scale) { return std::isfinite(scale) && scale > 0; }
 
   double first_scale_ = 1;
   double scale_ = first_scale_;

@@ -10,6 +10,7 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/host/runtime.hpp>
 #include <fulmen/policies/ipu/layout.hpp>
+#include <fulmen/policies/ipu/limits.hpp>
 #include <fulmen/policies/ipu/runtime.hpp>
 #include <fulmen/policies/ipu/tensors.hpp>
 #include <fulmen/tensor/tensors.hpp>

@@ -12,6 +12,7 @@
 #include <fulmen/base/fixed_path.hpp>
 #include <fulmen/optim/access.hpp>
 #include <fulmen/policies/ipu/host/report.hpp>
+#include <fulmen/policies/ipu/host/unemulated.hpp>
 #include <fulmen/policies/ipu/precision.hpp>
 #include <fulmen/policies/ipu/reconcile.hpp>
 #include <fulmen/policies/ipu/steps.hpp>

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <numbers>
 
 #include <fulmen/graph/passes/lower/term.hpp>

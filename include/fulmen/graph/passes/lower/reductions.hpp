@@ -3,6 +3,7 @@
 // Sums and extremes, softmax, and the losses.
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include <ATen/core/Reduction.h>

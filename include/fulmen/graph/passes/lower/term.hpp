@@ -2,11 +2,10 @@
 
 // The notation of the rules that replace LibTorch's operations: arithmetic on terms appends nodes to a graph.
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <optional>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -91,7 +90,7 @@ class Operation {
 
   [[nodiscard]] std::size_t arguments() const { return node_.invocation->arguments.size(); }
   [[nodiscard]] std::string_view overload() const { return node_.invocation->op.operator_name().overload_name; }
-  [[nodiscard]] const View& result(std::size_t i = 0) const { return node_.writes[i]; }
+  [[nodiscard]] const View& result() const { return node_.writes.front(); }
 
   [[nodiscard]] bool has(std::size_t i) const {
     return argument(i).kind == Argument::Kind::plain ? !argument(i).value.isNone() : argument(i).tensors[0] != none;
@@ -103,7 +102,7 @@ class Operation {
   /// A tensor or a number, as floats.
   [[nodiscard]] Term operator[](std::size_t i) const {
     if (argument(i).kind != Argument::Kind::plain) return term(builder.floats(view(i)));
-    return term(builder.number(argument(i).value.toScalar().toDouble(), link(i)));
+    return term(builder.number(argument(i).value.toScalar().toDouble(), node_.link_of(i)));
   }
 
   [[nodiscard]] Terms list(std::size_t i) const {
@@ -114,7 +113,7 @@ class Operation {
 
   /// Whether an argument is this number, and will stay so.
   [[nodiscard]] bool is(std::size_t i, double number) const {
-    return argument(i).value.isScalar() && !link(i) && argument(i).value.toScalar().toDouble() == number;
+    return argument(i).value.isScalar() && !node_.link_of(i) && argument(i).value.toScalar().toDouble() == number;
   }
 
   /// An argument that is no tensor, and no number that may change.
@@ -145,10 +144,6 @@ class Operation {
 
  private:
   [[nodiscard]] const Argument& argument(std::size_t i) const { return node_.invocation->arguments[i]; }
-  [[nodiscard]] std::optional<Link> link(std::size_t i) const {
-    const auto found = std::ranges::find(node_.links, i, &std::pair<std::size_t, Link>::first);
-    return found != node_.links.end() ? std::optional{found->second} : std::nullopt;
-  }
 
   const Node& node_;
 };

@@ -4,13 +4,16 @@
 #include <cstdint>
 
 #include <fulmen/policies/ipu/runtime.hpp>
+#include <fulmen/tensor/gradients.hpp>
 
 namespace fulmen::detail::ipu {
 
-inline bool all_finite(const Tensors& tensors) {
-  return std::ranges::all_of(tensors, [](const at::Tensor& tensor) {
-    return (tensor.is_sparse() ? tensor._values() : tensor).isfinite().all().item<bool>();
-  });
+/// Each sparse tensor is replaced by the numbers that it stores.
+inline Tensors stored_values(Tensors tensors) {
+  for (at::Tensor& tensor : tensors) {
+    if (tensor.is_sparse()) tensor = tensor._values();
+  }
+  return tensors;
 }
 
 /// PopART's rule: halve if more than 1e-7 of the scaled gradients exceed an eighth of float16's range, else double.
@@ -19,8 +22,7 @@ inline double next_loss_scale(double scale, const Tensors& gradients) {
   constexpr double threshold = 0.125 * 65504;
   std::int64_t total = 0;
   std::int64_t within = 0;  // not the ones beyond, so that NaN counts against the scale
-  for (const at::Tensor& gradient : gradients) {
-    const at::Tensor values = gradient.is_sparse() ? gradient._values() : gradient;
+  for (const at::Tensor& values : stored_values(gradients)) {
     total += values.numel();
     within += values.abs().le(threshold).sum().item<std::int64_t>();
   }
@@ -31,10 +33,10 @@ inline double next_loss_scale(double scale, const Tensors& gradients) {
 /// The gradients of one device iteration. None is there before it, and none survives it.
 class Gradients {
  public:
-  explicit Gradients(const Tensors& parameters) : parameters_{parameters} { clear(); }
+  explicit Gradients(const Tensors& parameters) : parameters_{parameters} { drop_gradients(parameters_); }
   Gradients(const Gradients&) = delete;
   Gradients& operator=(const Gradients&) = delete;
-  ~Gradients() { clear(); }
+  ~Gradients() { drop_gradients(parameters_); }
 
   [[nodiscard]] Tensors present() const {
     Tensors gradients;
@@ -45,10 +47,6 @@ class Gradients {
   }
 
  private:
-  void clear() {
-    for (const at::Tensor& parameter : parameters_) parameter.mutable_grad().reset();
-  }
-
   const Tensors& parameters_;
 };
 

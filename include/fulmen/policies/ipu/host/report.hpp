@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <set>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -11,31 +9,7 @@
 #include <fulmen/base/os/memory.hpp>
 #include <fulmen/policies/ipu/stage_model.hpp>
 
-// What the host model says about itself.
-
 namespace fulmen::detail::ipu {
-
-/// Warns of each option that changes results on an IPU and not here, unless it is among those already `said`.
-inline void warn_of_unemulated(const Options& options, std::set<std::string>& said) {
-  const auto say = [&](bool applies, const std::string& text) {
-    if (applies && said.insert(text).second) warn("[EmulatedIpu] " + text);
-  };
-  const Json& values = options.to_dict();
-  const auto rounding = [&](const std::string& setter, const char* key, const Json& neutral) {
-    say(values.value(key, neutral) != neutral,
-        setter + " is stored but not emulated: it changes only an IPU's rounding.");
-  };
-  rounding("enable_stable_norm", "enableStableNorm", false);
-  rounding("enable_stochastic_rounding", "enableStochasticRounding", false);
-  rounding("partials_type", "partialsTypeMatMuls", nullptr);
-  rounding("mean_accumulation_and_replication_reduction_strategy", "meanAccumulationAndReplicationReductionStrategy",
-           MeanReductionStrategy::post);
-  say(values.at("instrumentWithHardwareCycleCounter") == true,
-      "log_cycle_count needs hardware, so nothing is counted.");
-  say(options.distributed.num_processes() > 1,
-      "this process trains on its share of the data, but the exchange of gradients between processes is not emulated. "
-      "To train on all of it, call distributed.disable() on the options.");
-}
 
 /// The file `profile.pop`, with the newest figures of each stage model that has run.
 class Report {

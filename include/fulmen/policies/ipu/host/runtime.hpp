@@ -18,6 +18,7 @@
 #include <fulmen/policies/ipu/layout.hpp>
 #include <fulmen/policies/ipu/runtime.hpp>
 #include <fulmen/tensor/batch.hpp>
+#include <fulmen/tensor/finite.hpp>
 
 namespace fulmen::detail::ipu {
 
@@ -41,7 +42,7 @@ class HostExecutable {
         const std::vector<Tensors> inputs = read(call, step);
         for (std::int64_t replica = 0; replica < layout_.replicas; ++replica) {
           const auto turn = buffers_.turn(replica);
-          const Tensors results = forward(copy(inputs[static_cast<std::size_t>(layout_.slot(0, replica))]));
+          const Tensors results = forward(copy(inputs[static_cast<std::size_t>(layout_.group_of(replica))]));
           finish_micro_batch(results, call);
           outputs.add(step, replica, results);
         }
@@ -101,7 +102,8 @@ class HostExecutable {
     double divisor = call.loss_scale;
     if (scales_loss_) {
       call.loss_scale = next_loss_scale(call.loss_scale, gradients);
-      if (!all_finite(gradients)) return false;  // an IPU would saturate; here infinity would ruin the weights
+      // An IPU would saturate; here infinity would ruin the weights.
+      if (!all_finite(stored_values(gradients))) return false;
     }
     check_finite(gradients, "a gradient");
     const Options& options = blueprint_.options;
@@ -114,7 +116,7 @@ class HostExecutable {
   }
 
   void check_finite(const Tensors& tensors, std::string_view what) const {
-    if (!checks_values_ || all_finite(tensors)) return;
+    if (!checks_values_ || all_finite(stored_values(tensors))) return;
     throw FloatingPointError{fmt::format("[ipu] floating-point exception: {} is infinite or not a number.", what)};
   }
 
