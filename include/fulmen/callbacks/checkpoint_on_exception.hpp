@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <filesystem>
 #include <utility>
 
+#include <fulmen/base/fixed_path.hpp>
+#include <fulmen/base/os/atomic_file.hpp>
 #include <fulmen/callbacks/model_checkpoint/set_aside.hpp>
+#include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
 

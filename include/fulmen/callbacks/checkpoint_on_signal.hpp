@@ -11,7 +11,6 @@
 
 #include <fulmen/base/fixed_path.hpp>
 #include <fulmen/base/os/atomic_file.hpp>
-#include <fulmen/base/os/log_file.hpp>
 #include <fulmen/base/os/signal_watch.hpp>
 #include <fulmen/callbacks/model_checkpoint/set_aside.hpp>
 #include <fulmen/io/checkpoint_file.hpp>

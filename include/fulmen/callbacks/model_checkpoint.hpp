@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -95,7 +96,7 @@ class ModelCheckpoint {
     save(run, /*may_rank=*/false);
     saver_.advance(run, folder_, /*waits=*/true);
     if (run.is_global_zero() && !saver_.has_refused()) folder_.discard({});
-    if (waiting_ && folder_.ranking.entries().empty() && run.is_global_zero()) {
+    if (ranked_is_due_ && folder_.ranking.entries().empty() && run.is_global_zero()) {
       warn(fmt::format("[ModelCheckpoint] kept no best file: '{}' was never logged in time.", options_.monitor));
     }
   }
@@ -107,7 +108,7 @@ class ModelCheckpoint {
 
   /// Waits for a save that an exception has left behind. From here on, a resumed run may take the files over.
   void teardown() {
-    const auto afterwards = c10::make_scope_exit([&] { folder_.end_life(); });
+    const auto afterwards = c10::make_scope_exit([&] { folder_.unmark_in_use(); });
     saver_.abandon(folder_);
   }
 
@@ -118,7 +119,7 @@ class ModelCheckpoint {
   /// The files kept, and whether a save is waiting.
   [[nodiscard]] State state_dict() const {
     State state = folder_.state();
-    state["waiting"] = at_stop_ ? at_stop_->waiting : waiting_;
+    state["waiting"] = at_stop_ ? at_stop_->waiting : ranked_is_due_;
     state["last_is_due"] = last_is_due_;
     if (!at_stop_) state["moment"] = static_cast<int>(moment_);
     state["ranked_step"] = ranked_step_;
@@ -129,7 +130,7 @@ class ModelCheckpoint {
   void load_state_dict(const RunContext& run, const auto& /*module*/, const State& state) {
     if (run.entry_point() != Stage::fit) return;
     folder_.load(state);
-    waiting_ = state.at("waiting").as<bool>();
+    ranked_is_due_ = state.at("waiting").as<bool>();
     last_is_due_ = options_.save_last && detail::saved_or(state, "last_is_due", false);
     catches_up_ = state.contains("moment");
     if (catches_up_)
@@ -186,7 +187,7 @@ class ModelCheckpoint {
     if (std::exchange(has_begun_, true)) return;
     const State found = from_rank_zero(run, [&] { return prepare_folder(run); });
     if (!run.is_global_zero()) folder_.load(found.at("folder"));
-    if (found.at("is_ranked").as<bool>()) settle(run);
+    if (found.at("is_ranked").as<bool>()) mark_ranked(run);
     last_is_due_ = found.at("last_is_due").as<bool>();
   }
 
@@ -199,8 +200,8 @@ class ModelCheckpoint {
     if (options_.save_last) folder_.last_name = choose_last_name();
     const bool has_score = options_.monitor.empty() || fresh_score(run, moment_);
     return {{"folder", folder_.state()},
-            {"is_ranked",
-             waiting_ && catches_up_ && (is_carried_on ? folder_.ranking.has_step(run.global_step()) : has_score)},
+            {"is_ranked", ranked_is_due_ && catches_up_ &&
+                              (is_carried_on ? folder_.ranking.has_step(run.global_step()) : has_score)},
             {"last_is_due", last_is_due_ && is_carried_on && !folder_.has_last_of(run.global_step())}};
   }
 
@@ -260,8 +261,8 @@ class ModelCheckpoint {
 
   void note(auto& run, Moment moment) {
     begin(run);
-    at_stop_ =
-        run.epoch_cut_short() ? std::optional{at_stop_.value_or(AtStop{waiting_, validated_step_})} : std::nullopt;
+    at_stop_ = run.epoch_cut_short() ? std::optional{at_stop_.value_or(AtStop{ranked_is_due_, validated_step_})}
+                                     : std::nullopt;
     bool due = moment == Moment::validation ? !validates_each_epoch(run) && epoch_is_due(run)
                                             : step_is_due(run) || (moment == Moment::epoch && epoch_is_due(run));
     if (const auto& time = options_.train_time_interval; time && moment == Moment::batch) {
@@ -271,19 +272,19 @@ class ModelCheckpoint {
     if (moment == Moment::validation && on_any_rank(run, run.was_logged(options_.monitor, LoggedBy::evaluation))) {
       validated_step_ = run.global_step();
     }
-    waiting_ = options_.save_top_k != 0 && (waiting_ || (due && ranked_step_ != run.global_step()));
+    ranked_is_due_ = options_.save_top_k != 0 && (ranked_is_due_ || (due && ranked_step_ != run.global_step()));
     last_is_due_ = options_.save_last && due && last_saved_at_ != std::pair{run.global_step(), run.total_batches()};
     moment_ = moment;
     is_noted_ = true;
   }
 
-  void settle(const RunContext& run) {
-    waiting_ = false;
+  void mark_ranked(const RunContext& run) {
+    ranked_is_due_ = false;
     ranked_step_ = run.global_step();
   }
 
   void save(auto& run, bool may_rank = true) {
-    const bool may_write = (waiting_ && may_rank) || last_is_due_;
+    const bool may_write = (ranked_is_due_ && may_rank) || last_is_due_;
     if (may_write) {  // a save that is under way may hold this folder's lock
       const auto finish = [&](ModelCheckpoint& each) { each.saver_.advance(run, each.folder_, /*waits=*/true); };
       finish(*this);
@@ -292,7 +293,7 @@ class ModelCheckpoint {
       });
     }
     auto lock = may_write && run.is_global_zero() ? std::make_unique<detail::FileLock>(folder_.lock()) : nullptr;
-    const State decision = waiting_ && may_rank ? from_rank_zero(run, [&] { return decide(run); }) : State{};
+    const State decision = ranked_is_due_ && may_rank ? from_rank_zero(run, [&] { return decide(run); }) : State{};
     if (const State* logged = decision.find("logged")) {
       detail::misconfigured(
           "[ModelCheckpoint] monitor '{}' is not logged. Log it, or choose from: {}. If validation_step logs it, give "
@@ -303,7 +304,7 @@ class ModelCheckpoint {
     if (const auto name = detail::saved_or<std::optional<std::string>>(decision, "name", {})) {
       ranked = {*name, decision.at("score").as<std::optional<double>>(), run.global_step()};
     } else if (!decision.is_none()) {
-      settle(run);
+      mark_ranked(run);
     }
     if (ranked || last_is_due_) write(run, ranked, std::move(lock));
     if (std::exchange(restarts_timer_, false)) timer_ = Clock::now();
@@ -319,7 +320,7 @@ class ModelCheckpoint {
     if (ranked) save.files.push_back(folder_.sign(*ranked));
     if (ranked) save.dropped = folder_.ranking.add(*ranked);
     saver_.start(run, folder_, std::move(save), options_.in_background);
-    if (ranked) settle(run);
+    if (ranked) mark_ranked(run);
     last_is_due_ = false;
     last_saved_at_ = {run.global_step(), run.total_batches()};
   }
@@ -341,7 +342,7 @@ class ModelCheckpoint {
   std::optional<AtStop> at_stop_;
   bool has_begun_ = false;
   bool is_noted_ = false;
-  bool waiting_ = false;  // a ranked save is due
+  bool ranked_is_due_ = false;
   bool last_is_due_ = false;
   bool catches_up_ = false;
   bool restarts_timer_ = false;

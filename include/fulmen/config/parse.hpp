@@ -1,10 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <span>
-#include <string>
 #include <string_view>
+#include <type_traits>
 
 #include <fulmen/config/command_line.hpp>
 #include <fulmen/config/yaml_file.hpp>

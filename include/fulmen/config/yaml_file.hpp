@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <filesystem>
@@ -9,7 +8,7 @@
 #include <set>
 #include <sstream>
 #include <string>
-#include <utility>
+#include <string_view>
 
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>

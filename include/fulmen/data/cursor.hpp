@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <iterator>
 #include <optional>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -18,6 +17,7 @@
 #include <fulmen/data/dataset.hpp>
 #include <fulmen/data/pass.hpp>
 #include <fulmen/data/prefetch_cursor.hpp>
+#include <fulmen/data/sampler.hpp>
 #include <fulmen/data/weighted_sampler.hpp>
 
 namespace fulmen {
@@ -84,7 +84,7 @@ class DataLoader {
   /// The batches of one pass, as a sized range that may outlive the loader. Destroying it waits for its workers.
   [[nodiscard]] auto batches(const Pass& pass) const {
     detail::validate_pass("DataLoader", pass);
-    const auto epoch_seed = detail::mix_seed(pass.seed.value_or(seed()), static_cast<std::uint64_t>(pass.epoch));
+    const std::uint64_t epoch_seed = detail::seed_of_epoch(pass, seed());
     detail::BatchMaker<Held, Collate> make{.dataset = dataset_,
                                            .collate = collate_,
                                            .rows = order(epoch_seed, pass),

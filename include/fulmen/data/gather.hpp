@@ -15,6 +15,13 @@
 
 namespace fulmen::detail {
 
+/// An uninitialized tensor on the host with rows like this one's.
+inline at::Tensor rows_like(const at::Tensor& tensor, std::int64_t rows) {
+  c10::DimVector sizes{tensor.sizes()};
+  sizes[0] = rows;
+  return at::detail::empty_cpu(sizes, tensor.scalar_type());
+}
+
 /// Whether the rows are plain bytes on the host, and too few for `index_select` to share among threads.
 inline bool is_small_plain_gather(const at::Tensor& tensor, std::span<const std::int64_t> rows) {
   constexpr std::int64_t most_elements = 32768;
@@ -32,9 +39,7 @@ FULMEN_DETAIL_PREBUILT at::Tensor gather_rows(const at::Tensor& tensor, std::spa
   if (!is_small_plain_gather(tensor, rows)) {
     return tensor.index_select(0, upload(at::from_blob(rows.data(), {std::ssize(rows)}, at::kLong), tensor.device()));
   }
-  c10::DimVector sizes{tensor.sizes()};
-  sizes[0] = std::ssize(rows);
-  at::Tensor gathered = at::detail::empty_cpu(sizes, tensor.scalar_type());
+  at::Tensor gathered = rows_like(tensor, std::ssize(rows));
   const std::size_t bytes = tensor.nbytes() / static_cast<std::size_t>(tensor.size(0));
   const auto* from = static_cast<const std::byte*>(tensor.const_data_ptr());
   auto* to = static_cast<std::byte*>(gathered.mutable_data_ptr());

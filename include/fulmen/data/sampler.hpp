@@ -65,6 +65,11 @@ class RowOrder {
   std::int64_t size_ = 0;
 };
 
+/// What orders a pass's rows. It is the same on all ranks.
+inline std::uint64_t seed_of_epoch(const Pass& pass, std::uint64_t loader_seed) {
+  return mix_seed(pass.seed.value_or(loader_seed), static_cast<std::uint64_t>(pass.epoch));
+}
+
 inline RowOrder order_rows(std::int64_t count, bool shuffle, std::uint64_t seed, const Pass& pass) {
   return {count, pass, shuffle ? sample_rows(count, shuffle, seed) : Rows{}};
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -17,6 +16,7 @@
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/data/pass.hpp>
+#include <fulmen/data/sampler.hpp>
 #include <fulmen/data/shard_cursor.hpp>
 
 namespace fulmen {
@@ -54,11 +54,11 @@ class ShardLoader {
   /// The batches of one pass, as a sized range that may outlive the loader.
   [[nodiscard]] auto batches(const Pass& pass) const {
     detail::validate_pass("ShardLoader", pass);
-    const auto order = detail::mix_seed(pass.seed.value_or(seed()), static_cast<std::uint64_t>(pass.epoch));
+    const std::uint64_t epoch_seed = detail::seed_of_epoch(pass, seed());
     detail::RowOrder places{files_->total_rows(), pass};
     if (options_.drop_last) places.drop_short_batch(options_.batch_size);
     detail::ShardCursor<Load> cursor{
-        {files_, options_.shuffle ? std::optional{order} : std::nullopt, options_.files_at_once},
+        {files_, options_.shuffle ? std::optional{epoch_seed} : std::nullopt, options_.files_at_once},
         std::move(places),
         options_.batch_size,
         pass.first_batch};

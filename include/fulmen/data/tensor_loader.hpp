@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -117,15 +116,15 @@ class TensorLoader {
   /// The batches of one pass, as a sized range that may outlive the loader.
   [[nodiscard]] auto batches(const Pass& pass) const {
     detail::validate_pass("TensorLoader", pass);
-    const auto order = detail::mix_seed(pass.seed.value_or(seed()), static_cast<std::uint64_t>(pass.epoch));
-    detail::RowOrder rows = detail::order_rows(rows_, options_.shuffle, order, pass);
+    const std::uint64_t epoch_seed = detail::seed_of_epoch(pass, seed());
+    detail::RowOrder rows = detail::order_rows(rows_, options_.shuffle, epoch_seed, pass);
     if (options_.drop_last) rows.drop_short_batch(options_.batch_size);
     detail::GatherCursor<Batch, Transform> cursor{data_,
                                                   transform_,
                                                   std::move(rows),
                                                   options_.batch_size,
                                                   pass.first_batch,
-                                                  detail::mix_seed(order, static_cast<std::uint64_t>(pass.rank))};
+                                                  detail::mix_seed(epoch_seed, static_cast<std::uint64_t>(pass.rank))};
     return ranges::make_subrange(ranges::basic_iterator<decltype(cursor)>{std::move(cursor)}, end());
   }
 

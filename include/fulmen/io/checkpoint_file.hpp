@@ -9,9 +9,6 @@
 #include <string>
 #include <system_error>
 #include <tuple>
-#include <utility>
-
-#include <fmt/ranges.h>
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/input_file.hpp>

@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <functional>
 #include <future>
-#include <string>
 #include <thread>
 #include <utility>
 #include <vector>

@@ -7,7 +7,6 @@
 #include <bit>
 #include <charconv>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>

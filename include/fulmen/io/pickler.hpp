@@ -13,11 +13,13 @@
 #include <c10/util/StringUtil.h>
 #include <c10/util/strides.h>
 
+#include <fulmen/base/endian.hpp>
 #include <fulmen/io/bytes.hpp>
 #include <fulmen/io/dtypes.hpp>
 #include <fulmen/io/failure.hpp>
 #include <fulmen/io/limits.hpp>
 #include <fulmen/io/pickle_op.hpp>
+#include <fulmen/io/utf8.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen::detail {
@@ -52,7 +54,11 @@ class Pickler {
   void put_key(const std::string& key, bool is_numbered) {
     std::int64_t number = 0;
     std::from_chars(key.data(), key.data() + key.size(), number);
-    is_numbered&& std::to_string(number) == key ? put_integer(number) : put_string(key);
+    if (is_numbered && std::to_string(number) == key) {
+      put_integer(number);
+    } else {
+      put_string(key);
+    }
   }
 
   void put_state(const State& state, int depth, bool is_numbered = false) {
@@ -90,8 +96,7 @@ class Pickler {
 
   void put_number(double value) {
     put(PickleOp::binfloat);
-    for (int shift = 56; shift >= 0; shift -= 8)
-      bytes_ += static_cast<char>(std::bit_cast<std::uint64_t>(value) >> shift);
+    bytes_ += big_endian(std::bit_cast<std::uint64_t>(value));
   }
 
   void put_text(std::string_view utf8) {

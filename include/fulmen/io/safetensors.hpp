@@ -17,7 +17,9 @@
 #include <fulmen/io/bytes.hpp>
 #include <fulmen/io/dtypes.hpp>
 #include <fulmen/io/failure.hpp>
+#include <fulmen/io/json_limits.hpp>
 #include <fulmen/io/limits.hpp>
+#include <fulmen/io/utf8.hpp>
 #include <fulmen/io/weights.hpp>
 
 // A safetensors file is the length of a JSON header in 8 bytes, that header, and the tensors' data without gaps.
@@ -56,24 +58,6 @@ inline SafetensorsEntry parse_safetensors_entry(const std::string& name, const n
           .shape = std::move(shape),
           .begin = static_cast<std::uint64_t>(offsets[0]),
           .end = static_cast<std::uint64_t>(offsets[1])};
-}
-
-/// Checked before parsing: the parser's own callback would take quadratic time.
-inline void check_json_limits(const std::string& text) {
-  int depth = 0;
-  std::uint64_t values = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') in_string = !in_string;
-    if (in_string) continue;
-    if (c == '{' || c == '[') ++depth;
-    if (c == '}' || c == ']') --depth;
-    if (c == ',' || c == '{' || c == '[') ++values;
-    if (depth > max_nesting) file_failure("it is nested deeper than the limit of 64");
-    if (values > max_header_values) file_failure("its header is above the limit of 8 million values");
-  }
 }
 
 /// The entries in the order of their data.

@@ -35,7 +35,7 @@ class ScriptModule : public torch::nn::Module {
       nested_.push_back(register_module(name, std::make_shared<ScriptModule>(child)));
     }
     for (const auto& tensors : {buffers(), parameters()}) {
-      if (!tensors.empty()) landmark_ = tensors.front();
+      if (!tensors.empty()) device_probe_ = tensors.front();
     }
   }
 
@@ -49,7 +49,7 @@ class ScriptModule : public torch::nn::Module {
   c10::IValue call(const std::string& method, std::vector<c10::IValue> arguments) {
     pass_mode_on();
     const auto input = std::ranges::find_if(arguments, [](const c10::IValue& each) { return each.isTensor(); });
-    const at::Tensor& placed = landmark_.defined() || input == arguments.end() ? landmark_ : input->toTensor();
+    const at::Tensor& placed = device_probe_.defined() || input == arguments.end() ? device_probe_ : input->toTensor();
     if (placed.defined() && placed.device() != device_) move_attributes(placed.device());
     c10::IValue result = script_.get_method(method)(std::move(arguments));
     take_buffers_back();
@@ -92,7 +92,7 @@ class ScriptModule : public torch::nn::Module {
 
   torch::jit::Module script_;
   std::vector<std::shared_ptr<ScriptModule>> nested_;
-  at::Tensor landmark_;  // a parameter or buffer, which shows where the module has been moved
+  at::Tensor device_probe_;  // a parameter or buffer, which shows where the module has been moved
   c10::Device device_ = c10::kCPU;
 };
 

@@ -8,7 +8,6 @@
 #include <string>
 #include <tuple>
 #include <unordered_set>
-#include <utility>
 #include <vector>
 
 #include <ATen/MemoryOverlap.h>

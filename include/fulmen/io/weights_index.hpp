@@ -11,8 +11,10 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include <fulmen/base/os/input_file.hpp>
 #include <fulmen/io/failure.hpp>
-#include <fulmen/io/safetensors.hpp>
+#include <fulmen/io/json_limits.hpp>
+#include <fulmen/io/limits.hpp>
 
 namespace fulmen::detail {
 

@@ -5,8 +5,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
-#include <string_view>
-#include <utility>
 
 #include <fulmen/base/endian.hpp>
 #include <fulmen/base/os/log_file.hpp>

@@ -1,18 +1,20 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
 #include <string>
-#include <vector>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/state_text.hpp>
 
 namespace fulmen::detail {
+
+/// Nothing for a module that has no `hparams()`.
+State hparams_of([[maybe_unused]] const auto& module) {
+  State hparams;
+  if constexpr (requires { State{module.hparams()}; }) hparams = module.hparams();
+  return hparams;
+}
 
 /// The text of `hparams.yaml`.
 inline std::string hparams_yaml(const State& hparams) {

@@ -37,7 +37,7 @@ namespace detail {
 class LogFolder {
  public:
   LogFolder(const std::filesystem::path& save_dir, LoggerOptions options)
-      : given_root_{save_dir / options.name}, root_{given_root_}, fixed_{std::move(options.version)} {}
+      : given_root_{save_dir / options.name}, root_{given_root_}, fixed_version_{std::move(options.version)} {}
 
   /// Whether this process writes logs now.
   static bool is_writing(const RunContext& run) {
@@ -50,16 +50,16 @@ class LogFolder {
     if (run.entry_point() == Stage::fit || !owned_) {
       root_ = FixedPath{given_root_};
       owned_ = false;
-      number_ = fixed_ ? 0 : next_number();
+      number_ = fixed_version_ ? 0 : next_number();
     }
-    read_hparams(module);
+    hparams_ = hparams_of(module);
     if (!run.run_options().ckpt_path) settle(run, module);
   }
 
   /// Once a checkpoint has had its say. All ranks call it.
   void settle(auto& run, const auto& module) {
     if (run.options().fast_dev_run > 0 || run.entry_point() == Stage::predict || is_shared_) return;
-    read_hparams(module);
+    hparams_ = hparams_of(module);
     if (run.is_global_zero() && !is_settled_) claim(run);
     if constexpr (requires { run.accelerator(); }) {
       if (run.world_size() > 1) number_ = run.accelerator().broadcast(number_);
@@ -95,13 +95,13 @@ class LogFolder {
 
   [[nodiscard]] State state() const {
     if (!owned_) return {};
-    return {{"root", root_name()}, {"version", number_}, {"place", root_.full().string()}, {"fixed", fixed_}};
+    return {{"root", root_name()}, {"version", number_}, {"place", root_.full().string()}, {"fixed", fixed_version_}};
   }
 
   /// Under another root, the same number is somebody else's run. A relative root may have moved with its project.
   FULMEN_DETAIL_PREBUILT void load(const State& state) {
     is_continued_ = false;
-    if (state.is_none() || saved_or<std::optional<std::string>>(state, "fixed", {}) != fixed_) return;
+    if (state.is_none() || saved_or<std::optional<std::string>>(state, "fixed", {}) != fixed_version_) return;
     const std::filesystem::path place = saved_or<std::string>(state, "place", "");
     std::error_code unknown;
     const bool has_moved = !exists(place, unknown) && state.at("root").as<std::string>() == root_name();
@@ -111,16 +111,11 @@ class LogFolder {
   }
 
  private:
-  [[nodiscard]] std::string name() const { return fixed_.value_or(fmt::format("version_{}", number_)); }
-
-  void read_hparams([[maybe_unused]] const auto& module) {
-    hparams_ = {};
-    if constexpr (requires { State{module.hparams()}; }) hparams_ = module.hparams();
-  }
+  [[nodiscard]] std::string name() const { return fixed_version_.value_or(fmt::format("version_{}", number_)); }
 
   /// What goes wrong here shows when a writer opens its file.
   FULMEN_DETAIL_PREBUILT void claim(const RunContext& run) {
-    if (fixed_) return;
+    if (fixed_version_) return;
     State& agreed = run.notes()["log version in " + root_.full().string()];
     if (!agreed.is_none()) {
       is_continued_ &= number_ == agreed.as<std::int64_t>();
@@ -165,7 +160,7 @@ class LogFolder {
 
   std::filesystem::path given_root_;
   FixedPath root_;
-  std::optional<std::string> fixed_;
+  std::optional<std::string> fixed_version_;
   std::int64_t number_ = 0;
   bool owned_ = false;
   bool is_settled_ = false;

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 
 #include <fulmen/base/endian.hpp>
-#include <fulmen/io/bytes.hpp>
+#include <fulmen/io/utf8.hpp>
 
 namespace fulmen::detail {
 

@@ -45,11 +45,11 @@ class CheckpointFolder {
   FULMEN_DETAIL_PREBUILT bool carry_on(std::int64_t step) {
     const std::vector<Ranking::Entry> recorded = ranking.take_entries();
     const std::vector<FileSignature> files = FileSignature::all_with(id_, path.full());
-    const bool is_home =
+    const bool is_same_folder =
         !recorded_path_.empty() && (FixedPath{recorded_path_}.full() == path.full() ||
                                     (resumed_from && resumed_from->full().parent_path() == path.full()));
-    if (!is_home) unsigned_.clear();
-    if (!is_home && files.empty()) id_ = unique_name();  // others may start from the same checkpoint
+    if (!is_same_folder) unsigned_.clear();
+    if (!is_same_folder && files.empty()) id_ = unique_name();  // others may start from the same checkpoint
     const bool is_alive = std::ranges::any_of(files, [&](const FileSignature& file) {
       return FileLock::try_for(path.full() / file.name).result() == FileLock::Result::busy;
     });
@@ -73,8 +73,8 @@ class CheckpointFolder {
     for (const FileSignature& file : files) {
       if (file.is_ranked) adopt({file.name, file.score, file.step});
     }
-    if (!files.empty()) show_life(files.back().name);
-    return is_home || !files.empty();
+    if (!files.empty()) mark_in_use(files.back().name);
+    return is_same_folder || !files.empty();
   }
 
   /// Another run's `last.ckpt` stays.
@@ -102,11 +102,11 @@ class CheckpointFolder {
     return signature && signature->id == id_ && signature->step >= step;
   }
 
-  void show_life(const std::string& name) {
-    life_.reset();
-    life_ = std::make_shared<FileLock>(FileLock::try_for(path.full() / name));
+  void mark_in_use(const std::string& name) {
+    in_use_.reset();
+    in_use_ = std::make_shared<FileLock>(FileLock::try_for(path.full() / name));
   }
-  void end_life() { life_.reset(); }
+  void unmark_in_use() { in_use_.reset(); }
 
   /// Deletes files that dropped out of the ranking, and those that a resume found too many.
   FULMEN_DETAIL_PREBUILT void discard(const std::vector<std::string>& names) {
@@ -169,7 +169,7 @@ class CheckpointFolder {
   std::string recorded_path_;
   std::set<std::string> unsigned_;    // files of format 1 that the record names
   std::vector<std::string> surplus_;  // they stay until the run has saved, or has ended
-  std::shared_ptr<FileLock> life_;    // shared, so that a trainer can be copied
+  std::shared_ptr<FileLock> in_use_;  // shared, so that a trainer can be copied
 };
 
 }  // namespace fulmen::detail

@@ -48,24 +48,24 @@ class Saver {
 
   void start(auto& run, CheckpointFolder& folder, Save save, bool in_background) {
     auto unless_started = c10::make_scope_exit([&] { end(folder); });
-    present_ = std::make_shared<Present>(std::move(save));
+    pending_ = std::make_shared<Pending>(std::move(save));
     State checkpoint = run.collect_checkpoint();
     CheckpointJob::Paths paths = prepare(folder, checkpoint, in_background, run.is_global_zero());
-    present_->job.emplace(run.accelerator(), std::move(paths), std::move(checkpoint), in_background, steps(folder));
+    pending_->job.emplace(run.accelerator(), std::move(paths), std::move(checkpoint), in_background, steps(folder));
     unless_started.release();
     if (!in_background) advance(run, folder, /*waits=*/true);
   }
 
   /// All ranks call it. If the save has ended, it throws what that has thrown.
   void advance(auto& run, CheckpointFolder& folder, bool waits) {
-    if (!present_) return;
+    if (!pending_) return;
     auto unless_running = c10::make_scope_exit([&] { end(folder); });
-    if (!present_->job->advance(run.accelerator(), waits)) return unless_running.release();
-    if (run.world_size() > 1) present_->is_written = run.accelerator().broadcast(present_->is_written);
-    if (present_->spoiled && !std::exchange(has_refused_, true)) {
+    if (!pending_->job->advance(run.accelerator(), waits)) return unless_running.release();
+    if (run.world_size() > 1) pending_->is_written = run.accelerator().broadcast(pending_->is_written);
+    if (pending_->spoiled && !std::exchange(has_refused_, true)) {
       warn(
           fmt::format("[ModelCheckpoint] saves nothing while the weight '{}' is not finite, so the earlier files stay.",
-                      *present_->spoiled));
+                      *pending_->spoiled));
     }
   }
 
@@ -75,12 +75,12 @@ class Saver {
       end(folder);
       staging_ = {};
     });
-    if (present_) present_->job->abandon();
+    if (pending_) pending_->job->abandon();
   }
 
  private:
-  struct Present {
-    explicit Present(Save given) : save{std::move(given)} {}
+  struct Pending {
+    explicit Pending(Save given) : save{std::move(given)} {}
     Save save;
     std::optional<std::string> spoiled;
     bool is_written = false;
@@ -89,7 +89,7 @@ class Saver {
 
   FULMEN_DETAIL_PREBUILT CheckpointJob::Paths prepare(const CheckpointFolder& folder, State& checkpoint,
                                                       bool in_background, bool writes_whole) {
-    const std::vector<FileSignature>& files = present_->save.files;
+    const std::vector<FileSignature>& files = pending_->save.files;
     checkpoint["written_by"] = files.front().state();
     if (files.size() > 1) checkpoint["written_by"]["twin"] = files.back().state();
     if (!writes_whole)
@@ -102,32 +102,32 @@ class Saver {
   }
 
   FULMEN_DETAIL_PREBUILT CheckpointJob::Steps steps(CheckpointFolder& folder) const {
-    Present& present = *present_;
+    Pending& pending = *pending_;
     return {.before =
-                [&present](const State& checkpoint, CheckpointJob::Paths& paths) {
-                  present.spoiled = spoiled_weight(checkpoint);
-                  if (present.spoiled) paths.clear();
+                [&pending](const State& checkpoint, CheckpointJob::Paths& paths) {
+                  pending.spoiled = spoiled_weight(checkpoint);
+                  if (pending.spoiled) paths.clear();
                 },
             .after =
-                [&present, &folder] {
-                  present.is_written = true;
-                  folder.show_life(present.save.files.back().name);
-                  folder.discard(present.save.dropped);
-                  present.save.lock.reset();
+                [&pending, &folder] {
+                  pending.is_written = true;
+                  folder.mark_in_use(pending.save.files.back().name);
+                  folder.discard(pending.save.dropped);
+                  pending.save.lock.reset();
                 }};
   }
 
   FULMEN_DETAIL_PREBUILT void end(CheckpointFolder& folder) {
-    if (!present_) return;
-    present_->job.reset();
-    if (!present_->is_written) folder.ranking = std::move(present_->save.ranking);
-    present_.reset();
+    if (!pending_) return;
+    pending_->job.reset();
+    if (!pending_->is_written) folder.ranking = std::move(pending_->save.ranking);
+    pending_.reset();
   }
 
   Staging staging_;
   bool has_memory_ = false;
   bool has_refused_ = false;
-  std::shared_ptr<Present> present_;  // shared, so that a trainer can be copied
+  std::shared_ptr<Pending> pending_;  // shared, so that a trainer can be copied
 };
 
 }  // namespace fulmen::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
@@ -12,6 +11,7 @@
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/base/os/atomic_file.hpp>
+#include <fulmen/loggers/hparams.hpp>
 #include <fulmen/loggers/log_folder.hpp>
 #include <fulmen/loggers/mlflow/sender.hpp>
 #include <fulmen/protocol/callbacks.hpp>
@@ -107,12 +107,10 @@ class MlflowLogger {
     return best;
   }
 
-  bool open(const RunContext& run, [[maybe_unused]] const auto& module) {
+  bool open(const RunContext& run, const auto& module) {
     if (!detail::LogFolder::is_writing(run)) return false;
     if (sender_) return true;
-    State hparams;
-    if constexpr (requires { State{module.hparams()}; }) hparams = module.hparams();
-    sender_ = std::make_shared<detail::mlflow::Sender>(description_, hparams);
+    sender_ = std::make_shared<detail::mlflow::Sender>(description_, detail::hparams_of(module));
     return true;
   }
 

@@ -55,7 +55,6 @@ class RemoteRun {
   /// `kind` is "metrics" or "params". The server refuses a whole batch for one name, so then each goes alone.
   void send(const char* kind, const Json& entries) {
     Json wanted = Json::array();
-    std::map<std::string, Json> by_key;
     for (const Json& entry : entries) {
       const std::string key = entry.at("key");
       if (kind == std::string_view{"params"} && has_param(key, entry.at("value"))) continue;
@@ -67,6 +66,7 @@ class RemoteRun {
     try {
       client_.post("runs/log-batch", {{"run_id", id_}, {kind, wanted}});
     } catch (const Refusal& refusal) {
+      std::map<std::string, Json> by_key;
       for (const Json& entry : wanted) by_key[entry.at("key")].push_back(entry);
       for (const auto& [key, own] : by_key) {
         if (by_key.size() > 1) {
