@@ -8,6 +8,7 @@ dependencies:
   - clang-tools=22
   - clangxx=22
   - cmake
+  - matplotlib-base
   - mypy=1.20
   - onnxruntime-cpp=*=*cpu*
   - openmpi

@@ -1,4 +1,4 @@
-"""Compares fulmen with JAX, PyTorch, Lightning, LibTorch and the core's peak, and prints Markdown tables.
+"""Compares fulmen with JAX, PyTorch, Lightning, LibTorch and the core's peak, in Markdown tables and a chart.
 
 Each contender is a process of its own. They share one core and take turns on it, an epoch each, from the same weights.
 A time is the median of the turns, in CPU time. The workload `large` gets two cores, and is measured in wall time.
@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import comparison_chart as chart
 import comparison_report as report
 from comparison_contender import Column, Contender
 
@@ -39,6 +40,7 @@ WORKLOADS = {
 }
 SLOW = {"lightning", "pytorch", "pytorch-compiled", "hand"}
 CORES = sorted(os.sched_getaffinity(0))
+BUILD = Path(__file__).resolve().parent.parent / "build"
 PEERS = Path(__file__).with_name("peers")
 
 
@@ -99,6 +101,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--contenders", nargs="+", choices=offered, default=usual, help="all but pytorch-compiled")
     parser.add_argument("--torch-compile", action="store_true", help="adds pytorch-compiled, which takes minutes")
     parser.add_argument("--baseline", metavar="PROGRAM", help="adds Captured from another build of this benchmark")
+    parser.add_argument("--chart", type=Path, default=BUILD / "speed.svg", help="where the SVG chart goes")
     parser.add_argument("--turns", type=int, default=3, help="epochs for each contender")
     parser.add_argument("--slow-turns", type=int, default=1, help="at most so many for PyTorch, Lightning and hand")
     options = parser.parse_args()
@@ -122,6 +125,8 @@ def main() -> int:
     found = [f"{name}: {problem}" for name, column in columns.items() for problem in problems(WORKLOADS[name], column)]
     for problem in found:
         print(problem, file=sys.stderr)
+    if not found and chart.draw(with_peers, options.chart):
+        print(f"The chart is in {options.chart}.", file=sys.stderr)
     return int(bool(found))
 
 

@@ -86,11 +86,10 @@ void fine_tune(const Settings& settings) {
   Gpt gpt;
   load_weights(gpt, settings.weights);
   freeze(*gpt.net->body[0]);
-  auto trainer = Trainer<Cpu, Sharded<>>{
-      {.accumulate_grad_batches = 4 / settings.processes,
-       .max_steps = settings.steps,
-       .save_frozen_weights =
-           false}}.with(ModelCheckpoint{{.dirpath = settings.out, .every_n_train_steps = 5, .in_background = true}});
+  const TrainerOptions options{
+      .accumulate_grad_batches = 4 / settings.processes, .max_steps = settings.steps, .save_frozen_weights = false};
+  auto trainer = Trainer<Cpu, Sharded<>>{options}.with(
+      ModelCheckpoint{{.dirpath = settings.out, .every_n_train_steps = 5, .in_background = true}});
   trainer.fit(gpt, train, {.ckpt_path = latest_checkpoint(settings.out)});
   // [/fine-tune]
   const double loss = trainer.validate(gpt, held_out).at("val_loss");

@@ -110,7 +110,6 @@ int main(int argc, char** argv) try {
   }};
 
   fulmen::seed_everything(42);
-  // [own-loop]
   Player player;
   Games games;
   fulmen::ReplayBuffer<Tensor> replay{{.capacity = 8192}};
@@ -128,7 +127,6 @@ int main(int argc, char** argv) try {
   }
   run.save_checkpoint(checkpoint);
   const auto result = run.finish();
-  // [/own-loop]
 
   fmt::print("stopped by {} at step {}\nlosing_share {:.4f}\n", result.stop_reason, result.global_step,
              losing_share(player));

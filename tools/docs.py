@@ -10,7 +10,9 @@ from project import ROOT, files
 MARKER = re.compile(r"^<!-- snippet:", re.MULTILINE)
 CPP_FENCE = re.compile(r"^[ >]*(?:```|~~~)+ *(?:[ch]pp|c\+\+|cxx|cc|c)(?!\S)", re.MULTILINE | re.IGNORECASE)
 SNIPPET = re.compile(r"^(<!-- snippet: (\S+) (\S+) -->\n```\w+\n)(.*?)^```$", re.MULTILINE | re.DOTALL)
-REGION_MARK = re.compile(r"\s*(?://|#) \[/?[\w-]+\]\s*")
+# Lines that mean nothing to a reader: other regions' marks, and the member that makes an options struct named-only.
+LEFT_OUT = re.compile(r"\s*(?:(?://|#) \[/?[\w-]+\]|.* named_only\{\};)\s*")
+FIXTURE = re.compile(r"\b(?:CHECK|REQUIRE|GENERATE)\w*\(|\bsupport::")
 FENCE = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)")
 
@@ -27,7 +29,7 @@ def region(source: Path, name: str) -> str:
     if marks.count(start) != 1 or marks.count(end) != 1:
         raise ValueError(f"{source} must have one '{start}' and one '{end}'")
     inside = lines[marks.index(start) + 1 : marks.index(end)]
-    return textwrap.dedent("".join(line for line in inside if not REGION_MARK.fullmatch(line))).strip("\n") + "\n"
+    return textwrap.dedent("".join(line for line in inside if not LEFT_OUT.fullmatch(line))).strip("\n") + "\n"
 
 
 def refreshed(text: str, root: Path = ROOT) -> str:
@@ -54,6 +56,8 @@ def problems(page: Path, root: Path = ROOT) -> list[str]:
     found = [f"broken link: {link}" for link in links if ":" not in link and not leads_somewhere(page, link)]
     if CPP_FENCE.search(SNIPPET.sub("", text)):
         found.append("a C++ fence is never compiled. Put '<!-- snippet: PATH NAME -->' on the line before it.")
+    if any(FIXTURE.search(snippet[4]) for snippet in SNIPPET.finditer(text)):
+        found.append("a snippet shows a test's own code. End its region before that.")
     try:
         if refreshed(text, root) != text:
             found.append("a snippet differs from its source. Run ./dev format.")

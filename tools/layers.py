@@ -68,6 +68,6 @@ def problems(root: Path = ROOT) -> list[str]:
 
     table = read_table((root / "docs/architecture.md").read_text(encoding="utf-8"))
     found = header_problems(texts(root / "include/fulmen", "**/*.[hi]pp"), table)
-    for name, text in texts(root, "README.md", "docs/*.md", "examples/*.cpp").items():
+    for name, text in texts(root, "README.md", "docs/**/*.md", "examples/*.cpp").items():
         found += user_problems(name, text)
     return found

@@ -1,4 +1,4 @@
-"""Projects outside the checkout find fulmen, build the README's program with it, and train."""
+"""Projects outside the checkout find fulmen, build a program with it, and train under Compiled."""
 
 import json
 import os
@@ -42,9 +42,7 @@ def setUpModule():
 
 class Consumer(InFolder):
     def consumer(self, name):
-        folder = shutil.copytree(HERE / "consumer", self.folder / name)
-        shutil.copy(ROOT / "examples/first.cpp", folder / "train.cpp")
-        return folder
+        return shutil.copytree(HERE / "consumer", self.folder / name)
 
     def cmake(self, folder, *options):
         places = f"-DCMAKE_PREFIX_PATH={SHARED}/moved préfix;{PREFIX}"
@@ -73,7 +71,7 @@ class Training(Consumer):
     def train(self, program):
         """Builds and runs it, and returns the functions that it has or needs."""
         succeed("env", f"CCACHE_BASEDIR={SHARED}", "ninja", "-C", program.parent, program.name)
-        self.assertIn("val_acc", succeed(program, cwd=program.parent))  # it fails unless its accuracy passes 0.9
+        self.assertIn("191 of 192 steps were replayed", succeed(program, cwd=program.parent))
         (source,) = program.parent.glob(f"**/{program.name}.*/train.cpp.o")
         return succeed(compiler("gcc").replace("g++", "nm"), "--demangle", source)
 

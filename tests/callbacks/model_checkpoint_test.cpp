@@ -102,14 +102,12 @@ TEST_CASE_METHOD(Fixture, "last.ckpt holds what changed after the last interval"
 
 TEST_CASE_METHOD(Fixture, "The best file can be evaluated, which leaves the record alone", "[checkpoint]") {
   model.scores = {{4, 0.5}};
-  // [model-checkpoint]
   auto trainer = fulmen::Trainer<>{{.max_epochs = 3}}.with(
       fulmen::ModelCheckpoint{{.dirpath = dir.path(), .monitor = "val_loss", .save_last = true, .save_top_k = 2}});
   trainer.fit(model, data, data, {.ckpt_path = fulmen::latest_checkpoint(dir.path())});
 
   const auto& saved = fulmen::callback<fulmen::ModelCheckpoint>(trainer);
   const auto metrics = trainer.validate(model, data, {.ckpt_path = saved.best_model_path()});
-  // [/model-checkpoint]
   CHECK(metrics.at("val_loss") == 0.5);
   CHECK(model.updates() == 4);
   CHECK(saved.best_k_models().size() == 2);

@@ -103,12 +103,10 @@ TEST_CASE("Profiler counts and times each party's hooks, and writes a trace", "[
       Sleeper{}, Profiler{{.stream = file.get(), .trace_path = folder / "trace.json"}});
   for (int fits = 0; fits < 2; ++fits) trainer.fit(model, data);
 
-  // [profiler]
   std::map<std::string, Profiler::Row> rows;
   for (const Profiler::Row& row : callback<Profiler>(trainer).rows()) {
     rows[fmt::format("{}.{}", row.owner, row.name)] = row;
   }
-  // [/profiler]
   const auto counted = [&](const std::string& name) { return std::tuple{rows.at(name).section, rows.at(name).calls}; };
   CHECK(counted("Talkative.training_step") == std::tuple{Section::module, 4L});
   CHECK(counted("Sleeper.on_train_batch_end") == std::tuple{Section::callback, 4L});

@@ -239,7 +239,7 @@ TEST_CASE("of several ranks that do not answer, none is singled out", "[distribu
   fulmen::detail::Rendezvous rendezvous{detect_cluster().value(), 1min};
   Gloo patient;
   if (patient.rank() != 1) patient.barrier();
-  const DistributedError error = rendezvous.inquire("closed");
+  const DistributedError error = rendezvous.find_cause("closed");
   if (patient.rank() == 1) patient.barrier();
   CHECK(std::string{error.what()} == "rank 0, 2 has died or does not answer. (closed)");
   CHECK_FALSE(error.rank());
@@ -284,10 +284,10 @@ TEST_CASE("the rank at fault knows the verdict, though rank 0 and the store have
   fulmen::detail::Rendezvous rendezvous{cluster, 1min};
   const Gloo all_have_met{job_options()};
   if (cluster.rank == 2) {
-    rendezvous.confess("bad luck");
+    rendezvous.report_failure("bad luck");
     CHECK_THROWS(rendezvous.store()->wait({"a key that never comes"}));
   }
-  CHECK(std::string{rendezvous.inquire("closed").what()} == "rank 2 failed: bad luck");
+  CHECK(std::string{rendezvous.find_cause("closed").what()} == "rank 2 failed: bad luck");
 }
 
 TEST_CASE("rank 0 keeps the store for a slow rank, also when none is at fault", "[distributed]") {
@@ -299,7 +299,7 @@ TEST_CASE("rank 0 keeps the store for a slow rank, also when none is at fault", 
     std::this_thread::sleep_for(200ms);
     rendezvous.store()->set("awake", "1");
   }
-  CHECK(std::string{rendezvous.inquire("odd").what()} == "a collective failed: odd");
+  CHECK(std::string{rendezvous.find_cause("odd").what()} == "a collective failed: odd");
   if (cluster.rank == 0) CHECK(rendezvous.store()->check({"awake"}));
 }
 

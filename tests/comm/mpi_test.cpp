@@ -32,13 +32,13 @@ struct Slope : Module {
   torch::Tensor weight = register_parameter("weight", torch::zeros({}));
 };
 
-void train_on_pair(MPI_Comm pair, int world_rank) {
+void train_on_pair(MPI_Comm communicator, int world_rank) {
   int message = -1;
   MPI_Request hosts_own = MPI_REQUEST_NULL;
-  MPI_Irecv(&message, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, pair, &hosts_own);
+  MPI_Irecv(&message, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, communicator, &hosts_own);
 
   // [mpi]
-  Trainer<Cpu, Ddp<Mpi>> trainer{{.max_epochs = 1}, Cpu{}, Ddp{Mpi{pair}}};
+  Trainer<Cpu, Ddp<Mpi>> trainer{{.max_epochs = 1}, Cpu{}, Ddp{Mpi{communicator}}};
   // [/mpi]
   const int rank = trainer.accelerator().global_rank();
   CHECK(std::tuple{rank, trainer.accelerator().local_rank()} == std::tuple{world_rank - 1, world_rank - 1});
@@ -53,7 +53,7 @@ void train_on_pair(MPI_Comm pair, int world_rank) {
   CHECK_THROWS_WITH(trainer.fit(model, TensorLoader{torch::tensor({1.F, -1.F})}),
                     rank == 1 ? "a negative row" : "[Mpi] rank 1 failed: a negative row");
 
-  MPI_Send(&rank, 1, MPI_INT, 1 - rank, 0, pair);
+  MPI_Send(&rank, 1, MPI_INT, 1 - rank, 0, communicator);
   MPI_Wait(&hosts_own, MPI_STATUS_IGNORE);
   CHECK(message == 1 - rank);
 }

@@ -277,12 +277,10 @@ TEST_CASE("DataLoader names a bad option", "[data]") {
 }
 
 TEST_CASE("a TensorLoader's transform draws anew for each batch, epoch and rank, and again after a seek", "[data]") {
-  // [transform]
   const auto add_noise = [](const torch::Tensor& batch, torch::Generator& generator) {
     return std::tuple{batch, batch + torch::randint(1 << 30, batch.sizes(), generator)};
   };
   const fulmen::TensorLoader loader{torch::zeros({6}), {.batch_size = 2}, add_noise};
-  // [/transform]
   const Numbers noise = column<1>(loader.batches({}));
   CHECK(column<1>(loader.batches({.first_batch = 1})) == Numbers(noise.begin() + 2, noise.end()));
   std::set<std::int64_t> all{noise.begin(), noise.end()};

@@ -161,13 +161,11 @@ TEST_CASE("a zip of containers trains, and is not changed by it", "[data]") {
 TEST_CASE("data made on the fly is made only when needed, from the newest weights", "[data]") {
   Reader model;
   int calls = 0;
-  // [generate]
   Generate self_play{[&] {
     ++calls;
     return model.weight.detach().clone();
   }};
   Trainer<>{{.limit_train_batches = 3, .max_steps = 5}}.fit(model, self_play);
-  // [/generate]
   CHECK(calls == 5);
   CHECK(model.seen == Table{{0}, {1}, {2}, {3}, {4}});
 }

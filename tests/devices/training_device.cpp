@@ -328,6 +328,17 @@ TEST_CASE("a run works on the program's stream, in order with the caller's", "[d
   CHECK(difference(model, expected) == 0);
 }
 
+TEST_CASE("the guide's trainer moves the module and its batches", "[devices]") {
+  support::need_gpus(1);
+  const auto train = loader(16);
+  // [cuda]
+  Classifier model;
+  Trainer<Cuda> trainer{{.max_epochs = 3}};
+  trainer.fit(model, train);
+  // [/cuda]
+  CHECK(model.parameters().front().device() == gpu(0));
+}
+
 TEST_CASE("a scripted module's plain tensors follow it to a GPU", "[devices]") {
   support::need_gpus(1);
   const bool has_parameter = GENERATE(true, false);

@@ -14,6 +14,7 @@
 #include "support/one_weight.hpp"
 #include "support/ranks.hpp"
 #include "support/temp_dir.hpp"
+#include "support/working_folder.hpp"
 
 namespace {
 
@@ -74,9 +75,7 @@ TEST_CASE_METHOD(Fixture, "Weights that hold infinity by design are saved", "[ha
 TEST_CASE_METHOD(Fixture, "on_non_finite skips the update of a bad batch, or ends the fit", "[hardening]") {
   const bool stops = GENERATE(false, true);
   data[2] = NAN;
-  // [on-non-finite]
   const FitResult result = fit({.max_epochs = 2, .on_non_finite = stops ? NonFinite::stop : NonFinite::skip});
-  // [/on-non-finite]
   CHECK(result.stop_reason == (stops ? StopReason::non_finite : StopReason::max_epochs));
   CHECK_THAT(model.weight.item<double>(), WithinAbs(stops ? -0.2 : -0.6, 1e-6));
   CHECK(model.seen.item<double>() == (stops ? 2 : 6));
@@ -239,13 +238,9 @@ TEST_CASE_METHOD(Fixture, "Fits that start together get a folder each, for both 
 }
 
 TEST_CASE_METHOD(Fixture, "Paths stay where they were when the run began", "[hardening]") {
-  const struct Outside {
-    fs::path before = fs::current_path();
-    ~Outside() { fs::current_path(before); }
-  } outside;
+  const support::WorkingFolder inside{dir.path()};
   fs::create_directories(dir / "elsewhere");
   fs::create_directory_symlink(dir.path(), dir / "link");
-  fs::current_path(dir.path());
   save({.dirpath = "saved"});
   log_to("logs");
   meddler.ending_batch = [&](RunContext&) { fs::current_path(dir / "elsewhere"); };

@@ -194,10 +194,8 @@ TEST_CASE("PyTorch, Lightning and safetensors open what was trained here", "[che
   run.step(inputs());
   run.save_checkpoint(dir / "fulmen.ckpt");
   run.finish();
-  // [to-python]
   fulmen::save_weights(model, dir / "net_back.pt");
   fulmen::save_weights(model, dir / "net_back.safetensors");
-  // [/to-python]
   fulmen::save_weights(Weights{{"output", evaluate(model)}}, dir / "output_back.pt");
 
   Weights tensors = assorted_tensors();

@@ -79,13 +79,11 @@ struct InverseSqrt {
 struct Model : torch::nn::Module {
   torch::nn::Linear layer = register_module("layer", torch::nn::Linear(2, 2));
 
-  // [scheduled]
   auto configure_optimizers() {
     return Scheduled{AdamW{parameters(), {.lr = 1e-3}},
                      WarmupCosineLR{{.total_steps = 1000, .warmup_steps = 100}},
                      {.interval = Interval::step}};
   }
-  // [/scheduled]
 };
 
 static_assert(Schedule<StepLR> && Schedule<InverseSqrt> && !MetricSchedule<StepLR> && !Schedule<SGD>);

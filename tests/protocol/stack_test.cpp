@@ -106,11 +106,9 @@ TEST_CASE("calls and hooks reach stacked strategies in the written order, and ea
     static_assert(decltype(run)::parties_with<calls::backward> == 2 &&
                   decltype(run)::parties_with<hooks::training_step> == 1);
     run.fit(ones(1));
-    // [collect]
     State checkpoint = run.collect_checkpoint();
     checkpoint["note"] = "before the change of data";
     run.write_checkpoint(dir / "one.ckpt", checkpoint);
-    // [/collect]
     run.finish();
   }
   CHECK(notes == std::vector<std::string>{"a", "bb", "a ends", "bb ends"});
@@ -156,12 +154,10 @@ TEST_CASE("strategies before and after Compiled find the gradients that a replay
   std::vector<std::string> notes;
   Scale model;
   const Doubling yours{{}, "outer", &notes};
-  // [stack]
   Stack strategies{yours, Compiled{}, Differentiating{}};
   Trainer trainer{{.max_epochs = 1}, Cpu{}, strategies, Fp32{}};
   trainer.fit(model, ones(10));
   const CompiledStats& stats = trainer.accelerator().strategy().get<Compiled>().stats();
-  // [/stack]
   CHECK(stats.replayed >= 8);
   CHECK_THAT(model.weight.item<double>(), WithinAbs(-0.5 * 3 * 2 * 10, 0));
 

@@ -25,12 +25,10 @@ TEST_CASE("step values are the newest, and epoch values are weighted by rows", "
   log_in_step(rig, [&](std::int64_t index) {
     auto& model = rig.model;
     auto value = torch::tensor(static_cast<float>(index + 1));
-    // [log]
     model.log("step", value);
     model.log("both", value, {.on_epoch = true});
     model.log("even", value, {.batch_size = 1, .on_epoch = true, .on_step = false});
     model.log("sum", value, {.on_epoch = true, .on_step = false, .reduce_fx = Reduction::sum});
-    // [/log]
     model.log("min", value, {.on_epoch = true, .on_step = false, .reduce_fx = Reduction::min});
     model.log("max", -value, {.on_epoch = true, .on_step = false, .reduce_fx = Reduction::max});
     value.zero_();  // what was logged must not follow
@@ -78,10 +76,8 @@ TEST_CASE("several loaders keep their values apart, and evaluation reports only 
   const auto first = batches({3, 1});
   const auto second = batches({4, 4, 4});
   auto trainer = rig.trainer({.limit_test_batches = 2});
-  // [several-loaders]
   const Metrics metrics = trainer.test(rig.model, std::tie(first, second));
   CHECK(metrics.at("rows_epoch/dataloader_idx_0") == (3 * 3 + 1 * 1) / 4.0);
-  // [/several-loaders]
   CHECK(metrics ==
         Metrics{{"loader", 8 / 12.0}, {"rows_epoch/dataloader_idx_0", 2.5}, {"rows_epoch/dataloader_idx_1", 4}});
   REQUIRE(rig.script.logged.size() == 5);

@@ -64,6 +64,13 @@ class Docs(InFolder):
         apart = docs.problems(self.write("a.md", text.replace("-->", "-->\n")), self.folder)
         self.assertIn("must stand on the line before", apart[-1])
 
+    def test_a_snippet_shows_only_what_a_user_writes(self):
+        self.write("a.cpp", "// [use]\n[[no_unique_address]] detail::NamedOnly named_only{};\nCHECK(a);\n// [/use]\n")
+        [problem] = docs.problems(
+            self.write("a.md", "<!-- snippet: a.cpp use -->\n```cpp\nCHECK(a);\n```\n"), self.folder
+        )
+        self.assertIn("a test's own code", problem)
+
     def test_cpp_without_a_source_is_refused(self):
         for fence in ("```cpp", "  ```cpp", "```C++", "~~~cpp"):
             [problem] = docs.problems(self.write("a.md", f"{fence}\nfit();\n```\n"))

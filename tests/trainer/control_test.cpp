@@ -261,7 +261,6 @@ TEST_CASE("a user's own loop equals fit", "[loops]") {
   const auto held_out = batches(3);
   std::vector<bool> updates;
 
-  // [own-loop]
   auto run = trainer.start(model);
   while (!run.should_stop()) {
     for (const Batch& batch : data) {
@@ -271,7 +270,6 @@ TEST_CASE("a user's own loop equals fit", "[loops]") {
     run.end_epoch(held_out);
   }
   const FitResult result = run.finish();
-  // [/own-loop]
 
   const FitResult expected = fitted.fit(options, data);
   CHECK(outcome(result) == outcome(expected));

@@ -1,6 +1,7 @@
 #include "support/pch.hpp"
 
 #include "support/temp_dir.hpp"
+#include "support/working_folder.hpp"
 
 // version1_callbacks.ckpt is the last.ckpt of `fit` below after 5 steps, as the first release wrote it, but for a
 // relative dirpath. Never write it anew. It holds what version1.ckpt does not: the state of each callback and precision
@@ -37,11 +38,7 @@ struct Outcome {
 
 Outcome fit(const fs::path& folder, std::int64_t max_steps, const std::optional<fs::path>& from = {}) {
   // The folders that the fixture records are relative.
-  const struct Inside {
-    fs::path before = fs::current_path();
-    ~Inside() { fs::current_path(before); }
-  } inside;
-  fs::current_path(folder);
+  const support::WorkingFolder inside{folder};
   Model model;
   const fulmen::TensorLoader data{torch::arange(1.0, 7.0) / 4, {.batch_size = 2, .seed = 7, .shuffle = true}};
   auto trainer =

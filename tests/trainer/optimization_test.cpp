@@ -221,7 +221,6 @@ struct Noting : Line {
   void on_before_optimizer_step() { notes.emplace_back("step"); }
 };
 
-// [manual]
 struct Manual : Noting {
   static constexpr bool automatic_optimization = false;
 
@@ -235,7 +234,6 @@ struct Manual : Noting {
   }
   auto configure_optimizers() { return optim::SGD{parameters(), {.lr = 0.1}}; }
 };
-// [/manual]
 
 TEST_CASE("manual optimization fires the same hooks, and refuses the trainer's clipping and accumulation", "[loops]") {
   const auto data = batches(2);

@@ -20,6 +20,7 @@
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
 #include <fulmen/callbacks/model_checkpoint/options.hpp>
 #include <fulmen/callbacks/model_checkpoint/saver.hpp>
+#include <fulmen/io/restore_weights.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/weights.hpp>
 #include <fulmen/protocol/callbacks.hpp>

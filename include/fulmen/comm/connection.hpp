@@ -62,7 +62,7 @@ class Connection {
   void abandon(std::string_view reason) noexcept {
     if (!link_->group) return;
     try {
-      link_->rendezvous->confess(reason);
+      link_->rendezvous->report_failure(reason);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): without the store, closing is all there is to do
     }
     close(reason);
@@ -170,7 +170,7 @@ class Connection {
     link_->end_gpus(/*is_orderly=*/false);  // a kernel may be waiting for the rank that has gone
     link_->group.reset();
     link_->hosts.reset();
-    link_->failure = under_own_name(link_->rendezvous->inquire(symptom));
+    link_->failure = under_own_name(link_->rendezvous->find_cause(symptom));
   }
 
   template <class Member, class... Args>

@@ -14,6 +14,7 @@
 
 #include <fulmen/comm/error.hpp>
 #include <fulmen/tensor/state.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 // A `State` as bytes, for the journey between two ranks. Both run the same program, so numbers keep their byte order.
 
@@ -34,7 +35,7 @@ class MessageWriter {
   }
 
   void operator()(const at::Tensor& tensor) {
-    const at::Tensor dense = tensor.detach().to_dense().cpu().resolve_conj().resolve_neg().contiguous();
+    const at::Tensor dense = plain_on_host(tensor);
     put(MessageTag::tensor, dense.scalar_type(), dense.sizes().size());
     for (const std::int64_t extent : dense.sizes()) put(extent);
     if (dense.numel() > 0) bytes.append(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());

@@ -31,19 +31,19 @@ class Rendezvous {
     } catch (const std::exception& error) {
       throw without_store(first_line(error.what()));
     }
-    if (finding_) throw inquire("");  // which signs off
+    if (finding_) throw find_cause("");  // which signs off
   }
 
   [[nodiscard]] const c10::intrusive_ptr<c10d::Store>& store() const noexcept { return store_; }
 
   /// Records that this rank has failed. The first such record stands. Rank 0 does not wait for the rank at fault, which
   /// therefore learns the verdict here, before the others can know it.
-  void confess(std::string_view reason) {
+  void report_failure(std::string_view reason) {
     finding_ = judge(cluster_.rank, fmt::format("rank {} failed: {}", cluster_.rank, reason));
   }
 
   /// Finds out why a collective failed. Call it once this rank's connections are closed, so that the rest notice too.
-  DistributedError inquire(std::string_view symptom) {
+  DistributedError find_cause(std::string_view symptom) {
     try {
       if (!finding_) finding_ = investigate(symptom);
       sign_off(finding_->rank());

@@ -77,6 +77,8 @@ class ShardLoader {
   }
   /// The seed of the shuffle.
   [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
+  /// Its options, with the seed filled in.
+  [[nodiscard]] const ShardLoaderOptions& options() const { return options_; }
 
  private:
   std::shared_ptr<const detail::ShardFiles<Load>> files_;

@@ -12,6 +12,7 @@
 #include <fulmen/base/text.hpp>
 #include <fulmen/io/crc32.hpp>
 #include <fulmen/tensor/state.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
 
@@ -20,7 +21,7 @@ inline constexpr const char* frozen_key = "frozen";
 
 /// Its type, its shape and the CRC-32 of its elements.
 FULMEN_DETAIL_PREBUILT std::string fingerprint_of(const at::Tensor& tensor) {
-  const at::Tensor dense = tensor.detach().to_dense().cpu().resolve_conj().resolve_neg().contiguous();
+  const at::Tensor dense = plain_on_host(tensor);
   const std::uint32_t sum = zip_checksum({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
   return fmt::format("{} {} {:08x}", c10::toString(tensor.scalar_type()), c10::str(tensor.sizes()), sum);
 }

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/io/restore_weights.hpp>
 #include <fulmen/io/weights_file.hpp>
 #include <fulmen/io/weights_index.hpp>
 #include <fulmen/tensor/model_snapshot.hpp>

@@ -18,6 +18,7 @@
 #include <fulmen/base/os/mapped_file.hpp>
 #include <fulmen/io/failure.hpp>
 #include <fulmen/io/npy_header.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen {
 
@@ -74,7 +75,7 @@ inline at::Tensor map_npy_data(const NpyHeader& header, const InputFile& file) {
 /// Writes a file for `np.load`. An earlier one is replaced only once the new one is whole.
 inline void write_npy(const std::filesystem::path& path, const at::Tensor& tensor) try {
   if (!tensor.defined()) detail::file_failure("the tensor to write is undefined");
-  const at::Tensor plain = tensor.detach().cpu().to_dense().resolve_conj().resolve_neg().contiguous();
+  const at::Tensor plain = detail::plain_on_host(tensor);
   const std::string header = detail::npy_header_text(plain.scalar_type(), plain.sizes().vec());
   detail::replace_file(path, [&](detail::AtomicFile& file) {
     file.write(header);

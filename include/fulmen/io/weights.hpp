@@ -1,10 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <unordered_set>
@@ -20,10 +18,9 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/base/prebuilt.hpp>
-#include <fulmen/io/frozen_weights.hpp>
-#include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/state.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen {
 
@@ -189,66 +186,6 @@ FULMEN_DETAIL_PREBUILT void stream_weights(const Weights& targets, const Weights
                        on_conflict(Ties::conflict(*earlier, name));
                      target.copy_(source);
                    });
-}
-
-/// The model's tensors, less those that are as the fingerprints in `frozen` say. Throws `StateError` for any other.
-FULMEN_DETAIL_PREBUILT Weights weights_to_load(const torch::nn::Module& model, const State* frozen) {
-  Weights targets;
-  for (const auto& own : own_weights(model)) {
-    const State* saved = frozen != nullptr ? frozen->find(own.key()) : nullptr;
-    if (saved != nullptr) require_same_frozen(own.key(), *own, saved->as<std::string>());
-    if (saved == nullptr) targets.insert(own.key(), *own);
-  }
-  return targets;
-}
-
-/// The entry of a checkpoint that lists the weights whose shape or type changed during training.
-inline constexpr const char* reshaped_key = "reshaped";
-
-/// Gives the model's tensors the saved shape and type, where the run had changed them or `widens` lets float64 in.
-inline void reshape_weights(const Weights& targets, const Weights& weights, const State& checkpoint,
-                            const TensorTransform& fetch, bool widens) {
-  const State* listed = checkpoint.find(reshaped_key);
-  const auto reshaped = listed != nullptr ? listed->as<std::vector<std::string>>() : std::vector<std::string>{};
-  std::optional<std::string> rounded;
-  for (const auto& target : targets) {
-    const at::Tensor* saved = weights.find(target.key());
-    if (saved == nullptr || !target->defined() || saved->layout() != target->layout()) continue;
-    const bool is_wider = is_inexact(*target) && saved->is_complex() == target->is_complex() && is_inexact(*saved) &&
-                          saved->itemsize() > target->itemsize() &&
-                          c10::toRealValueType(saved->scalar_type()) == at::kDouble;
-    if ((is_wider && widens && saved->sizes() == target->sizes()) ||
-        (std::ranges::count(reshaped, target.key()) > 0 && (is_inexact(*saved) || !target->requires_grad()))) {
-      target->mutable_grad().reset();
-      target->set_data(copy_of(fetch(*saved), target->device()));
-    } else if (is_wider) {
-      rounded = target.key();
-    }
-  }
-  if (rounded)
-    warn(fmt::format("'{}' is float64 in the checkpoint, and is rounded. To keep its digits, use Fp64.", *rounded));
-}
-
-/// Loads a checkpoint's weights, all of which must fit. It may throw halfway. Returns the name of one that is spoiled.
-FULMEN_DETAIL_PREBUILT std::optional<std::string> restore_weights(torch::nn::Module& model, const State& checkpoint,
-                                                                  const TensorTransform& fetch, bool widens = false) {
-  const Weights targets = weights_to_load(model, checkpoint.find(frozen_key));
-  const Weights weights = to_weights(checkpoint.at("state_dict"));
-  reshape_weights(targets, weights, checkpoint, fetch, widens);
-  const IncompatibleKeys keys = compare_weights(targets, weights);
-  if (!keys.empty()) {
-    const char* hint =
-        keys.unexpected_keys.empty() ? "" : ". If training added it, register it again in on_load_checkpoint";
-    throw StateError{"its weights are another model's: " + list_faults(keys, targets, weights) + hint};
-  }
-  std::optional<std::string> spoiled;
-  const auto fetch_and_look = [&](const std::string& name, const at::Tensor& outline) {
-    at::Tensor weight = fetch(outline);
-    if (!spoiled && is_spoiled(checkpoint, name, weight)) spoiled = name;
-    return weight;
-  };
-  stream_weights(targets, weights, fetch_and_look, [](const std::string& conflict) { throw StateError{conflict}; });
-  return spoiled;
 }
 
 }  // namespace detail

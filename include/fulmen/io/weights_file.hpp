@@ -13,6 +13,7 @@
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/io/checkpoint_file.hpp>
 #include <fulmen/io/failure.hpp>
+#include <fulmen/io/frozen_weights.hpp>
 #include <fulmen/io/safetensors.hpp>
 #include <fulmen/io/torch_reader.hpp>
 #include <fulmen/io/torch_writer.hpp>

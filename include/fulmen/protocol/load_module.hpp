@@ -6,6 +6,7 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/io/checkpoint_file.hpp>
+#include <fulmen/io/restore_weights.hpp>
 #include <fulmen/io/weights.hpp>
 #include <fulmen/protocol/call.hpp>
 #include <fulmen/tensor/state.hpp>

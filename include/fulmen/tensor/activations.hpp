@@ -161,24 +161,12 @@ inline void force_eager_step() {
   static_cast<void>(hooked.neg());
 }
 
-template <class Nest>
-variable_list tensors_in(const Nest& nest) {
-  variable_list tensors;
-  for_each_tensor(nest, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
-  return tensors;
-}
-
-template <class Nest>
-Nest with_tensors(Nest nest, const variable_list& tensors) {
-  return map_tensors(std::move(nest), [next = tensors.begin()](const at::Tensor&) mutable { return *next++; });
-}
-
 /// It computes with a graph, which shows the parameters that the block uses, and then lets go of that.
 template <class Block, class... Args>
 auto compute_and_forget(Block block, const variable_list& buffers, const std::tuple<Args...>& arguments) {
   if (!c10::GradMode::is_enabled()) return std::apply(block, arguments);
   force_eager_step();
-  const variable_list given = tensors_in(arguments);
+  const variable_list given = tensors_of(arguments);
   const auto recomputation = c10::make_intrusive<Recomputation>();
   if (const auto stream = stream_of_this_thread()) recomputation->devices = {stream->device()};
   for (const at::Tensor& input : given) {
@@ -198,9 +186,9 @@ auto compute_and_forget(Block block, const variable_list& buffers, const std::tu
 
   const auto shape = with_tensors(arguments, variable_list(given.size(), at::zeros({})));
   recomputation->block = [block, shape](const variable_list& own) mutable {
-    return tensors_in(std::apply(block, with_tensors(shape, own)));
+    return tensors_of(std::apply(block, with_tensors(shape, own)));
   };
-  const variable_list outputs = tensors_in(result);
+  const variable_list outputs = tensors_of(result);
   variable_list sources = given;
   std::ranges::copy(tensors_except(leaves_behind(outputs), inputs), std::back_inserter(sources));
   if (outputs.empty()) return result;

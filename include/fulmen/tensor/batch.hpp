@@ -109,6 +109,19 @@ template <class Batch>
 
 namespace detail {
 
+template <class Batch>
+[[nodiscard]] std::vector<at::Tensor> tensors_of(const Batch& batch) {
+  std::vector<at::Tensor> tensors;
+  for_each_tensor(batch, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
+  return tensors;
+}
+
+/// `structure` with the tensors from `first` on in place of its own.
+template <class Batch>
+[[nodiscard]] Batch with_tensors(Batch structure, const std::vector<at::Tensor>& tensors, std::size_t first = 0) {
+  return map_tensors(std::move(structure), [&](const at::Tensor&) { return tensors.at(first++); });
+}
+
 /// A view of some rows of each tensor. Scalars, and whatever is no tensor, are kept whole.
 template <class Batch>
 [[nodiscard]] Batch slice_batch(const Batch& batch, std::int64_t first, std::int64_t rows) {

@@ -24,10 +24,8 @@ namespace fulmen::detail {
 FULMEN_DETAIL_PREBUILT bool same_tensor(const at::Tensor& left, const at::Tensor& right) {
   if (left.scalar_type() != right.scalar_type() || left.sizes() != right.sizes()) return false;
   if (left.numel() == 0 || left.is_meta() || right.is_meta()) return left.is_meta() == right.is_meta();
-  const auto dense = [](const at::Tensor& tensor) {
-    return tensor.detach().to_dense().cpu().resolve_conj().resolve_neg().contiguous();
-  };
-  return std::memcmp(dense(left).const_data_ptr(), dense(right).const_data_ptr(), left.numel() * left.itemsize()) == 0;
+  return std::memcmp(plain_on_host(left).const_data_ptr(), plain_on_host(right).const_data_ptr(),
+                     left.numel() * left.itemsize()) == 0;
 }
 
 /// The state with `transform(tensor)` in place of each tensor.

@@ -27,6 +27,11 @@ inline at::Tensor copy_of(const at::Tensor& tensor, c10::ScalarType type) {
   return copy_of(tensor, tensor.device(), type);
 }
 
+/// The values on the host, one after another, so that they can be read as bytes.
+inline at::Tensor plain_on_host(const at::Tensor& tensor) {
+  return tensor.detach().to_dense().cpu().resolve_conj().resolve_neg().contiguous();
+}
+
 /// `const_data_ptr<T>`, for which Clang and the GCC that built LibTorch 2.7 make different symbols.
 template <class T>
 const T* values_of(const at::Tensor& tensor) {

@@ -11,6 +11,7 @@
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/io/restore_weights.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/weights.hpp>
 

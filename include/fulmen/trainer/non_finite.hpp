@@ -10,6 +10,7 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/finite.hpp>
 #include <fulmen/tensor/gradients.hpp>

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/io/restore_weights.hpp>
 #include <fulmen/optim/detail/known.hpp>
 #include <fulmen/tensor/tensors.hpp>
 #include <fulmen/trainer/loading.hpp>

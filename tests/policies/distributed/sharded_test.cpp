@@ -156,12 +156,13 @@ TEST_CASE("A sharded checkpoint resumes exactly, on other ranks, and as one file
     const Outcome whole = fit(SingleDevice{}, even);
     const fs::path sharded = job.folder() / "even.ckpt";
     CHECK(distance(fit(SingleDevice{}, resumed_from(sharded)), whole) < 1e-5);
+    const fs::path merged = job.folder() / "one.ckpt";
     // [merge]
-    merge_checkpoint(sharded, job.folder() / "one.ckpt");
+    merge_checkpoint(sharded, merged);
     // [/merge]
-    CHECK(support::identical(read_checkpoint(job.folder() / "one.ckpt"), read_checkpoint(sharded)));
+    CHECK(support::identical(read_checkpoint(merged), read_checkpoint(sharded)));
     fs::remove_all(job.folder() / "even.ckpt.shards");
-    CHECK(distance(fit(SingleDevice{}, resumed_from(job.folder() / "one.ckpt")), whole) < 1e-5);
+    CHECK(distance(fit(SingleDevice{}, resumed_from(merged)), whole) < 1e-5);
     CHECK_THROWS_WITH(fit(SingleDevice{}, resumed_from(sharded)), ContainsSubstring("Keep that folder beside it"));
     return;
   }

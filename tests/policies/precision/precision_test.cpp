@@ -232,7 +232,6 @@ TEMPLATE_TEST_CASE("a policy works alone on a plain module", "[precision]", Fp32
     CHECK(outputs.scalar_type() == Policy::compute_type);
     if (updated) expected.descend(expected.loss(batch), 0.1);
   };
-  // [standalone]
   StandalonePrecision precision{Policy{}, *model};
   for (const Batch& batch : data) {
     const auto [inputs, targets] = precision.convert_input(batch);
@@ -248,7 +247,6 @@ TEMPLATE_TEST_CASE("a policy works alone on a plain module", "[precision]", Fp32
     const bool updated = precision.optimizer_step(optimizer);
     check_step(batch, outputs, updated);
   }
-  // [/standalone]
   const double epsilon = Policy::compute_type == torch::kBFloat16 ? 0x1p-7 : 0x1p-10;
   CHECK(support::distance(expected, Line{}) > 0.1);
   CHECK(support::distance(*model, expected) < (Policy::precision == 16 ? epsilon : 1e-6));

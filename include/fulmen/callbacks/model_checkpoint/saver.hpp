@@ -11,6 +11,7 @@
 
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
 #include <fulmen/io/checkpoint_job.hpp>
+#include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/staging.hpp>
 #include <fulmen/optim/access.hpp>
 

@@ -15,12 +15,6 @@
 namespace fulmen {
 namespace detail::graph::onnx {
 
-Tensors tensors_of(const auto& batch) {
-  Tensors tensors;
-  for_each_tensor(batch, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
-  return tensors;
-}
-
 inline void require_examples(const Tensors& examples) {
   const Index rows = batch_size(examples).value_or(0);
   if (rows == 0)
@@ -58,9 +52,9 @@ void export_onnx(const std::filesystem::path& path, Forward forward, const Examp
   const auto on_tensors = [&](const onnx::Tensors& inputs) {
     auto next = inputs.begin();
     const auto arguments = map_tensors(all, [&](const at::Tensor&) { return *next++; });
-    return onnx::tensors_of(std::apply(forward, arguments));
+    return detail::tensors_of(std::apply(forward, arguments));
   };
-  onnx::write_model(path, on_tensors, onnx::tensors_of(all));
+  onnx::write_model(path, on_tensors, detail::tensors_of(all));
 }
 
 }  // namespace fulmen

@@ -40,19 +40,6 @@ constexpr bool only_tensors() {
   }
 }
 
-template <class Batch>
-Tensors tensors_of(const Batch& batch) {
-  Tensors tensors;
-  for_each_tensor(batch, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
-  return tensors;
-}
-
-/// `structure` with the tensors from `first` on in place of its own.
-template <class Batch>
-Batch with_tensors(Batch structure, const Tensors& tensors, std::size_t first = 0) {
-  return map_tensors(std::move(structure), [&](const at::Tensor&) { return tensors.at(first++); });
-}
-
 /// The types and shapes, as errors print them.
 inline std::string signature_of(const Tensors& tensors) {
   std::vector<std::string> parts;

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/config/arguments.hpp>
