@@ -302,6 +302,42 @@ TEST_CASE("A failed load undoes the precision's cast", "[checkpoint]") {
   CHECK(identical(model.layer->weight, before));
 }
 
+TEST_CASE("A resumed fit validates on the rows and the noise of an unbroken one", "[checkpoint]") {
+  const support::TempDir dir;
+  const bool from_hook = GENERATE(false, true);
+  struct Drawing : fulmen::Module {
+    static auto val_dataloader() {
+      const auto add_noise = [](const Ids& ids, torch::Generator& generator) {
+        return ids + torch::rand(ids.sizes(), generator);
+      };
+      return fulmen::TensorLoader{torch::arange(64.F), {.batch_size = 4, .shuffle = true}, add_noise};
+    }
+    static auto train_dataloader() { return fulmen::TensorLoader{torch::ones(4)}; }
+    torch::Tensor training_step(const Ids& ids) { return (weight * ids).sum(); }
+    void validation_step(const Ids& ids) { seen.push_back(ids); }
+    auto configure_optimizers() { return optim::SGD{parameters()}; }
+
+    torch::Tensor weight = register_parameter("weight", torch::ones(1));
+    std::vector<Ids> seen;
+  };
+  const auto validated = [&](std::int64_t steps, const std::optional<fs::path>& from) {
+    Drawing model;
+    fulmen::Trainer<> trainer{{.limit_val_batches = 2, .max_steps = steps, .num_sanity_val_steps = 0}};
+    auto run = trainer.start(model, {.ckpt_path = from});
+    if (from_hook) run.fit();
+    if (!from_hook) run.fit(Drawing::train_dataloader(), Drawing::val_dataloader());
+    run.save_checkpoint(dir / "last.ckpt");
+    return State(model.seen);
+  };
+  fulmen::seed_everything(1);
+  const State unbroken = validated(8, {});
+  REQUIRE(unbroken.list().size() == 4);
+  fulmen::seed_everything(1);
+  REQUIRE(validated(2, {}).list().empty());
+  fulmen::seed_everything(2);
+  CHECK(identical(validated(8, dir / "last.ckpt"), unbroken));
+}
+
 TEST_CASE("Signal handlers are the program's again after a fit", "[checkpoint]") {
   const support::TempDir dir;
   static volatile std::sig_atomic_t hosts_count = 0;

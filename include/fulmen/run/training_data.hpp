@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include <fulmen/tensor/state.hpp>
 
@@ -11,6 +13,9 @@ namespace fulmen {
 class RunContext;
 
 namespace detail {
+
+/// One for each of several loaders, which is empty if that loader has none or is to keep its own.
+using Seeds = std::vector<std::optional<std::uint64_t>>;
 
 /// What a run knows of its training data: how long an epoch is, and what it takes to read one again in the same order.
 class TrainingData {
@@ -38,6 +43,18 @@ class TrainingData {
     if (!seed_ || !resumed) seed_ = seed;
   }
 
+  [[nodiscard]] const Seeds& validation_seeds() const { return validation_seeds_; }
+
+  /// Returns the seeds of a checkpoint that must take the place of the validation loaders' `own`.
+  Seeds offer_validation_seeds(Seeds own, bool resumed) {
+    if (!resumed || validation_seeds_.size() != own.size()) validation_seeds_ = own;
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      if (!own[i] || !validation_seeds_[i]) validation_seeds_[i] = own[i];
+      own[i] = own[i] == validation_seeds_[i] ? std::nullopt : validation_seeds_[i];
+    }
+    return own;
+  }
+
   /// The random state from which a source that cannot seek began the epoch.
   [[nodiscard]] const State& random_at_epoch_start() const { return random_at_epoch_start_; }
   void start_pass(State random) { random_at_epoch_start_ = std::move(random); }
@@ -53,9 +70,11 @@ class TrainingData {
   /// The length that the resumed epoch had, once.
   std::optional<std::int64_t> take_saved_batches() { return std::exchange(saved_batches_, std::nullopt); }
 
-  void load(std::optional<std::uint64_t> seed, State random_at_epoch_start, std::optional<std::int64_t> batches) {
+  void load(std::optional<std::uint64_t> seed, Seeds validation_seeds, State random_at_epoch_start,
+            std::optional<std::int64_t> batches) {
     saved_batches_ = batches;
     seed_ = seed;
+    validation_seeds_ = std::move(validation_seeds);
     random_at_epoch_start_ = std::move(random_at_epoch_start);
   }
 
@@ -65,6 +84,7 @@ class TrainingData {
   std::optional<bool> has_validation_;
   Measure measure_ = nullptr;
   std::optional<std::uint64_t> seed_;
+  Seeds validation_seeds_;
   State random_at_epoch_start_;
   bool reread_ = false;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <type_traits>
@@ -72,9 +73,10 @@ constexpr bool keeps_outputs() {
 
 /// Runs one loader. Returns its outputs if something takes them.
 template <Stage stage, bool several_loaders, class Parts, class Source>
-auto evaluate_source(Parts& parts, Source& source, std::int64_t loader) {
+auto evaluate_source(Parts& parts, Source& source, std::int64_t loader, const Seeds& seeds) {
   auto limited = prepare_source<stage>(parts, source);
-  auto&& range = open_pass(limited.source(), {});
+  auto&& range = open_pass(
+      limited.source(), {.seed = loader < std::ssize(seeds) ? seeds[static_cast<std::size_t>(loader)] : std::nullopt});
   Cursor cursor{range};
   using Output = decltype(evaluate_batch<stage, several_loaders>(parts, *cursor.next(), 0, 0));
   constexpr bool keep = keeps_outputs<stage, Parts>() && Something<Output>;
@@ -98,46 +100,54 @@ auto evaluate_source(Parts& parts, Source& source, std::int64_t loader) {
 
 /// Runs each loader. Several add a level to the list of outputs.
 template <Stage stage, class Parts, class Sources>
-auto evaluate_sources(Parts& parts, Sources& sources) {
+auto evaluate_sources(Parts& parts, Sources& sources, const Seeds& seeds) {
   if constexpr (SeveralSources<Sources>) {
-    std::vector<decltype(evaluate_source<stage, true>(parts, first_source(sources), 0))> outputs;
+    std::vector<decltype(evaluate_source<stage, true>(parts, first_source(sources), 0, seeds))> outputs;
     for_each_source(sources, [&](auto& source, std::int64_t loader) {
-      static_assert(std::is_same_v<decltype(evaluate_source<stage, true>(parts, source, loader)),
+      static_assert(std::is_same_v<decltype(evaluate_source<stage, true>(parts, source, loader, seeds)),
                                    typename decltype(outputs)::value_type>,
                     "fulmen: the step's outputs are kept in one list, so it must return one type for all loaders.");
       const auto suffix = parts.state.logbook.in_loader(loader);
-      outputs.push_back(evaluate_source<stage, true>(parts, source, loader));
+      outputs.push_back(evaluate_source<stage, true>(parts, source, loader, seeds));
     });
     return outputs;
   } else {
-    return evaluate_source<stage, false>(parts, dereference(sources), 0);
+    return evaluate_source<stage, false>(parts, dereference(sources), 0, seeds);
   }
 }
 
-/// The batches of all loaders, if known. It throws for empty data and for limits that do not fit.
+struct SourceSurvey {
+  std::optional<std::int64_t> batches = 0;  ///< Of all loaders, if known.
+  Seeds seeds{};
+};
+
+/// It throws for empty data and for limits that do not fit.
 template <Stage stage, class Parts, class Sources>
-std::optional<std::int64_t> count_evaluation_batches(Parts& parts, Sources& sources) {
-  std::optional<std::int64_t> total = 0;
-  bool any = false;
+SourceSurvey survey_sources(Parts& parts, Sources& sources) {
+  SourceSurvey survey;
   for_each_source(sources, [&](auto& source, std::int64_t) {
-    const auto batches = prepare_source<stage>(parts, source).batches;
-    total = total && batches && *batches != unlimited ? std::optional{*total + *batches} : std::nullopt;
-    any = true;
+    auto limited = prepare_source<stage>(parts, source);
+    const bool is_known = survey.batches && limited.batches && *limited.batches != unlimited;
+    survey.batches = is_known ? std::optional{*survey.batches + *limited.batches} : std::nullopt;
+    survey.seeds.emplace_back();
+    if constexpr (SeekableSource<std::remove_reference_t<decltype(limited.source())>>) {
+      survey.seeds.back() = limited.source().seed();
+    }
   });
-  if (!any) refuse_empty_data(StageHooks<stage>::noun);
-  return total;
+  if (survey.seeds.empty()) refuse_empty_data(StageHooks<stage>::noun);
+  return survey;
 }
 
 /// One whole loop, with its hooks. Returns the epoch values, or for `predict` the outputs. `scheduled` marks
-/// the validation that training's progress is waiting for.
+/// the validation that training's progress is waiting for. `seeds` take the place of the loaders' own.
 template <Stage stage, class Parts, class Sources>
-auto evaluate(Parts& parts, Sources& sources, [[maybe_unused]] bool scheduled = false) {
+auto evaluate(Parts& parts, Sources& sources, [[maybe_unused]] bool scheduled = false, const Seeds& seeds = {}) {
   using Hooks = StageHooks<stage>;
   static_assert(require_sources<Sources>());
   RunState& state = parts.state;
   report_between_steps(parts);
   const ScopedValue loop{state.loop, {.stage = stage, .sanity_checking = state.loop.sanity_checking}};
-  state.loop.batches = count_evaluation_batches<stage>(parts, sources);
+  state.loop.batches = survey_sources<stage>(parts, sources).batches;
   const auto own_values = state.logbook.in_evaluation();
   parts.policies.share_buffers();
   const auto training_modes = parts.module_changes.in_evaluation(parts.module);
@@ -146,7 +156,7 @@ auto evaluate(Parts& parts, Sources& sources, [[maybe_unused]] bool scheduled = 
 
   notify<typename Hooks::start>(parts);
   notify<typename Hooks::epoch_start>(parts);
-  auto outputs = evaluate_sources<stage>(parts, sources);
+  auto outputs = evaluate_sources<stage>(parts, sources, seeds);
   if constexpr (stage == Stage::predict) {
     notify<typename Hooks::epoch_end>(parts);
     notify<typename Hooks::end>(parts);

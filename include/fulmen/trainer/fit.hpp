@@ -175,9 +175,11 @@ void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation 
   auto training = prepare_source<Stage::fit>(parts, dereference(get_training()));
   set_epoch_length(state, training.batches);
   ValidationPlan plan;
+  Seeds restored_seeds;
   if constexpr (Something<GetValidation>) {
     if (validates) {
-      count_evaluation_batches<Stage::validate>(parts, get_validation());
+      restored_seeds = state.training_data.offer_validation_seeds(
+          survey_sources<Stage::validate>(parts, get_validation()).seeds, state.position.is_resumed());
       plan = {parts.run.options(), training.batches};
     }
   }
@@ -197,7 +199,8 @@ void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation 
   start_training(parts);
   FitLoop{parts, training.source(), plan,
           [&]([[maybe_unused]] bool scheduled) {
-            if constexpr (Something<GetValidation>) evaluate<Stage::validate>(parts, get_validation(), scheduled);
+            if constexpr (Something<GetValidation>)
+              evaluate<Stage::validate>(parts, get_validation(), scheduled, restored_seeds);
           }}
       .run();
 }

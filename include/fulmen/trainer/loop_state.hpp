@@ -20,6 +20,7 @@ FULMEN_DETAIL_PREBUILT State save_loop_state(RunState& state) {
           {"logged", state.logbook.state()},
           {"validated_batches", state.logbook.evaluated_batches(Stage::validate)},
           {"data_seed", state.training_data.seed()},
+          {"validation_seeds", state.training_data.validation_seeds()},
           {"epoch_batches", state.training_data.batches()},
           {"random", state.main_random.is_none() ? random_state(state.setup.placement.devices) : state.main_random},
           {"random_at_epoch_start", state.training_data.random_at_epoch_start()}};
@@ -33,7 +34,8 @@ FULMEN_DETAIL_PREBUILT void load_loop_state(RunState& state, const State& saved)
   state.accumulation.load(saved.at("optimizers"));
   state.logbook.load(saved.at("logged"));
   state.logbook.evaluated_batches(Stage::validate) = saved_count(saved, "validated_batches");
-  state.training_data.load(saved.at("data_seed").as<std::optional<std::uint64_t>>(), saved.at("random_at_epoch_start"),
+  state.training_data.load(saved.at("data_seed").as<std::optional<std::uint64_t>>(),
+                           saved_or<Seeds>(saved, "validation_seeds", {}), saved.at("random_at_epoch_start"),
                            saved_or<std::optional<std::int64_t>>(saved, "epoch_batches", {}));
 }
 

@@ -314,17 +314,17 @@ TEST_CASE("without shard_evaluation_data each rank evaluates all of its own sour
 
 TEST_CASE("the accelerator's collectives carry tensors, numbers and strings", "[strategies]") {
   if (support::passed_on({2})) return;
-  const char* const chosen_name = "run é";
   // [collectives]
   Trainer<Cpu, Ddp<>> trainer;
   auto& ranks = trainer.accelerator();
   const int rank = ranks.global_rank();
-  const std::string name = ranks.broadcast(rank == 0 ? chosen_name : "");
+  const std::string name = ranks.broadcast(rank == 0 ? "first run" : "");
   const std::vector<int> all = ranks.all_gather(rank * 10);
   const torch::Tensor mean = ranks.reduce(torch::tensor(rank), Reduction::mean);
   ranks.barrier("after reducing");
   // [/collectives]
-  CHECK(name == "run é");
+  CHECK(name == "first run");
+  CHECK(ranks.broadcast(rank == 0 ? "é" : "") == "é");
   CHECK(all == std::vector{0, 10});
   CHECK(mean.item<double>() == 0.5);
   CHECK(ranks.broadcast(rank + 0.25, 1) == 1.25);
