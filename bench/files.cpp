@@ -15,6 +15,7 @@
 #include <fulmen/files.hpp>
 
 #include "../tests/support/files.hpp"
+#include "../tests/support/run_program.hpp"
 #include "../tests/support/temp_dir.hpp"
 #include "support/timing.hpp"
 
@@ -43,13 +44,13 @@ void table(benchmark::State& state) {
     const double seconds = bench::wall_seconds([&] {
       benchmark::DoNotOptimize(read_csv(dir / "rows.csv").tensor({"id", "a", "b", "c", "d", "e", "f", "g"}));
     });
-    if (!checkpoint_tests::run_program(
+    if (!support::run_program(
             {FULMEN_PYTHON, FULMEN_SOURCE_DIR "/bench/peers/pandas_table.py", dir / "rows.csv", dir / "seconds"})) {
       state.SkipWithError("pandas did not run");
       return;
     }
     state.SetIterationTime(seconds);
-    ratios.push_back(seconds / std::stod(checkpoint_tests::read_bytes(dir / "seconds")));
+    ratios.push_back(seconds / std::stod(support::read_bytes(dir / "seconds")));
   }
   state.counters["time/pandas"] = bench::median(ratios);
 }

@@ -79,7 +79,10 @@ class Sanitizer:
 ADDRESS = Sanitizer(
     "asan",
     ("-fsanitize=address,undefined", "-D_GLIBCXX_ASSERTIONS"),
-    {"UBSAN_OPTIONS": "print_stacktrace=1"},
+    {
+        "UBSAN_OPTIONS": "print_stacktrace=1",
+        "LSAN_OPTIONS": f"suppressions='{ROOT}/tools/leaks.supp':print_suppressions=0",
+    },
 )
 # LibTorch and OpenMP are not instrumented, so TSan would see their accesses through libc but not their atomics.
 THREAD = Sanitizer(

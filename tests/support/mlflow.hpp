@@ -10,7 +10,6 @@
 #include <fulmen/mlflow.hpp>
 
 #include "files.hpp"
-#include "support/files.hpp"
 #include "temp_dir.hpp"
 
 namespace support {
