@@ -188,7 +188,7 @@ TEST_CASE_METHOD(Seeded, "the guide's dataset is loaded and augmented", "[docs]"
   // [/data-loader]
   std::int64_t sum = 0;
   for (const auto& [points, labels] : train) sum += labels.sum().item<std::int64_t>();
-  CHECK(sum == 250 * (1 + 2 + 3));
+  CHECK(sum == 250L * (1 + 2 + 3));
 
   const Tensor images = torch::zeros({64, 8});
   // [transform]

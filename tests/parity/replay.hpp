@@ -135,7 +135,7 @@ class Recorder {
 
 /// One fit. Each combination of types costs seconds to compile.
 template <class Strategy, class Precision, class Schedule>
-Json fit(const Scenario& scenario, Strategy strategy, Precision precision, Schedule schedule) {
+Json fit(const Scenario& scenario, Strategy strategy, const Precision& precision, Schedule schedule) {
   Model model{scenario, std::move(schedule)};
   auto trainer =
       fulmen::Trainer<fulmen::Cpu, Strategy, Precision>{scenario.trainer, {}, std::move(strategy), precision}.with(

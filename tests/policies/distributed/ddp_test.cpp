@@ -32,7 +32,7 @@ struct Counted : Gloo {
 
 /// Several buckets even for these small modules.
 template <class Precision = Fp32>
-auto ddp_trainer(const TrainerOptions& options, DdpOptions ddp = {}, Precision precision = {}) {
+auto ddp_trainer(const TrainerOptions& options, DdpOptions ddp = {}, const Precision& precision = {}) {
   ddp.bucket_cap_mb = 1e-4;
   return Trainer<Cpu, Ddp<Counted>, Precision>{options, {}, Ddp<Counted>{ddp}, precision};
 }
