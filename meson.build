@@ -20,10 +20,9 @@ endif
 torch_root = search.stdout().split('\n')[0]
 torch_flags = search.stdout().split('\n')[1] == '' ? [] : search.stdout().split('\n')[1].split('\t')
 cuda_libraries = search.stdout().split('\n')[2].split()
-get_option('nccl').require(
-  cuda_libraries.length() > 0,
-  error_message: f'@torch_root@ has no CUDA, or the headers of CUDA and NCCL were not found. Set CUDA_HOME.',
-)
+if get_option('require_nccl') and cuda_libraries.length() == 0
+  error(f'@torch_root@ has no CUDA, or the headers of CUDA and NCCL were not found. Set CUDA_HOME.')
+endif
 torch_lib = torch_root / 'lib'
 torch_libraries = []
 foreach name : ['torch_cpu', 'c10'] + cuda_libraries

@@ -14,8 +14,9 @@ from tally import Tally
 
 EXPECTED = re.compile(r"^// expect-error:\s*(.*\S)", re.MULTILINE)
 ERROR = re.compile(r"^\S.*?: (?:fatal )?error: (.*)", re.MULTILINE)
+RUNAWAY = re.compile(r"stack nearly exhausted|instantiation (?:depth exceeds|exceeded) maximum")
 MISTAKES_PER_UNIT = 40
-# GCC says where it is before an error, unless it is still in the same place. Clang says so afterwards, in notes.
+# GCC says where it is before an error, unless it is still in the same place. Clang does so afterwards, in notes.
 GCC_PLACE = re.compile(r": (?:In (?!file)\w|At global scope)")
 
 
@@ -53,7 +54,8 @@ def first_errors(output: str, sources: Sequence[Path], is_gcc: bool) -> dict[Pat
     for previous, number, following in zip([-1, *errors], errors, [*errors[1:], len(lines)]):
         places = [place for place in range(previous + 1, number) if GCC_PLACE.search(lines[place])]
         if not is_gcc:
-            cause = named_in(lines[number:following])
+            has_moved = any(": note: in instantiation" in line for line in lines[number:following])
+            cause = named_in(lines[number:following]) or (None if has_moved else cause)
         else:
             cause = named_in(lines[min(places, default=number) : number + 1]) or (None if places else cause)
         found.setdefault(cause, lines[number])
@@ -82,9 +84,12 @@ def check_mistakes(checker: Checker, group: Sequence[Path], *extra: str) -> dict
     with tempfile.TemporaryDirectory() as scratch:
         unit = grouping.combine(group, Path(scratch) / "mistakes.cpp")
         limits = ["-ftemplate-backtrace-limit=0", "-fmax-errors=0" if is_gcc else "-ferror-limit=0"]
-        errors = first_errors(checker.check(unit, *limits, *extra)[1], group, is_gcc)
+        output = checker.check(unit, *limits, *extra)[1]
+    errors = first_errors(output, group, is_gcc)
 
     def verdict(source: Path) -> str:
+        if RUNAWAY.search(output):
+            return "A template recursed without end in this file's group. Stop it after its static_assert."
         if None not in errors and not judge((ROOT / source).read_text(encoding="utf-8"), 1, errors.get(source, "")):
             return ""
         return check_mistake(checker, source, *extra)

@@ -102,7 +102,7 @@ class Build:
 
     @staticmethod
     def for_tests(compiler: str = "clang") -> "Build":
-        options = ("-Doptimization=0", "-Dwerror=true", "-Dauto_features=enabled", "-Dnccl=disabled")
+        options = ("-Doptimization=0", "-Dwerror=true", "-Dauto_features=enabled")
         return Build(f"test-{compiler}", compiler, options)
 
     @staticmethod
@@ -119,11 +119,11 @@ class Build:
 
     def with_cuda(self) -> "Build":
         """The same against the LibTorch that `dev` has found for GPUs, whose own headers may give warnings."""
-        options = [option for option in self.options if not option.startswith(("-Dwerror", "-Dauto_", "-Dnccl"))]
+        options = [option for option in self.options if not option.startswith(("-Dwerror", "-Dauto_"))]
         wanted = ["-Dtests=enabled"] * ("-Dauto_features=enabled" in self.options)
-        nccl = ["-Dnccl=enabled" if wanted else "-Dnccl=auto"]  # only the tests need CUDA's headers
+        nccl = f"-Drequire_nccl={'true' if wanted else 'false'}"  # only the tests need CUDA's headers
         libtorch = f"-Dlibtorch={os.environ['FULMEN_CUDA_LIBTORCH']}"
-        return Build(f"{self.name}-cuda", self.compiler, (*options, *wanted, libtorch, *nccl))
+        return Build(f"{self.name}-cuda", self.compiler, (*options, *wanted, libtorch, nccl))
 
     @property
     def folder(self) -> Path:

@@ -219,12 +219,13 @@ auto& find_callback(Trainer& trainer) {
   using Holders = std::remove_cvref_t<decltype(trainer.callbacks())>;
   static_assert(from < std::tuple_size_v<Holders>,
                 "fulmen: the trainer has no such callback. Add it with .with(...), and use the trainer that returns.");
-  using Holder = std::tuple_element_t<from, Holders>;
-  if constexpr (!std::is_same_v<CallbackIn<Holder>, T>) {
+  if constexpr (from >= std::tuple_size_v<Holders>) {
+    return trainer;  // ends the search, which a compiler would carry on after the error
+  } else if constexpr (!std::is_same_v<CallbackIn<std::tuple_element_t<from, Holders>>, T>) {
     return find_callback<T, N, from + 1>(trainer);
   } else if constexpr (N > 0) {
     return find_callback<T, N - 1, from + 1>(trainer);
-  } else if constexpr (Specializes<Holder, std::reference_wrapper>) {
+  } else if constexpr (Specializes<std::tuple_element_t<from, Holders>, std::reference_wrapper>) {
     return std::get<from>(trainer.callbacks()).get();
   } else {
     return std::get<from>(trainer.callbacks());

@@ -27,16 +27,17 @@ struct CudaOptions {
 class Cuda {
  public:
   Cuda() : Cuda(CudaOptions{}) {}
-  explicit Cuda(const CudaOptions& options)
-      : devices_{detail::checked_devices("Cuda", {.devices = options.devices})}, stream_{options.stream} {
+  explicit Cuda(const CudaOptions& options) : devices_{detail::checked_devices("Cuda", {.devices = options.devices})} {
     detail::OptionChecks{"Cuda"}.within("index", options.index, 0, 127);
     if (options.index) index_ = static_cast<int>(*options.index);
-    if (stream_ &&
-        (!stream_->device().is_cuda() || index_.value_or(stream_->device_index()) != stream_->device_index())) {
-      detail::misconfigured("[Cuda] the stream is one of {}. Pass a stream of the GPU to use, and leave index out.",
-                            stream_->device().str());
+    if (options.stream) {
+      stream_ = *options.stream;
+      if (!stream_.device().is_cuda() || index_.value_or(stream_.device_index()) != stream_.device_index()) {
+        detail::misconfigured("[Cuda] the stream is one of {}. Pass a stream of the GPU to use, and leave index out.",
+                              stream_.device().str());
+      }
+      index_ = stream_.device_index();
     }
-    if (stream_) index_ = stream_->device_index();
     require(index_.value_or(0) + devices_);
   }
   template <std::same_as<AcceleratorOptions> Options>
@@ -56,7 +57,9 @@ class Cuda {
   /// The devices asked for.
   [[nodiscard]] int device_count() const { return devices_; }
   /// The stream that was given.
-  [[nodiscard]] std::optional<c10::Stream> stream() const { return stream_; }
+  [[nodiscard]] std::optional<c10::Stream> stream() const {
+    return stream_.device().is_cuda() ? std::optional{stream_} : std::nullopt;
+  }
 
  private:
   static void require(int devices) {
@@ -69,7 +72,8 @@ class Cuda {
 
   int devices_;
   std::optional<int> index_;
-  std::optional<c10::Stream> stream_;
+  // The CPU's stands for none. GCC warns of uninitialized memory when it copies an empty optional one.
+  c10::Stream stream_{c10::Stream::DEFAULT, c10::Device{c10::kCPU}};
 };
 
 }  // namespace fulmen
