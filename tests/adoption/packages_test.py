@@ -86,8 +86,8 @@ class Training(Consumer):
         self.assertIn("-I../subprojects/fulmen/include", self.compile_command(with_wrap))
 
         plain, prebuilt = in_parallel(self.train, [with_wrap / "build/train", with_cmake / "build/train_quickly"])
-        self.assertRegex(plain, r" W fulmen::read_checkpoint\(")
-        self.assertNotRegex(prebuilt, r" W fulmen::read_checkpoint\(")
+        self.assertRegex(plain, r" W fulmen::detail::load_loop_state\(")
+        self.assertNotRegex(prebuilt, r" W fulmen::detail::load_loop_state\(")
         self.assertNotIn("auroc", plain)  # it logs no metric
 
     def test_the_wrap_offers_the_prebuilt_library(self):
