@@ -1,4 +1,4 @@
-// Samples per second of Ddp on 1 and 2 ranks, at one thread each, beside PyTorch's DDP on the same work (ddp.py). Then
+// Samples per second of Ddp on 1 and 2 ranks, at one thread each, beside PyTorch's DDP on the same work. Then
 // the speed and peak memory of Sharded, beside Ddp and PyTorch's ZeroRedundancyOptimizer. The contenders take turns,
 // and ratios are taken within a turn. It needs two idle cores.
 
@@ -87,7 +87,7 @@ Result measure_job(Words command, const Words& work, int ranks) {
 }
 
 Words ours(const char* strategy) { return {std::filesystem::read_symlink("/proc/self/exe").string(), strategy}; }
-Words theirs(const char* strategy) { return {"python3", FULMEN_SOURCE_DIR "/bench/ddp.py", strategy}; }
+Words theirs(const char* strategy) { return {"python3", FULMEN_SOURCE_DIR "/bench/peers/pytorch_ddp.py", strategy}; }
 
 void ddp(benchmark::State& state, const Words& work) {
   std::map<std::string, std::vector<double>> turns;

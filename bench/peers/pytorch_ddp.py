@@ -1,4 +1,4 @@
-"""One rank of PyTorch's DDP on the work of ddp.cpp, which starts it. Prints samples per second, and peak MiB."""
+"""One rank of PyTorch's DDP on the work of bench/ddp.cpp, which starts it. Prints samples per second, and peak MiB."""
 
 import os
 import resource
