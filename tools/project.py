@@ -85,10 +85,14 @@ ADDRESS = Sanitizer(
     },
 )
 # LibTorch and OpenMP are not instrumented, so TSan would see their accesses through libc but not their atomics.
+# Archer tells it when OpenMP's threads start and join. conda-forge has renamed it, so that it loads only on request.
 THREAD = Sanitizer(
     "tsan",
     ("-fsanitize=thread",),
-    {"TSAN_OPTIONS": "halt_on_error=1:ignore_noninstrumented_modules=1"},
+    {
+        "TSAN_OPTIONS": "halt_on_error=1:ignore_noninstrumented_modules=1",
+        "OMP_TOOL_LIBRARIES": f"{os.environ.get('CONDA_PREFIX', '')}/lib/libarcher.so.bak",
+    },
 )
 
 
