@@ -5,6 +5,7 @@
 #include <limits>
 #include <thread>
 
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <fulmen/weights.hpp>
@@ -190,7 +191,8 @@ TEST_CASE("A kill during saving leaves the whole old checkpoint or the whole new
     REQUIRE(child >= 0);
     if (child == 0) {
       alarm(30);
-      const FileSizeLimit limit{at_byte, [](int) { std::raise(SIGKILL); }};
+      prctl(PR_SET_DUMPABLE, 0);
+      const FileSizeLimit limit{at_byte, SIG_DFL};  // TSan would run a handler late
       try {
         for (std::size_t i = 1;; ++i) write_checkpoint(path, states.at(i % 2));
       } catch (...) {
@@ -203,7 +205,7 @@ TEST_CASE("A kill during saving leaves the whole old checkpoint or the whole new
     }
     int status = 0;
     waitpid(child, &status, 0);
-    REQUIRE((WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));
+    REQUIRE((WIFSIGNALED(status) && WTERMSIG(status) == (delay ? SIGKILL : SIGXFSZ)));
     const State loaded = read_checkpoint(path);
     const int step = loaded.at("global_step").as<int>();
     CHECK(identical(loaded.at("weight"), states.at(step - 1).at("weight")));

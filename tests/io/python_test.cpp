@@ -12,6 +12,7 @@
 #include "support/identical.hpp"
 #include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
+#include "support/warnings.hpp"
 
 namespace {
 
@@ -283,11 +284,14 @@ struct Resumed : fulmen::Module {
 TEST_CASE("A run of Lightning goes on as it did there", "[checkpoint]") {
   const auto check = [](auto model, const fs::path& folder, const char* name) {
     CAPTURE(folder, name);
+    const support::Warnings warnings;
     const auto data = inputs().reshape({5, 4, 4}).narrow(0, 0, 3).unbind();
     const fulmen::FitResult result =
         fulmen::Trainer<>{{.max_epochs = 4}}.fit(model, data, {.ckpt_path = folder / name});
     CHECK(result.global_step == 12);
     CHECK(result.current_epoch == 4);
+    for (const std::string& warning : support::Warnings::messages())
+      CHECK(!warning.starts_with("configure_optimizers"));
     const Weights found = fulmen::state_dict(model);
     for (const auto& weight : read_weights(folder / "ended.ckpt")) CHECK(distance(found[weight.key()], *weight) < 1e-6);
   };

@@ -39,6 +39,17 @@ inline std::string last_key(const Difference& difference) {
   return "";
 }
 
+/// What has changed in one setting. Python writes 0 where C++ has 0.0, which is no change.
+inline std::vector<Difference> changes_in(const std::string& name, const State& before, const State& after) {
+  const auto is_number = [](const State& value) { return value.is<std::int64_t>() || value.is<double>(); };
+  std::vector<Difference> found = differences({{name, before}}, {{name, after}});
+  std::erase_if(found, [&](const Difference& each) {
+    return is_number(each.before) && is_number(each.after) && each.before.is<double>() != each.after.is<double>() &&
+           each.before.as<double>() == each.after.as<double>();
+  });
+  return found;
+}
+
 /// Warns of each option that the code has changed in vain, and adds it to `overruled`.
 FULMEN_DETAIL_PREBUILT void compare_options(const State::List& saved, const State::List& now,
                                             std::int64_t optimizer_idx, bool warns,
@@ -47,7 +58,7 @@ FULMEN_DETAIL_PREBUILT void compare_options(const State::List& saved, const Stat
     for (const auto& [name, value] : now[group].dict()) {
       const State* earlier = saved[group].find(name);
       if (earlier == nullptr || earlier->is_none() || value.is_none()) continue;
-      const std::vector<Difference> found = differences({{name, *earlier}}, {{name, value}});
+      const std::vector<Difference> found = changes_in(name, *earlier, value);
       overruled.insert(overruled.end(), found.begin(), found.end());
       if (found.empty() || !warns) continue;
       warn(fmt::format(
@@ -64,7 +75,7 @@ FULMEN_DETAIL_PREBUILT State hyperparameters_in_force(const State& saved, State 
   if (!saved.is<State::Dict>() || !now.is<State::Dict>()) return now;
   for (const auto& [name, earlier] : saved.dict()) {
     if (!now.contains(name)) continue;
-    for (const Difference& change : differences({{name, earlier}}, {{name, now.at(name)}})) {
+    for (const Difference& change : changes_in(name, earlier, now.at(name))) {
       const std::string key = last_key(change);
       const bool is_overruled = std::ranges::any_of(overruled, [&](const Difference& option) {
         const bool has_its_values = same_leaf(option.before, change.before) && same_leaf(option.after, change.after);
