@@ -145,7 +145,7 @@ class CMake(Consumer):
             self.assertRegex(output, f"fulmen: {name}.* was not found. .* CMAKE_PREFIX_PATH")
 
     def test_versions_are_compared(self):
-        requests = {"0.1": 1, "0.0.9 EXACT": 0, "0.0.1...0.0.9": 0, "0.0.1...<99": 1, "99": 0}
+        requests = {"0.1": 1, "0.0.9": 1, "0.0.9 EXACT": 0, "0.0.1...0.0.9": 0, "0.0.1...<99": 1, "99": 0}
         asks = [f'find_package(fulmen {ask} QUIET)\nmessage("[{ask}] ${{fulmen_FOUND}}")\n' for ask in requests]
         _, output = self.configure("".join(asks) + "find_package(fulmen REQUIRED)")
         for ask, found in requests.items():

@@ -34,7 +34,9 @@ class DdpRun : public RanksInStep<C> {
     run.optimizers().for_each([&](const auto& each, std::int64_t index) {
       if (static_cast<const void*>(&each) == &optimizer) update.index = index;
     });
-    const bool searches = needs_closure(optimizer);
+    const auto [known, is_new] = searches_.try_emplace(&optimizer);
+    if (is_new) known->second = needs_closure(optimizer);
+    const bool searches = known->second;
     const ScopedValue updating{update_, &update};
     return next(optimizer, [&] {
       const at::Tensor loss = closure();
@@ -90,7 +92,8 @@ class DdpRun : public RanksInStep<C> {
 
   std::int64_t bucket_bytes_;
   std::map<std::int64_t, std::unique_ptr<Reducer>> reducers_;
-  Update* update_ = nullptr;  // set within optimizer_step
+  std::map<const void*, bool> searches_;  // by optimizer, since asking may take a dynamic_cast
+  Update* update_ = nullptr;              // set within optimizer_step
 };
 
 }  // namespace fulmen::detail
