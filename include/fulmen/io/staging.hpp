@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstring>
 #include <future>
 #include <map>
@@ -9,6 +10,7 @@
 
 #include <ATen/ops/empty_like.h>
 
+#include <fulmen/io/streaming_copy.hpp>
 #include <fulmen/tensor/device.hpp>
 #include <fulmen/tensor/differences.hpp>
 
@@ -45,7 +47,8 @@ class Staging {
       const auto reused = earlier.extract(layout);
       own = memory_.emplace(layout, reused ? reused.mapped() : room_for(tensor))->second;
       if (tensor.is_cpu() && tensor.is_non_overlapping_and_dense()) {
-        std::memcpy(own.data_ptr(), tensor.const_data_ptr(), tensor.nbytes());
+        streaming_copy(static_cast<std::byte*>(own.data_ptr()), static_cast<const std::byte*>(tensor.const_data_ptr()),
+                       tensor.nbytes());
       } else {
         own.copy_(tensor.detach());
       }
