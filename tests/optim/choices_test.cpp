@@ -48,6 +48,7 @@ struct Stepping : support::Line {
   Tensor training_step(const Batch& batch) {
     const Tensor value = loss(batch);
     log("loss", value, {.on_epoch = true, .on_step = false});
+    log("below_zero", -1, {.on_epoch = true, .on_step = false});
     return value;
   }
 };
@@ -109,13 +110,15 @@ TEST_CASE("An optimizer that is chosen at run time gives what it gives alone", "
 TEST_CASE("A chosen schedule follows a metric, or cycles momentum, and resumes", "[optim]") {
   const support::TempDir dir;
   AnySchedule schedule = ReduceLROnPlateau{{.factor = 0.5, .patience = 1, .threshold = 0.99}};
+  std::string monitor = "loss";
+  bool as_lightning = false;
   const auto make = [&](Stepping& model) {
     return Scheduled{
-        AnyOptimizer{SGD{model.parameters(), {.lr = 0.08, .momentum = 0.5}}}, schedule, {.monitor = "loss"}};
+        AnyOptimizer{SGD{model.parameters(), {.lr = 0.08, .momentum = 0.5}}}, schedule, {.monitor = monitor}};
   };
   const auto group_after = [&](std::int64_t epochs, const RunOptions& options) {
     Configured model{make};
-    Trainer<> trainer{{.max_epochs = epochs}};
+    Trainer<> trainer{{.lightning_compatible = as_lightning, .max_epochs = epochs}};
     auto run = trainer.start(model, options);
     run.fit(batches(1));
     run.save_checkpoint(dir / "a.ckpt");
@@ -124,6 +127,13 @@ TEST_CASE("A chosen schedule follows a metric, or cycles momentum, and resumes",
   CHECK(group_after(4, {}).at("lr").as<double>() ==
         0.04);  // no epoch is a hundred times better: each second one halves
   CHECK(group_after(5, {.ckpt_path = dir / "a.ckpt"}).at("lr").as<double>() == 0.02);
+
+  monitor = "below_zero";
+  as_lightning = true;  // PyTorch takes an unchanged value below 0 for a better one
+  CHECK(group_after(4, {}).at("lr").as<double>() == 0.08);
+  as_lightning = false;
+  CHECK(group_after(4, {}).at("lr").as<double>() == 0.04);
+
   schedule = OneCycleLR{{.max_lr = 0.1, .pct_start = 0.3, .total_steps = 10}};
   const support::Warnings warnings;
   CHECK_THAT(group_after(2, {}).at("momentum").as<double>(), Catch::Matchers::WithinAbs(0.85, 1e-12));

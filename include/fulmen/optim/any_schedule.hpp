@@ -26,10 +26,11 @@ class ScheduleVariant {
   ScheduleVariant(S schedule) : held_{std::move(schedule)} {}
 
   /// Calls `function` with the schedule as its own type, or with `std::monostate`.
+  decltype(auto) visit(auto&& function) { return std::visit(function, held_); }
   decltype(auto) visit(auto&& function) const { return std::visit(function, held_); }
 
   /// Whether it is `ReduceLROnPlateau`.
-  [[nodiscard]] bool follows_metric() const { return std::holds_alternative<Plateau>(held_); }
+  [[nodiscard]] bool takes_metric() const { return std::holds_alternative<Plateau>(held_); }
 
   void update(std::int64_t step, std::span<optim::GroupRates> groups) const {
     visit([&]<class S>([[maybe_unused]] const S& schedule) {
@@ -39,14 +40,11 @@ class ScheduleVariant {
 
   // Only that one observes, and has a state.
   void observe(double metric, std::span<optim::GroupRates> groups) {
-    if (follows_metric()) std::get<Plateau>(held_).observe(metric, groups);
+    if (takes_metric()) std::get<Plateau>(held_).observe(metric, groups);
   }
-  void follow_pytorch() {
-    if (follows_metric()) std::get<Plateau>(held_).follow_pytorch();
-  }
-  [[nodiscard]] State state_dict() const { return follows_metric() ? std::get<Plateau>(held_).state_dict() : State{}; }
+  [[nodiscard]] State state_dict() const { return takes_metric() ? std::get<Plateau>(held_).state_dict() : State{}; }
   void load_state_dict(const State& state) {
-    if (follows_metric()) std::get<Plateau>(held_).load_state_dict(state);
+    if (takes_metric()) std::get<Plateau>(held_).load_state_dict(state);
   }
 
  private:

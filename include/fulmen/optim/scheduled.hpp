@@ -76,9 +76,9 @@ class Scheduled {
       : optimizer(std::move(its_optimizer)), schedule(std::move(its_schedule)), options(std::move(its_options)) {}
 
   /// Whether `advance` takes it now, which an `AnySchedule` knows only at run time.
-  [[nodiscard]] bool follows_metric() const {
+  [[nodiscard]] bool takes_metric() const {
     if constexpr (detail::ScheduleChoice<S>) {
-      return schedule.follows_metric();
+      return schedule.takes_metric();
     } else {
       return needs_metric;
     }
@@ -87,7 +87,7 @@ class Scheduled {
   /// Checks the options, records the initial rates and applies step 0, unless started or loaded already.
   void start() {
     detail::OptionChecks{"Scheduled"}.at_least("frequency", options.frequency, 1);
-    if (follows_metric() && options.monitor.empty()) {
+    if (takes_metric() && options.monitor.empty()) {
       detail::misconfigured(R"([Scheduled] this schedule follows a metric. Name it: {{.monitor = "val_loss"}}.)");
     }
     if (!rates_.empty()) return;
@@ -100,7 +100,7 @@ class Scheduled {
   void advance()
     requires(!needs_metric)
   {
-    if (follows_metric()) detail::misconfigured("[Scheduled] this schedule follows a metric. Call advance(metric).");
+    if (takes_metric()) detail::misconfigured("[Scheduled] this schedule follows a metric. Call advance(metric).");
     if (has_ended()) return;
     begin_advance();
     write_rates();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <exception>
 #include <utility>
 
@@ -84,9 +85,11 @@ void configure_optimizers(Parts& parts) {
     parts.configured.push_back(ConfiguredOptimizer::of(unwrap_optimizer(entry)));
     takes_closure |= parts.configured.back().takes_closure;
     if constexpr (Specializes<Entry, optim::Scheduled>) {
-      if constexpr (requires { entry.schedule.follow_pytorch(); }) {
-        if (parts.run.options().lightning_compatible) entry.schedule.follow_pytorch();
-      }
+      visit_schedule(entry.schedule, [&]<class S>([[maybe_unused]] S& schedule) {
+        if constexpr (std::derived_from<S, optim::ReduceLROnPlateau>) {
+          if (parts.run.options().lightning_compatible) PyTorchThreshold::apply_to(schedule);
+        }
+      });
       entry.start();
       state.uses_update_result |= entry.options.interval == Interval::step && !parts.run.options().lightning_compatible;
       if (!parts.run.is_global_zero()) return;

@@ -44,9 +44,9 @@ std::optional<double> shared_monitor(Parts& parts, const optim::ScheduledOptions
 template <bool with_metric, class Parts>
 void advance_schedules(Parts& parts, Interval interval) {
   parts.optimizers.for_each_entry([&]([[maybe_unused]] auto& entry, [[maybe_unused]] std::int64_t index) {
-    if constexpr (with_metric ? requires { entry.advance(0.0), entry.follows_metric(); }
-                              : requires { entry.advance(), entry.follows_metric(); }) {
-      if (entry.follows_metric() != with_metric || entry.options.interval != interval ||
+    if constexpr (with_metric ? requires { entry.advance(0.0), entry.takes_metric(); }
+                              : requires { entry.advance(), entry.takes_metric(); }) {
+      if (entry.takes_metric() != with_metric || entry.options.interval != interval ||
           !schedule_is_due(parts.state, entry.options, index))
         return;
       if constexpr (!with_metric) {

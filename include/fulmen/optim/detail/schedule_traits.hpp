@@ -11,6 +11,7 @@
 
 #include <fulmen/optim/schedules/cosine.hpp>
 #include <fulmen/optim/schedules/decay.hpp>
+#include <fulmen/optim/schedules/plateau.hpp>
 
 namespace torch::optim {
 class LRScheduler;
@@ -36,7 +37,7 @@ constexpr bool is_libtorch_scheduler_v = is_libtorch_scheduler<std::remove_cvref
 
 /// It stands for one of several schedules.
 template <class S>
-concept ScheduleChoice = requires(const S& schedule) { schedule.follows_metric(); };
+concept ScheduleChoice = requires(const S& schedule) { schedule.takes_metric(); };
 
 /// Calls `function` with the schedule, or with the one that it stands for.
 template <class S>
@@ -63,6 +64,11 @@ struct ScheduleLength {
       return std::nullopt;
     }
   }
+};
+
+/// For `lightning_compatible`: PyTorch takes a plateau's relative threshold the wrong way round below 0.
+struct PyTorchThreshold {
+  static void apply_to(optim::ReduceLROnPlateau& schedule) { schedule.as_pytorch_ = true; }
 };
 
 }  // namespace fulmen::detail

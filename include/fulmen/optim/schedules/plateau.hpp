@@ -14,6 +14,10 @@
 #include <fulmen/optim/schedule.hpp>
 #include <fulmen/tensor/state.hpp>
 
+namespace fulmen::detail {
+struct PyTorchThreshold;
+}  // namespace fulmen::detail
+
 namespace fulmen::optim {
 
 /// Whether a threshold is a share of the best value or a plain difference.
@@ -71,9 +75,6 @@ class ReduceLROnPlateau {
     bad_values_ = 0;
   }
 
-  /// Takes a relative threshold the wrong way round below 0, as PyTorch does. `lightning_compatible` calls this.
-  void follow_pytorch() { as_pytorch_ = true; }
-
   /// The best value and the counters, under PyTorch's names.
   [[nodiscard]] State state_dict() const {
     return State{{"best", best_}, {"num_bad_epochs", bad_values_}, {"cooldown_counter", cooldown_left_}};
@@ -89,6 +90,7 @@ class ReduceLROnPlateau {
   }
 
  private:
+  friend detail::PyTorchThreshold;
   static constexpr detail::OptionChecks check{"ReduceLROnPlateau"};
 
   [[nodiscard]] bool improves(double metric) const {
