@@ -315,7 +315,7 @@ TEST_CASE("gradient buckets leave during backward and sum whatever each rank has
   const at::Tensor first = parameter(at::kDouble);
   const at::Tensor last = parameter(at::kFloat);
   const std::vector parameters{unused, only_on_rank_1, complex, sparse, first, last};
-  fulmen::detail::GradientReducer reducer{gloo, parameters, /*bucket_bytes=*/64, /*numbers=*/1};
+  fulmen::detail::GradientReducer reducer{gloo, parameters, /*bucket_bytes=*/64};
 
   for (const bool edits : {false, true, false}) {
     for (const at::Tensor& each : parameters) each.mutable_grad().reset();
@@ -330,10 +330,8 @@ TEST_CASE("gradient buckets leave during backward and sum whatever each rank has
     if (first_round) CHECK(started_midway == 1);
     if (edits && gloo.rank() == 0) last.mutable_grad().zero_();
 
-    std::array numbers{mine};
-    reducer.sum(mine, numbers);
+    CHECK(reducer.sum(mine, mine) == 3);
     reducer.deliver(0.5);
-    CHECK(numbers[0] == 3);
     CHECK_FALSE(unused.grad().defined());
     CHECK(only_on_rank_1.grad().eq(2 * 2 * 0.5).all().item<bool>());
     for (const at::Tensor& each : {complex, sparse, first}) CHECK(each.grad().eq((1 + 4) * 0.5).all().item<bool>());

@@ -57,7 +57,7 @@ class Envelope {
 
 template <Communicator C>
 State broadcast_state(C& communicator, const State& state, int source_rank) {
-  OptionChecks{"Ddp"}.within("source_rank", source_rank, 0, communicator.size() - 1);
+  OptionChecks{"broadcast"}.within("source_rank", source_rank, 0, communicator.size() - 1);
   const bool sends = communicator.rank() == source_rank;
   const Envelope envelope{sends ? state : State{}};
   const at::Tensor head = envelope.part(0, Envelope::head_size);
@@ -104,7 +104,7 @@ inline std::int64_t wire_size(const at::Tensor& tensor) { return tensor.numel() 
 /// A new tensor, in the wire type. The argument may have any strides.
 template <Communicator C>
 at::Tensor all_reduced(C& communicator, const at::Tensor& tensor, ReduceOp op) {
-  if (tensor.is_complex()) misconfigured("[Ddp] reduce takes real tensors. Pass torch::view_as_real(tensor).");
+  if (tensor.is_complex()) misconfigured("[reduce] the tensor must be real. Pass torch::view_as_real(tensor).");
   at::Tensor result =
       tensor.detach().to(wire_type(tensor.scalar_type()), false, /*copy=*/true, at::MemoryFormat::Contiguous);
   communicator.all_reduce(result, op);

@@ -92,7 +92,8 @@ class MessageReader {
   static constexpr int deepest = 100;
 
   [[noreturn]] static void garbled() {
-    throw DistributedError{"[Ddp] a message is garbled. All ranks must make the same collective calls in one order."};
+    throw DistributedError{
+        "a message between ranks is garbled. All ranks must make the same collective calls in one order."};
   }
 
   static void require(bool condition) {

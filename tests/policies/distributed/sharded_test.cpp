@@ -144,6 +144,17 @@ TEST_CASE("Sharded gives Ddp's weights, and each rank keeps only its share", "[d
   CHECK(distance(fit(sharded, guarded), fit(ddp, guarded)) < 1e-5);
 }
 
+TEST_CASE("Sharded refuses data that differs between ranks, in its own name", "[distributed]") {
+  if (support::passed_on({2})) return;
+  Gloo gloo;
+  const torch::Tensor rows = torch::ones({8 + (4 * gloo.rank()), 4});
+  const TensorLoader data{Batch{rows, rows}, {.batch_size = 2}};
+  Awkward model;
+  Trainer<Cpu, Sharded<>> trainer{{.max_epochs = 1}, {}, Sharded{gloo}};
+  auto run = trainer.start(model);
+  CHECK_THROWS_WITH(run.fit(data), ContainsSubstring("[Sharded] the data has 4 batches on rank 0 and 6 on another"));
+}
+
 TEST_CASE("A sharded checkpoint resumes exactly, on other ranks, and as one file", "[distributed]") {
   const Plan even{.options = demanding, .is_even = true};
   const auto resumed_from = [&](const fs::path& path) {

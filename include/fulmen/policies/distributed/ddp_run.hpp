@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -25,7 +24,7 @@ class DdpRun : public RanksInStep<C> {
  public:
   DdpRun(C& communicator, const RunContext& run, const torch::nn::Module& module, std::int64_t bucket_bytes,
          bool shares_buffers)
-      : RanksInStep<C>{communicator, run, module, shares_buffers}, bucket_bytes_{bucket_bytes} {}
+      : RanksInStep<C>{"Ddp", communicator, run, module, shares_buffers}, bucket_bytes_{bucket_bytes} {}
 
   template <class Optimizer>
   bool optimizer_step(auto& run, Optimizer& optimizer, auto& closure, auto& next) {
@@ -55,9 +54,8 @@ class DdpRun : public RanksInStep<C> {
   GradientWindow reduce_gradients(RunContext& /*run*/, const auto& /*optimizer*/, GradientWindow window) {
     Reducer* reducer = update_ != nullptr ? choose_reducer() : nullptr;
     if (reducer == nullptr) return window;
-    std::array weight{window.weight};
-    reducer->sum(window.divisor, weight);
-    const GradientWindow total{.divisor = weight[0] > 0 ? weight[0] : 1, .weight = weight[0]};
+    const double weight = reducer->sum(window.divisor, window.weight);
+    const GradientWindow total{.divisor = weight > 0 ? weight : 1, .weight = weight};
     reducer->deliver(1 / total.divisor);
     update_->share = window.divisor / total.divisor;
     return total;
@@ -80,7 +78,7 @@ class DdpRun : public RanksInStep<C> {
     std::erase_if(trained, [](const at::Tensor& each) { return !each.requires_grad() && !each.grad().defined(); });
     if (trained.empty()) return nullptr;
     if (!reducer || !reducer->serves(trained)) {
-      reducer = std::make_unique<Reducer>(this->communicator(), std::move(trained), bucket_bytes_, /*numbers=*/1);
+      reducer = std::make_unique<Reducer>(this->communicator(), std::move(trained), bucket_bytes_);
     }
     return reducer.get();
   }

@@ -21,17 +21,17 @@ namespace fulmen::detail {
 /// Sums the gradients of one optimizer's parameters over the ranks. All ranks send the same buckets in the same order
 /// whatever their graphs were, so parameters that some or all of them did not use need no search and no option.
 ///
-/// The last bucket ends with a ledger, which saves further messages: who had which gradient, and the caller's numbers.
+/// The last bucket ends with a ledger, which saves further messages: who had which gradient, and the window's weight.
 /// Beside buckets on a device it travels alone, since the host would have to wait for the device to read it.
 /// `c10d::Reducer` is of no use here: it needs a `ProcessGroup` and one backward per sum, and it has no weights.
 template <Communicator C>
 class GradientReducer {
  public:
-  /// `parameters` are distinct and not empty. Each `sum` takes `numbers` numbers along.
-  GradientReducer(C& communicator, std::vector<at::Tensor> parameters, std::int64_t bucket_bytes, std::size_t numbers)
+  /// `parameters` are distinct and not empty.
+  GradientReducer(C& communicator, std::vector<at::Tensor> parameters, std::int64_t bucket_bytes)
       : communicator_{communicator}, parameters_{std::move(parameters)} {
-    std::ranges::reverse(parameters_);  // about the order in which backward reaches them
-    ledger_.resize(parameters_.size() + 1 + numbers);
+    std::ranges::reverse(parameters_);       // about the order in which backward reaches them
+    ledger_.resize(parameters_.size() + 2);  // then whether a bucket is stale, and the weight
     buckets_ = make_buckets(parameters_, bucket_bytes, std::ssize(ledger_));
     waiting_.resize(buckets_.size() - 1);
     if constexpr (SumsInBackground<C>) hook_early_buckets();
@@ -58,15 +58,15 @@ class GradientReducer {
     while (sent_ < waiting_.size()) send_next(factor);
   }
 
-  /// Sums `factor` times the gradients, and `numbers` in place. The gradients do not change until `deliver`.
-  void sum(double factor, std::span<double> numbers) {
+  /// Sums `factor` times the gradients, and returns the sum of `weight`. The gradients do not change until `deliver`.
+  [[nodiscard]] double sum(double factor, double weight) {
     const auto early = std::span{buckets_}.first(sent_);
     const bool stale = under_way() && (factor != early_factor_ || std::ranges::any_of(early, &GradientBucket::stale));
     while (sent_ < waiting_.size()) send_next(factor);
 
     const auto stale_entry = std::ranges::transform(parameters_, ledger_.begin(), has_gradient).out;
     *stale_entry = stale ? 1 : 0;
-    std::ranges::copy(numbers, stale_entry + 1);
+    ledger_.back() = weight;
     const at::Tensor ledger = at::from_blob(ledger_.data(), {std::ssize(ledger_)}, at::kDouble);
     const at::Tensor& spare = buckets_.back().spare();
     if (spare.is_cpu()) spare.copy_(ledger);
@@ -74,12 +74,13 @@ class GradientReducer {
     if (!spare.is_cpu()) communicator_.all_reduce(ledger, ReduceOp::sum);
     finish();
     if (spare.is_cpu()) ledger.copy_(spare);
-    std::copy(stale_entry + 1, ledger_.end(), numbers.begin());
 
-    if (*stale_entry == 0) return;
-    hooks_.clear();  // something edits gradients after backward, and would do so again
-    while (sent_ < waiting_.size()) send_next(factor);
-    finish();
+    if (*stale_entry != 0) {
+      hooks_.clear();  // something edits gradients after backward, and would do so again
+      while (sent_ < waiting_.size()) send_next(factor);
+      finish();
+    }
+    return ledger_.back();
   }
 
   /// Replaces the gradients with `factor` times the last sum.

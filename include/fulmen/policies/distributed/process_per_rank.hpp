@@ -69,7 +69,8 @@ class ProcessPerRank {
     const bool trains = stage == Stage::fit;
     return {source,
             communicator_,
-            {.divides = trains ? options_.shard_training_data : options_.shard_evaluation_data,
+            {.owner = name_,
+             .divides = trains ? options_.shard_training_data : options_.shard_evaluation_data,
              .pads = trains || (run.options().lightning_compatible && stage != Stage::predict),
              .lockstep = trains,
              .limit = trains ? std::nullopt : evaluation_limit(run, stage, length_of(source))}};
@@ -122,7 +123,7 @@ class ProcessPerRank {
 
  protected:
   ProcessPerRank(std::string_view name, C communicator, const DdpOptions& options)
-      : communicator_{std::move(communicator)}, options_{options} {
+      : name_{name}, communicator_{std::move(communicator)}, options_{options} {
     if (!(options.bucket_cap_mb > 0) || options.bucket_cap_mb > 4096) {
       misconfigured("[{}] bucket_cap_mb must be above 0 and at most 4096, got {}.", name, options.bucket_cap_mb);
     }
@@ -155,6 +156,7 @@ class ProcessPerRank {
     return received.as<at::Tensor>().to(own.as<at::Tensor>().device());
   }
 
+  std::string_view name_;
   C communicator_;
   DdpOptions options_;
 };

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -23,9 +24,10 @@ namespace fulmen::detail {
 template <Communicator C>
 class RanksInStep {
  public:
-  RanksInStep(C& communicator, const RunContext& run, const torch::nn::Module& module, bool shares_buffers)
+  RanksInStep(std::string_view owner, C& communicator, const RunContext& run, const torch::nn::Module& module,
+              bool shares_buffers)
       : communicator_{communicator}, buffers_{defined_only(module.buffers())}, shares_buffers_{shares_buffers} {
-    broadcast_module(communicator, module);
+    broadcast_module(communicator, module, owner);
     if (communicator.size() > 1 && run.entry_point() == Stage::fit) link_layers(run, module);
   }
   RanksInStep(const RanksInStep&) = delete;

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -16,9 +17,10 @@
 namespace fulmen::detail {
 
 struct ShardRules {
-  bool divides = true;    ///< All ranks hold the whole data. Otherwise each holds its own part.
-  bool pads = false;      ///< Rows are repeated until they divide evenly.
-  bool lockstep = false;  ///< All ranks must take equally many batches.
+  std::string_view owner;  ///< The strategy, for errors.
+  bool divides = true;     ///< All ranks hold the whole data. Otherwise each holds its own part.
+  bool pads = false;       ///< Rows are repeated until they divide evenly.
+  bool lockstep = false;   ///< All ranks must take equally many batches.
   /// Only so many batches of the whole data count. They are dealt out whole, so any number of ranks sees the same rows.
   std::optional<std::int64_t> limit{};
 };
@@ -106,9 +108,9 @@ class Shard {
     for (const State& rank : ranks) {
       if (!rules_.divides || whole(rank) == whole(ranks.front())) continue;
       misconfigured(
-          "[Ddp] the data has {} batches on rank 0 and {} on another. Give all ranks the whole data, or set "
+          "[{}] the data has {} batches on rank 0 and {} on another. Give all ranks the whole data, or set "
           "shard_{}_data = false if each has its own part.",
-          whole(ranks.front()), whole(rank), rules_.lockstep ? "training" : "evaluation");
+          rules_.owner, whole(ranks.front()), whole(rank), rules_.lockstep ? "training" : "evaluation");
     }
     if (!rules_.lockstep) return;
     const auto [shortest, longest] = std::ranges::minmax(ranks, {}, own);

@@ -27,7 +27,7 @@ class ShardedRun : public RanksInStep<C> {
  public:
   ShardedRun(C& communicator, const RunContext& run, const torch::nn::Module& module, std::int64_t bucket_bytes,
              bool shares_buffers)
-      : RanksInStep<C>{communicator, run, module, shares_buffers},
+      : RanksInStep<C>{"Sharded", communicator, run, module, shares_buffers},
         bucket_bytes_{bucket_bytes},
         owners_{communicator.size()} {}
 

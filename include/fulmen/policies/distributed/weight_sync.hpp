@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -55,10 +56,10 @@ void broadcast_tensors(C& communicator, std::span<const at::Tensor> tensors, int
 }
 
 template <Communicator C>
-void broadcast_module(C& communicator, const torch::nn::Module& module) {
+void broadcast_module(C& communicator, const torch::nn::Module& module, std::string_view owner) {
   const std::vector<std::string> own = describe_tensors(module);
   const State first = broadcast_state(communicator, own, 0);
-  require_same_tensors(first.as<std::vector<std::string>>(), own, "Ddp", "rank 0",
+  require_same_tensors(first.as<std::vector<std::string>>(), own, owner, "rank 0",
                        fmt::format("rank {}", communicator.rank()));
   broadcast_tensors(communicator, defined_only(module.parameters()));
   broadcast_tensors(communicator, defined_only(module.buffers()));
