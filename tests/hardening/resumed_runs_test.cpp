@@ -184,6 +184,27 @@ TEST_CASE_METHOD(Fixture, "A schedule that had ended goes on along its new lengt
   CHECK_THAT(support::warnings(), ContainsSubstring("ended at step 4, so training goes on at rate 0"));
 }
 
+TEST_CASE_METHOD(Fixture, "A fast_dev_run from a checkpoint runs its batches on those weights", "[hardening]") {
+  save({.dirpath = dir.path()});
+  fit({.max_epochs = 3});
+  Bench trial;
+  const FitResult result = trial.fit({.fast_dev_run = 2}, latest_checkpoint(dir.path()));
+  CHECK(result.global_step == 2);
+  CHECK_THAT(result.metrics.at("val_loss"), WithinAbs(-0.1 * (12 + 2), 1e-6));
+}
+
+TEST_CASE_METHOD(Fixture, "A schedule in a loop of one's own asks for a first validation", "[hardening]") {
+  model.schedule = {.interval = Interval::step, .monitor = "val_loss"};
+  auto own = trainer({});
+  auto run = own.start(model);
+  SECTION("without it") { CHECK_THROWS_WITH(run.step(1.0), ContainsSubstring("call run.validate first")); }
+  SECTION("with it") {
+    run.validate(held_out);
+    run.step(1.0);
+    CHECK(meddler.rates == std::vector{0.1});
+  }
+}
+
 TEST_CASE_METHOD(Fixture, "A plateau below 0 lowers the rate, except as in Lightning", "[hardening]") {
   const bool as_lightning = GENERATE(false, true);
   data = {1};

@@ -198,7 +198,7 @@ TEST_CASE("A schedule's state may be loaded before it starts, and must fit", "[o
   Scheduled smaller{SGD{weights()}, LinearLR{}};
   CHECK_THROWS_MATCHES(smaller.load_state_dict(first.state_dict()), StateError, says("2 parameter groups"));
   Scheduled plateau{two_groups(), ReduceLROnPlateau{}};
-  CHECK_THROWS_MATCHES(plateau.load_state_dict(first.state_dict()), StateError, says("'best'"));
+  CHECK_THROWS_MATCHES(plateau.load_state_dict(first.state_dict()), StateError, says("another schedule saved"));
 }
 
 TEST_CASE("Bad schedule options are refused by name", "[optim]") {

@@ -298,7 +298,7 @@ class ModelCheckpoint {
     if (const State* logged = decision.find("logged")) {
       detail::misconfigured(
           "[ModelCheckpoint] monitor '{}' is not logged. Log it, or choose from: {}. If validation_step logs it, give "
-          "fit validation data.",
+          "fit validation data, or in a loop of your own call run.validate first.",
           options_.monitor, logged->as<std::string>());
     }
     std::optional<detail::Ranking::Entry> ranked;

@@ -193,7 +193,10 @@ FULMEN_DETAIL_PREBUILT std::optional<double> monitored(const RunContext& run, st
   const auto problem =
       fmt::format("[{}] monitor = '{}' has not been logged. Logged: {}.", owner, monitor, listed_names(run.metrics()));
   if (strict)
-    misconfigured("{} Log it, or monitor one of these. If validation_step logs it, give fit validation data.", problem);
+    misconfigured(
+        "{} Log it, or monitor one of these. If validation_step logs it, give fit validation data, or in a loop of "
+        "your own call run.validate first.",
+        problem);
   warn(problem);
   return std::nullopt;
 }

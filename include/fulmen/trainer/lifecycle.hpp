@@ -104,6 +104,7 @@ void configure_optimizers(Parts& parts) {
 /// Everything from the module's conversion to the first loop.
 template <bool trains, class Parts>
 void make_ready(Parts& parts) {
+  const bool resumes = trains && parts.run.options().fast_dev_run == 0;  // a later step would be past its limits
   const auto prepare = [&](Loading* loading) {
     parts.policies.convert_module();  // before loading, so that weights arrive in their full precision
     move_module(parts.module, parts.run.device());
@@ -113,11 +114,11 @@ void make_ready(Parts& parts) {
     if constexpr (trains) configure_optimizers(parts);
     parts.policies.connect(parts.module, parts.optimizers);
     if constexpr (trains) {
-      if (loading != nullptr) restore_training(parts, *loading);
+      if (loading != nullptr && resumes) restore_training(parts, *loading);
     }
   };
   if (const auto& path = parts.state.setup.checkpoint) {
-    with_checkpoint(parts.module, path->shown(), trains, /*whole=*/anyone_has_v<hooks::on_load_checkpoint, Parts>,
+    with_checkpoint(parts.module, path->shown(), resumes, /*whole=*/anyone_has_v<hooks::on_load_checkpoint, Parts>,
                     [&](Loading& loading) { prepare(&loading); });
   } else {
     prepare(nullptr);

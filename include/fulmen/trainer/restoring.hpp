@@ -81,6 +81,7 @@ void restore_model(Parts& parts, Loading& loading) {
   }
   notify_callbacks<hooks::on_load_checkpoint, CallbackOrder::ordinary, CallbackOrder::checkpoint>(parts, checkpoint);
 
+  if (parts.run.entry_point() == Stage::fit && !loading.resumes) return;  // a fast_dev_run counts from 0
   if (loading.from_lightning && loading.resumes) convert_from_lightning(checkpoint, parts.state);
   const State* loop = checkpoint.find("loop");
   if (loop == nullptr) return;  // Lightning's file: its callbacks' states are not ours

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <fulmen/base/traits.hpp>
 #include <fulmen/optim/schedules/cosine.hpp>
 #include <fulmen/optim/schedules/decay.hpp>
 #include <fulmen/optim/schedules/plateau.hpp>
@@ -35,9 +36,12 @@ consteval bool is_libtorch_scheduler() {
 template <class T>
 constexpr bool is_libtorch_scheduler_v = is_libtorch_scheduler<std::remove_cvref_t<T>>();
 
+template <class... Schedules>
+class ScheduleVariant;
+
 /// It stands for one of several schedules.
 template <class S>
-concept ScheduleChoice = requires(const S& schedule) { schedule.takes_metric(); };
+concept ScheduleChoice = Specializes<S, ScheduleVariant>;
 
 /// Calls `function` with the schedule, or with the one that it stands for.
 template <class S>

@@ -82,6 +82,11 @@ class ReduceLROnPlateau {
 
   /// Restores them, or throws `StateError` and changes nothing.
   void load_state_dict(const State& state) {
+    if (!state.contains("best")) {
+      throw StateError{
+          "[ReduceLROnPlateau] another schedule saved this state, which has no 'best'. Resume with that one, or start "
+          "a new run from load_weights."};
+    }
     const auto best = state.at("best").as<double>();
     const auto bad_values = detail::saved_count(state, "num_bad_epochs");
     cooldown_left_ = detail::saved_count(state, "cooldown_counter", std::numeric_limits<std::int64_t>::max());
