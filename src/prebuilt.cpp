@@ -1,5 +1,10 @@
 // The prebuilt library: every function that is marked FULMEN_DETAIL_PREBUILT, compiled once.
 
+// Without NDEBUG, GCC takes LibTorch's check of a moved-from IValue for a read through a null pointer.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
+
 #define FULMEN_DETAIL_BUILDING_PREBUILT
 
 #include <fulmen/compile.hpp>

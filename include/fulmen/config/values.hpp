@@ -63,11 +63,11 @@ std::string kind_of() {
   } else if constexpr (std::is_enum_v<T>) {
     return fmt::format("one of {}", fmt::join(magic_enum::enum_names<T>(), ", "));
   } else if constexpr (Specializes<T, std::optional>) {
-    return kind_of<typename T::value_type>() + ", or null";
+    return fmt::format("{}, or null", kind_of<typename T::value_type>());
   } else if constexpr (Array<T>) {
     return fmt::format("a list of {}, each {}", std::tuple_size_v<T>, kind_of<typename T::value_type>());
   } else if constexpr (List<T>) {
-    return "a list, each " + kind_of<typename T::value_type>();
+    return fmt::format("a list, each {}", kind_of<typename T::value_type>());
   } else {
     static_assert(
         sizeof(T) == 0,

@@ -30,6 +30,10 @@ class Cursor {
   Cursor(const Cursor&) = delete;
   Cursor& operator=(const Cursor&) = delete;
 
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC can lose track of whether position_ holds a value
+#endif
   ~Cursor() {
     // LibTorch's loader refuses to begin again while prefetches are in flight. Reading it to its end could take
     // hours, so this cancels them instead, through a queue that the loader keeps protected.
@@ -40,6 +44,7 @@ class Cursor {
       if (position_) Access::drain(range_);
     }
   }
+#pragma GCC diagnostic pop
 
   [[gnu::always_inline]] std::optional<Batch> next() {
     if (!advance()) return std::nullopt;

@@ -98,11 +98,11 @@ class TensorLoader {
   explicit TensorLoader(Batch data, TensorLoaderOptions options = {}, Transform transform = {})
       : data_{std::move(data)},
         transform_{std::make_shared<const Transform>(std::move(transform))},
-        options_{options},
         rows_{detail::common_rows("TensorLoader", data_)} {
     detail::OptionChecks{"TensorLoader"}.at_least("batch_size", options.batch_size, 1);
-    if (!options_.seed)
-      options_.seed = options.shuffle || detail::RandomTransform<Transform, Batch> ? detail::draw_seed() : 0;
+    if (!options.seed)
+      options.seed = options.shuffle || detail::RandomTransform<Transform, Batch> ? detail::draw_seed() : 0;
+    options_ = options;  // only now, since GCC may warn of the copy of an empty optional
   }
 
   template <std::same_as<at::Tensor> Second>

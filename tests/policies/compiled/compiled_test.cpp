@@ -55,9 +55,12 @@ TEST_CASE("Whatever the host changes, a step gives what it gives eagerly", "[cap
   SECTION("integers, and numbers that are no operands") {
     require_fresh(
         [](Scripted& self, Z z) { return z.clamp_max(0.01 * (++self.member) + 0.003) * (self.batch_idx + 1) / 30; }, 2);
-    require_fresh([](Scripted& self,
-                     Z z) { return torch::leaky_relu(z, 0.001 * ++self.member).pow(2).add(z, 0.002 * self.member); },
-                  2);
+    require_fresh(
+        [](Scripted& self, Z z) {
+          ++self.member;
+          return torch::leaky_relu(z, 0.001 * self.member).pow(2).add(z, 0.002 * self.member);
+        },
+        2);
   }
   SECTION("both ends of a range") {
     require_fresh([](Scripted& self, Z z) { return ++self.member, z.clamp(-0.007 * self.member, 0.007 * self.member); },
