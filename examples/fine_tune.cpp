@@ -1,4 +1,4 @@
-// Fine-tunes the GPT of gpt.cpp from sharded safetensors, on any number of ranks. Started again, it carries on.
+// Fine-tunes the GPT of gpt.cpp from sharded safetensors, on one, two or four ranks. Started again, it carries on.
 
 #include <array>
 #include <cstdint>
@@ -82,7 +82,6 @@ void fine_tune(const Settings& settings) {
   const Tensor rows = rows_of(settings.text);
   const TensorLoader held_out{rows.slice(0, 0, 8), {.batch_size = 8}};
   const TensorLoader train{rows.slice(0, 8), {.batch_size = 4, .shuffle = true}};
-  // [fine-tune]
   Gpt gpt;
   load_weights(gpt, settings.weights);
   freeze(*gpt.net->body[0]);
@@ -91,7 +90,6 @@ void fine_tune(const Settings& settings) {
   auto trainer = Trainer<Cpu, Sharded<>>{options}.with(
       ModelCheckpoint{{.dirpath = settings.out, .every_n_train_steps = 5, .in_background = true}});
   trainer.fit(gpt, train, {.ckpt_path = latest_checkpoint(settings.out)});
-  // [/fine-tune]
   const double loss = trainer.validate(gpt, held_out).at("val_loss");
   if (trainer.accelerator().global_rank() == 0) fmt::print("val_loss {:.4f}\n", loss);
 }
@@ -104,6 +102,8 @@ int main(int argc, char** argv) try {
     publish(read_weights(*settings.publish), settings.weights);
     return 0;
   }
+  if (settings.processes < 1 || 4 % settings.processes != 0)
+    throw std::invalid_argument{"--processes must be 1, 2 or 4."};
   launch({.processes = settings.processes}, [&] { fine_tune(settings); });
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());

@@ -143,6 +143,27 @@ TEST_CASE_METHOD(Project, "the guide to a loop of one's own trains and saves", "
   }
 }
 
+struct Network : Module {
+  torch::nn::Linear body = register_module("body", torch::nn::Linear(4, 4));
+  torch::nn::Linear head = register_module("head", torch::nn::Linear(4, 4));
+
+  Tensor training_step(const Batch& batch) { return cross_entropy(head(body(get<0>(batch))), get<1>(batch)); }
+  auto configure_optimizers() { return optim::AdamW{parameters(), {.lr = 0.1}}; }
+};
+
+TEST_CASE_METHOD(Project, "the guide to fine-tuning trains only what is not frozen", "[docs]") {
+  const Network published;
+  save_weights(published, "model.safetensors");
+  // [fine-tune]
+  Network model;
+  load_weights(model, "model.safetensors");
+  freeze(*model.body);
+  Trainer<>{{.max_epochs = 3}}.fit(model, train);
+  // [/fine-tune]
+  CHECK(model.body->weight.equal(published.body->weight));
+  CHECK_FALSE(model.head->weight.equal(published.head->weight));
+}
+
 TEST_CASE("the guide to data splits, generates and takes several loaders", "[docs]") {
   Classifier model;
   Trainer<> trainer{{.max_epochs = 1}};

@@ -65,15 +65,15 @@ struct Chosen : Stepping {
   bool anneals = false;
 
   // [any-optimizer]
-  AnyOptimizer optimizer() {
-    if (name == "sgd") return SGD{parameters(), {.lr = 0.1, .momentum = 0.9}};
-    if (name == "lbfgs") return LBFGS{parameters(), {.lr = 0.1}};
-    return AdamW{parameters(), {.lr = 0.1}};
+  optim::AnyOptimizer optimizer() {
+    if (name == "sgd") return optim::SGD{parameters(), {.lr = 0.1, .momentum = 0.9}};
+    if (name == "lbfgs") return optim::LBFGS{parameters(), {.lr = 0.1}};
+    return optim::AdamW{parameters(), {.lr = 0.1}};
   }
   auto configure_optimizers() {
-    AnySchedule schedule;
-    if (anneals) schedule = CosineAnnealingWarmRestarts{{.t_0 = 3}};
-    return Scheduled{optimizer(), schedule};
+    optim::AnySchedule schedule;
+    if (anneals) schedule = optim::CosineAnnealingWarmRestarts{{.t_0 = 3}};
+    return optim::Scheduled{optimizer(), schedule};
   }
   // [/any-optimizer]
 };

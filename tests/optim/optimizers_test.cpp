@@ -287,9 +287,9 @@ TEST_CASE("Groups have options of their own", "[optim]") {
   const torch::nn::Linear body{2, 2};
   const torch::nn::Linear head{2, 1};
   // [groups]
-  AdamW optimizer{{body->parameters(), {.lr = 1e-4}}, {head->parameters(), {.lr = 1e-2, .weight_decay = 0}}};
-  optimizer.param_groups()[0].options.lr = 5e-5;
+  optim::AdamW optimizer{{body->parameters(), {.lr = 1e-4}}, {head->parameters(), {.lr = 1e-2, .weight_decay = 0}}};
   // [/groups]
+  optimizer.param_groups()[0].options.lr = 5e-5;
   CHECK(learning_rates(optimizer) == std::vector{5e-5, 1e-2});
   CHECK(optimizer.param_groups()[0].options.weight_decay == 1e-2);
   train(optimizer, 0, 1);
