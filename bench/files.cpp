@@ -1,5 +1,5 @@
-// read_csv beside pandas on a million rows, and a ShardLoader's memory on ten times the data. Files go to the
-// temporary folder.
+// read_csv beside pandas on a million rows, its time on ten times the columns, and a ShardLoader's memory on ten times
+// the data. Files go to the temporary folder.
 
 #include <cstdint>
 #include <filesystem>
@@ -55,6 +55,23 @@ void table(benchmark::State& state) {
   state.counters["time/pandas"] = bench::median(ratios);
 }
 
+/// Reads ten rows, and asks for every column by its name.
+double wide_seconds(int columns) {
+  const support::TempDir dir;
+  std::vector<std::string> names(columns);
+  for (int i = 0; i < columns; ++i) names[i] = fmt::format("gene_{}", i);
+  std::string text = fmt::format("{}\n", fmt::join(names, ","));
+  for (int row = 0; row < 10; ++row) text += fmt::format("{}\n", fmt::join(std::vector(columns, row + 0.5), ","));
+  support::write_bytes(dir / "wide.csv", text);
+  return bench::wall_seconds([&] { benchmark::DoNotOptimize(read_csv(dir / "wide.csv").tensor(names)); });
+}
+
+void wide_table(benchmark::State& state) {
+  std::vector<double> ratios;
+  for ([[maybe_unused]] auto turn : state) ratios.push_back(wide_seconds(20'000) / wide_seconds(2000));
+  state.counters["20000/2000"] = bench::median(ratios);
+}
+
 /// The process's most memory during an epoch over files of 16 MiB.
 double epoch_mib(const std::vector<std::filesystem::path>& files) {
   const ShardLoader loader{
@@ -78,6 +95,7 @@ void shards(benchmark::State& state) {
 
 BENCHMARK(shards)->Iterations(1)->Unit(benchmark::kMillisecond);
 BENCHMARK(table)->ArgName("digits")->Arg(6)->Arg(17)->Iterations(5)->UseManualTime()->Unit(benchmark::kMillisecond);
+BENCHMARK(wide_table)->Iterations(9)->Unit(benchmark::kMillisecond);
 
 }  // namespace
 

@@ -4,11 +4,13 @@ import subprocess
 import sys
 
 import docs
+import misspellings
 import reference
 from project import ROOT, cpp_files, python_files
 
 
 def main() -> None:
+    misspellings.refresh()
     subprocess.run(["clang-format", "-i", *cpp_files()], cwd=ROOT, check=True)
     subprocess.run(["ruff", "check", "--quiet", "--select=I", "--fix-only", *python_files()], cwd=ROOT, check=True)
     subprocess.run(["ruff", "format", "--quiet", *python_files()], cwd=ROOT, check=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import docs
 import layers
+import misspellings
 import reference
 import tidy
 from project import capture, cpp_files, files, python_files
@@ -27,6 +28,7 @@ def main() -> int:
     for name, arguments in commands.items():
         tally.record_command(name, capture([*name.split(), *arguments]))
     tally.record("includes", "\n".join(layers.problems()))
+    tally.record("misspelt hooks", misspellings.problem())
     tally.record("public names", "\n".join(reference.problems()))
     for page in docs.pages():
         tally.record(page, "\n".join(docs.problems(page)))

@@ -5,5 +5,6 @@
 #include <fulmen/base/requirements.hpp>
 
 #include <fulmen/io/checkpoint_file.hpp>
+#include <fulmen/io/latest_checkpoint.hpp>
 #include <fulmen/io/weights.hpp>
 #include <fulmen/protocol/load_module.hpp>

@@ -191,6 +191,27 @@ TEST_CASE("Gloo's collectives carry any value, on loopback only", "[distributed]
   CHECK_THROWS_WITH(fulmen::detail::broadcast_state(gloo, 1, size), ContainsSubstring("source_rank must be from 0"));
 }
 
+TEST_CASE("the store listens on the one interface that the master's name leads to", "[distributed]") {
+  if (passed_over_tcp(2)) return;
+  Cluster cluster = job_options().cluster.value();
+  cluster.master_addr = "0x7f000002";  // no loopback address by its spelling, and 127.0.0.2 to the resolver
+  Gloo gloo{{.cluster = cluster}};
+  const auto addresses = listening_addresses();
+  const auto expected =
+      gloo.rank() == 0 ? std::set<std::string>{"127.0.0.1", "127.0.0.2"} : std::set<std::string>{"127.0.0.1"};
+  CHECK(std::set(addresses.begin(), addresses.end()) == expected);
+  gloo.barrier();
+}
+
+TEST_CASE("a rank to which the master's name means loopback learns the address from the others", "[distributed]") {
+  if (support::passed_on({2})) return;
+  Cluster cluster = detect_cluster().value();
+  cluster.one_machine = false;
+  cluster.master_addr = cluster.rank == 0 ? "0x7f000101" : "127.0.0.3";
+  const fulmen::detail::Rendezvous rendezvous{cluster, 1min};
+  CHECK(rendezvous.cluster().master_addr == "127.0.0.3");
+}
+
 TEST_CASE("Gloo refuses to run without a job", "[distributed]") {
   CHECK_THROWS_WITH(Gloo{}, ContainsSubstring("no launcher started this process"));
   CHECK_THROWS_WITH(Gloo({.timeout = 0s}), ContainsSubstring("must be positive"));

@@ -12,6 +12,7 @@
 
 #include <fulmen/comm/cluster.hpp>
 #include <fulmen/comm/launch.hpp>
+#include <fulmen/comm/master_address.hpp>
 
 #include "support/files.hpp"
 #include "support/ranks.hpp"
@@ -75,9 +76,45 @@ TEST_CASE("each launcher's variables give the cluster", "[distributed]") {
     const Cluster cluster = cluster_of({{"PMI_SIZE", "3"}, {"PMI_RANK", "2"}, {"MPI_LOCALNRANKS", "3"}}).value();
     CHECK(std::tuple{cluster.rank, cluster.local_rank, cluster.world_size} == std::tuple{2, 2, 3});
   }
+  SECTION("a size that a script has exported leaves the ranks to the launcher") {
+    const Variables exported{{"WORLD_SIZE", "8"}, {"MASTER_ADDR", "head"}};
+    const Cluster cluster = cluster_of(srun + exported).value();
+    CHECK(std::tuple{cluster.rank, cluster.local_rank, cluster.world_size} == std::tuple{5, 1, 8});
+    CHECK(cluster_of(exported + Variables{{"OMPI_COMM_WORLD_SIZE", "8"}, {"OMPI_COMM_WORLD_RANK", "3"}})->rank == 3);
+  }
   SECTION("a batch script without srun is no job") {
     CHECK_FALSE(cluster_of({{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}}));
   }
+}
+
+TEST_CASE("a command that is typed into a shell of srun is one process, and a task is a rank", "[distributed]") {
+  if (support::is_rank()) {
+    CHECK(detect_cluster().value().world_size == std::stoi(support::scenario()));
+    return;
+  }
+  // As SLURM 22.05 starts them: with --pty task 0 leads a session, and an srun that is typed there passes the port on.
+  const auto check_size = [](const char* size, const std::string& task, const std::string& script, const char* rank) {
+    CAPTURE(task, script, rank);
+    support::Job job;
+    job.launcher = {"env", "-u", "RANK", task, "bash", "-c", "export SLURM_TASK_PID=$$; " + script + "; exit $?", "-"};
+    job.pass(1, size, Variables{{"SLURM_PROCID", rank}, {"SLURM_PTY_PORT", "41029"}} + srun);
+  };
+  const std::string typed = "set -m; \"$@\"";  // job control, which an interactive shell has
+  check_size("1", "setsid", typed, "0");       // srun -n8 --pty bash
+  check_size("8", "setsid", "\"$@\"", "0");    // srun -n8 --pty script
+  check_size("8", "env", typed, "0");          // srun -n8 script, typed into such a shell
+  check_size("8", "setsid", typed, "5");
+}
+
+TEST_CASE("the guide's SLURM script gives each task its cores, and hides no GPU from it", "[distributed]") {
+  const std::string guide = support::read_bytes("docs/distributed.md");
+  const std::size_t start = guide.find("#!/bin/bash\n#SBATCH");
+  const std::string script = guide.substr(start, guide.find("```", start) - start);
+  const support::TempDir logs;
+  launch_command({"bash", "-c", "srun() { echo $OMP_NUM_THREADS $@; }\n" + script},
+                 {.environment = {{"SLURM_CPUS_PER_TASK", "7"}}, .log_dir = logs.path(), .processes = 1});
+  CHECK_THAT(support::read_bytes(logs / "rank0.log"), ContainsSubstring("7 --cpus-per-task=7 "));
+  CHECK_THAT(script, !ContainsSubstring("--gpus-per-task"));
 }
 
 TEST_CASE("bad launcher variables are named", "[distributed]") {
@@ -111,6 +148,25 @@ TEST_CASE("the launcher tells each process its place", "[distributed]") {
     CHECK(support::read_bytes(logs / fmt::format("new/rank{}.log", rank)) ==
           fmt::format("{0} {0} 3 127.0.0.1 é\n", rank));
   }
+}
+
+TEST_CASE("the launcher keeps NCCL on loopback, whatever the machine's profile says", "[distributed]") {
+  if (!support::is_rank()) {
+    support::Job{}.pass(1, "", {{"NCCL_SOCKET_IFNAME", "ib0"}});
+    return;
+  }
+  CHECK(fulmen::detail::environment_variable("NCCL_SOCKET_IFNAME") == "ib0");
+  CHECK_NOTHROW(launch_command({"sh", "-c", "test $NCCL_SOCKET_IFNAME = lo"}));
+}
+
+TEST_CASE("rank 0 listens at the master's address, unless only other machines know it", "[distributed]") {
+  using fulmen::detail::resolved_master;
+  // The resolver takes this for 127.0.1.1, as it does a Debian machine's own name.
+  const std::string name = "0x7f000101";
+  CHECK(resolved_master({.master_addr = "127.0.0.2", .world_size = 2}) == "127.0.0.2");
+  CHECK(resolved_master({.master_addr = "0xc0000207", .world_size = 2}) == "192.0.2.7");
+  CHECK(resolved_master({.master_addr = name, .one_machine = true, .world_size = 2}) == "127.0.1.1");
+  CHECK_FALSE(fulmen::detail::listen_as_master({.master_addr = name, .world_size = 2}));
 }
 
 TEST_CASE("the launcher reports what keeps a job from ending well", "[distributed]") {

@@ -75,6 +75,7 @@ TEST_CASE("A config comes from its defaults, then files, then flags", "[config]"
   CHECK(config.verbose);
   for (const char* list : {"1,2", "[1, 2]"}) CHECK(parsed({"--model.widths", list}).model.widths == std::vector{1, 2});
   CHECK(parsed({"--trainer.max_epochs", "null"}).trainer.max_epochs == std::nullopt);
+  CHECK(from_yaml("# A run\rnote: a\rseed: 1\r").seed == 1);
   CHECK(from_yaml("# nothing\n").trainer.max_epochs == 10);
 }
 
@@ -84,13 +85,26 @@ TEST_CASE("A config's mistakes are named with their place", "[config]") {
        "run.yaml:3: there is no setting 'trainer.max_epoch'. Did you mean 'trainer.max_epochs'?"},
       {"lr: 1\n", "Did you mean 'optimizer.lr'?"},
       {"modle:\n  dropout: 0\n", "Did you mean 'model'?"},
-      {"note: a\ntrainer:\n  max_steps: 1e3\n",
-       "run.yaml:3: trainer.max_steps must be a whole number, or null, got '1e3'."},
+      {"note: a\ntrainer:\n  max_steps: 1e-3\n",
+       "run.yaml:3: trainer.max_steps must be a whole number, or null, got '1e-3'."},
       {"model: {activation: gelu}", "must be one of relu, tanh, got 'gelu'"},
       {"model: {dropout: 1e60}", "dropout must be a number"},
       {"model:\n  dropout: 0,5", "got '0,5'"},
       {"model: {widths: [1, 3000000000]}", "to 2147483647"},
       {"optimizer: {betas: [1]}", "a list of 2"},
+      {"seed: 100.000", "a whole number"},
+      {"seed: 9007199254740993e0", "a whole number"},
+      {"seed: -1e3", "a whole number from 0"},
+      {"model: {<<: 3}", "<< takes a section"},
+      {"model: &a {<<: *a}", "within its own anchor"},
+      {"modle: &a {dropout: 0}\nmodel: *a", "Did you mean 'model'?"},
+      {"unused: &a {dropout: 0}", "no setting 'unused'"},
+      {"model: &a {dropout: 0}\nother: *a", "no setting 'other'"},
+      {"note: !include other.yaml", "the tag !include is not read"},
+      {"\ndata: ${oc.env:HOME}/a", "run.yaml:2: ${oc.env:HOME} in data is no setting's full name"},
+      {"data: ${note", "is no setting's full name"},
+      {"data: ${note}\nnote: ${data}", "leads back to itself"},
+      {"data: ${seed}", "is null"},
       {"seed: -1", "a whole number from 0"},
       {"pause: 0.0001", "a number of seconds"},
       {"note:", "note must be text, got nothing"},
@@ -117,6 +131,54 @@ TEST_CASE("A config's mistakes are named with their place", "[config]") {
         fuzz::Outcome::refused);
 }
 
+TEST_CASE("A config may have exponents, merge keys and references", "[config]") {
+  for (const std::string count : {"1e5", "!!float 1e5", "1.0E+5", "100000.0"}) {
+    const Config config =
+        from_yaml(fmt::format("seed: {0}\ntrainer:\n  max_steps: {0}\n  limit_val_batches: {0}", count));
+    CHECK(config.seed == 100'000);
+    CHECK(config.trainer.max_steps == 100'000);
+    CHECK(config.trainer.limit_val_batches.count() == 100'000);
+  }
+  for (const std::string all : {"1.0", "1e0", "!!float 1"})
+    CHECK(from_yaml("trainer.limit_val_batches: " + all).trainer.limit_val_batches.is_all());
+
+  // As PyYAML merges: a section's own entries win, and then the earlier of a list.
+  for (const char* text : {"optimizer:\n  <<: {lr: 0.1, weight_decay: 0.2}\n  lr: 0.3\n",
+                           "base: &base {lr: 0.1, weight-decay: 0.2}\noptimizer: {lr: 0.3, <<: *base}\n",
+                           "a: &a {weight_decay: 0.2}\nb: &b {<<: *a, lr: 0.3}\noptimizer: {<<: [*b, {lr: 9}]}\n"}) {
+    const Config config = from_yaml(text);
+    CHECK(std::pair{config.optimizer.lr, config.optimizer.weight_decay} == std::pair{0.3, 0.2});
+  }
+
+  const support::TempDir dir;
+  write_bytes(dir / "run.yaml",
+              "data: ${note}/train\nnote: runs\nmodel:\n  widths:\n  - ${seed}\nseed: ${trainer.max_epochs}\n");
+  CHECK(parsed({"--config", dir / "run.yaml"}).data == "runs/train");
+  CHECK(parsed({"--config", dir / "run.yaml"}).model.widths == std::vector{10});
+  CHECK(parsed({"--config", dir / "run.yaml", "--note", "b"}).data == "b/train");
+  CHECK(parsed({"--config", dir / "run.yaml", "--data", "${note}"}).data == "${note}");
+  CHECK(from_yaml(R"(note: \${data})").note == "${data}");
+  CHECK(from_yaml({"\xff\xfen\0o\0t\0e\0:\0 \0\xe9\0\n\0", 18}).note == "é");
+}
+
+TEST_CASE("Aliases and references cannot make a config grow without bound", "[config]") {
+  const auto repeated = [](const std::string& word, int count) {
+    return fmt::to_string(fmt::join(std::vector(count, word), ","));
+  };
+  std::string merges = "a0: &a0 {lr: 1}\n";
+  for (int i = 1; i < 60; ++i) merges += fmt::format("a{0}: &a{0} {{<<: [*a{1}, *a{1}]}}\n", i, i - 1);
+  const std::string digits = std::string(600'000, '0') + '1';
+  for (const std::string& text :
+       {merges + "optimizer: *a59", fmt::format("model.widths: [&a {}, {}]", digits, repeated("*a", 99'000))}) {
+    CHECK_THROWS_WITH(from_yaml(text), ContainsSubstring("its aliases stand for over 8388608 bytes"));
+  }
+  std::string chain = "a0: &a0 {lr: 1}\n";
+  for (int i = 1; i < 200; ++i) chain += fmt::format("a{0}: &a{0} {{<<: *a{1}}}\n", i, i - 1);
+  CHECK_THROWS_WITH(from_yaml(chain + "optimizer: *a199"), ContainsSubstring("nested over 100 deep"));
+  CHECK_THROWS_WITH(from_yaml(fmt::format("note: {}\ndata: {}", digits, repeated("${note}", 1000))),
+                    ContainsSubstring("may stand for 1048576 bytes"));
+}
+
 struct Described : support::Line {
   explicit Described(const Config& config) { save_hyperparameters(config_state(config)); }
   torch::Tensor training_step(const support::Batch& batch) { return loss(batch); }
@@ -125,8 +187,8 @@ struct Described : support::Line {
 
 TEST_CASE("The hparams.yaml of any config gives that config again, and so does --print-config", "[config]") {
   std::mt19937_64 random{5};
-  const std::vector<std::string> pieces{"a", " ", "\"",   "'",    "\\", "\n",  "\t", ": ",
-                                        "#", "é", "null", "\x01", "{",  "---", "😀"};
+  const std::vector<std::string> pieces{"a", " ", "\"",   "'",    "\\", "\n", "\t",  ": ",
+                                        "#", "é", "null", "\x01", "{",  "$",  "---", "😀"};
   for (int round = 0; round < 50; ++round) {
     Config config;
     for (auto count = random() % 6; count > 0; --count) config.note += pieces[random() % pieces.size()];

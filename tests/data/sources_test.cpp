@@ -138,11 +138,11 @@ Table read(auto&& source, const TrainerOptions& options) {
   return model.seen;
 }
 
-TEST_CASE("fit reshuffles a TensorLoader, in the same way for each fit, and through views", "[data]") {
+TEST_CASE("fit reshuffles a TensorLoader, anew for each fit, and through views", "[data]") {
   const TensorLoader loader{torch::arange(30), {.batch_size = 30, .shuffle = true}};
   const Table epochs = read(loader, {.max_epochs = 2});
   CHECK(epochs[0] != epochs[1]);
-  CHECK(read(loader, {.max_epochs = 2}) == epochs);
+  CHECK(read(loader, {.max_epochs = 2}) != epochs);
   // [views]
   auto augmented = loader | ranges::views::transform([](const torch::Tensor& batch) { return batch.flip(0); });
   // [/views]

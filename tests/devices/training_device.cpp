@@ -7,6 +7,7 @@
 #include "support/gpu.hpp"
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
+#include "support/warnings.hpp"
 
 namespace {
 
@@ -169,6 +170,28 @@ TEST_CASE("an update that the GPU drops by itself is as one that the host drops"
   CHECK(waits.found.size() == (schedule == Interval::step && !counts_dropped ? 20 : 0));
   // Under on_non_finite the schedule never counts a dropped update.
   CHECK((difference(model, by_host) == 0) == (schedule == Interval::epoch || !counts_dropped));
+}
+
+TEST_CASE("a GPU drops a bad batch without a wait", "[devices]") {
+  support::need_gpus(1);
+  const Traits traits{.has_norm = true};
+  const Batch data = rows(40);
+  std::get<0>(data)[17][1] = NAN;
+  const TensorLoader batches{data, {.batch_size = 4, .seed = 3, .shuffle = true}};
+  const support::Warnings warnings;
+  support::WaitsInSteps waits;
+  Classifier on_cpu{traits};
+  trainer_on(c10::kCPU, {.max_epochs = 2}, waits).fit(on_cpu, batches, loader(4));
+  Classifier model{traits};
+  trainer_on(gpu(0), {.max_epochs = 2}, waits).fit(model, batches, loader(4));
+  CHECK_THAT(waits.found, Catch::Matchers::IsEmpty());
+  CHECK(difference(model, on_cpu) <= tolerance(1e-3));
+  CHECK(difference(model, Classifier{traits}) > 0.1);
+  CHECK_THAT(support::Warnings::messages().back(), Catch::Matchers::StartsWith("2 of 20 updates"));
+
+  std::get<0>(data).fill_(NAN);
+  CHECK_THROWS_WITH(trainer_on(gpu(0), {.max_epochs = 3}, waits).fit(model, batches, loader(4)),
+                    Catch::Matchers::ContainsSubstring("in a row"));
 }
 
 TEST_CASE("each metric adds up on a GPU without a wait", "[devices]") {

@@ -17,6 +17,7 @@ namespace fuzz {
 struct Settings {
   std::vector<std::vector<int>> layers;
   float lr = 0.1F;
+  std::vector<std::string> notes;
   std::optional<std::uint64_t> seed;
   fulmen::TrainerOptions trainer;
 };
@@ -34,7 +35,12 @@ inline Outcome config(std::string_view input) {
     first = printed(input);
   } catch (const fulmen::MisconfigurationError&) {
     return Outcome::refused;
+  } catch (const fulmen::IoError& error) {
+    require_explained(error);
+    return Outcome::refused;
   }
+  // A masked password must be given again, and YAML has no spelling for bytes that are not UTF-8.
+  if (first.find("***") != std::string::npos || first.find("\\x") != std::string::npos) return Outcome::accepted;
   require(printed(first) == first, "a printed config reads as itself");
   return Outcome::accepted;
 }

@@ -285,6 +285,8 @@ TEST_CASE("What cannot be exported is named, and the file that was there stays",
   nn::BatchNorm1d training{3};
   int calls = 0;
   CHECK_THAT(refusal([](T x) { return x.digamma(); }), ContainsSubstring("digamma"));
+  for (const Tensor& ruined : {torch::full(3, NAN), torch::full(3, HUGE_VAL).requires_grad_()})
+    CHECK_THAT(refusal([&](T x) { return x * ruined; }), ContainsSubstring("weight of shape [3] is not finite"));
   CHECK_THAT(refusal([](T x) { return x * x.sum().item<double>(); }), ContainsSubstring("item"));
   CHECK_THAT(refusal([](T x) { return x.nonzero(); }), ContainsSubstring("nonzero"));
   CHECK_THAT(refusal([](T x) { return torch::dropout(x, 0.5, true); }), ContainsSubstring("eval()"));

@@ -46,12 +46,12 @@ TEST_CASE_METHOD(Fixture, "Weights that are not finite replace no good ones, and
   data.assign(30, 1.0);
   data[14] = GENERATE(NAN, HUGE_VAL);
   save({.dirpath = dir.path(), .every_n_train_steps = 5, .filename = "{step}", .save_last = true});
-  fit({.max_epochs = 1});
+  fit({.max_epochs = 1, .on_non_finite = NonFinite::warn});
   CHECK(names_in(dir.path()) == Names{"last.ckpt", "step=10.ckpt"});
   CHECK_THAT(support::warnings(), ContainsSubstring("saves nothing while the weight 'weight' is not finite"));
 
   Bench own;
-  auto trainer = own.trainer({});
+  auto trainer = own.trainer({.on_non_finite = NonFinite::warn});
   auto run = trainer.start(own.model, {.ckpt_path = dir / "last.ckpt"});
   CHECK_THAT(own.model.weight.item<double>(), WithinAbs(-1, 1e-6));
   run.step(data[14]);

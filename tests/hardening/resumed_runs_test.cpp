@@ -119,14 +119,12 @@ TEST_CASE_METHOD(Fixture, "A resume names what the code has changed, and records
   Bench resumed;
   resumed.model.lr = 0.01;
   resumed.model.save_hyperparameters({{"lr", 0.01}, {"dropout", 0.25}});
-  resumed.model.starting = [&] { resumed.model.second.detach().zero_(); };
   resumed.data.push_back(1);
   resumed.log_to(dir.path());
   resumed.fit({.max_steps = 3}, latest_checkpoint(dir.path()));
-  CHECK(resumed.meddler.rates == std::vector{0.1});
-  CHECK(read_bytes(dir / "version_0/hparams.yaml") == "\"lr\": 0.1\n\"dropout\": 0.25\n");
-  for (const char* said : {"gives lr = 0.01", "began with lr = 0.1", "'dropout' is 0.5 in the checkpoint and 0.25",
-                           "on_train_start runs again", "after batch 2 of 4, but the epoch now has 5"}) {
+  CHECK(resumed.meddler.rates == std::vector{0.01});
+ CHECK(read_bytes(dir / "version_0/hparams.yaml") == "\"lr\": 0.01\n\"dropout\": 0.25\n");
+  for (const char* said : {"'lr' is 0.1 in the checkpoint and 0.01", "'dropout' is 0.5 in the checkpoint and 0.25", "after batch 2 of 4, but the epoch now has 5"}) {
     CHECK_THAT(support::warnings(), ContainsSubstring(said));
   }
 }

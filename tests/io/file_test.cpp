@@ -128,10 +128,10 @@ TEST_CASE("A checkpoint keeps tensors of every layout", "[checkpoint]") {
 TEST_CASE("A newer format version is refused by name", "[checkpoint]") {
   const support::TempDir dir;
   write_checkpoint(dir / "a.ckpt", at_step(1));
-  CHECK(read_checkpoint(dir / "a.ckpt").at("fulmen_format_version").as<int>() == 2);
-  fulmen::detail::write_torch_files({dir / "a.ckpt"}, State{{"fulmen_format_version", 3}});
-  CHECK_THROWS_MATCHES(read_checkpoint(dir / "a.ckpt"), IoError, mentions("format version 3"));
-  CHECK_THROWS_MATCHES(read_weights(dir / "a.ckpt"), IoError, mentions("format version 3"));
+  CHECK(read_checkpoint(dir / "a.ckpt").at("fulmen_format_version").as<int>() == 3);
+  fulmen::detail::write_torch_files({dir / "a.ckpt"}, State{{"fulmen_format_version", 4}});
+  CHECK_THROWS_MATCHES(read_checkpoint(dir / "a.ckpt"), IoError, mentions("format version 4"));
+  CHECK_THROWS_MATCHES(read_weights(dir / "a.ckpt"), IoError, mentions("format version 4"));
 }
 
 TEST_CASE("Weights are found inside a training script's dictionary", "[checkpoint]") {

@@ -106,9 +106,9 @@ def export_unusual(folder):
 class Resumed(pl.LightningModule):
     """As in python_test.cpp, where the two layers are registered the other way round."""
 
-    def __init__(self, plateau):
+    def __init__(self, schedule):
         super().__init__()
-        self.plateau = plateau
+        self.schedule = schedule
         self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
 
     def training_step(self, batch):
@@ -116,19 +116,48 @@ class Resumed(pl.LightningModule):
         return (self.second(self.first(batch).tanh()) - batch).square().mean()
 
     def configure_optimizers(self):
-        if self.plateau:
+        if self.schedule == "plateau":
             sgd = torch.optim.SGD(self.parameters(), lr=0.1, momentum=0.9)
             lower = torch.optim.lr_scheduler.ReduceLROnPlateau(sgd, patience=0)
             return {"optimizer": sgd, "lr_scheduler": {"scheduler": lower, "monitor": "level"}}
         adamw = torch.optim.AdamW(self.parameters(), lr=0.05)
+        if self.schedule == "cycle":
+            cycle = torch.optim.lr_scheduler.OneCycleLR(adamw, 0.1, total_steps=12)
+            return [adamw], [{"scheduler": cycle, "interval": "step"}]
         return [adamw], [{"scheduler": torch.optim.lr_scheduler.CosineAnnealingLR(adamw, 12), "interval": "step"}]
+
+
+class Rivals(pl.LightningModule):
+    """The second optimizer steps on every fifth batch."""
+
+    def __init__(self):
+        super().__init__()
+        self.automatic_optimization = False
+        self.often, self.seldom = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))
+
+    def training_step(self, batch, batch_idx):
+        for optimizer, weight, every in zip(self.optimizers(), (self.often, self.seldom), (1, 5)):
+            if (batch_idx + 1) % every == 0:
+                optimizer.zero_grad()
+                self.manual_backward(weight * 1)
+                optimizer.step()
+
+    def configure_optimizers(self):
+        return [torch.optim.SGD([weight], lr=1) for weight in (self.often, self.seldom)]
+
+
+def export_rivals(folder, quiet):
+    saver = pl.callbacks.ModelCheckpoint(folder / "rivals", save_last=True)
+    pl.Trainer(accelerator="cpu", max_epochs=2, callbacks=[saver], **quiet).fit(Rivals(), torch.zeros(10))
 
 
 def export_runs(folder, quiet):
     """Checkpoints from within an epoch, its last batch, its end and after the fit, and the weights after 12 steps."""
     data = torch.utils.data.DataLoader(inputs().reshape(20, 4)[:12], batch_size=4)
-    for name, plateau in (("cosine", False), ("plateau", True)):
-        model = Resumed(plateau)
+    for name in ("cosine", "cycle", "plateau"):
+        model = Resumed(name)
+        if name == "cycle":
+            model.first = torch.compile(model.first, backend="eager")
         keep = {"dirpath": folder / name, "save_top_k": -1}
         savers = [
             pl.callbacks.ModelCheckpoint(filename="{step}", every_n_train_steps=1, **keep),
@@ -152,6 +181,7 @@ def export(folder):
     model = Net(3, args=argparse.Namespace(a=1), array=np.arange(3), big=2**70, negative=-70000)
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     export_runs(folder, quiet)
+    export_rivals(folder, quiet)
     trainer = pl.Trainer(accelerator="cpu", max_epochs=2, enable_checkpointing=False, **quiet)
     trainer.fit(model, torch.utils.data.DataLoader(inputs(), batch_size=5))
     model.hparams["trap"] = MakesAFolder(folder / "executed")

@@ -259,8 +259,9 @@ TEST_CASE("A TorchScript model trains under a native head", "[checkpoint]") {
   CHECK(identical(model.forward(x), reloaded.forward(x)));
 }
 
-template <bool plateau>
 struct Resumed : fulmen::Module {
+  std::string schedule;
+
   torch::nn::Linear second = register_module("second", torch::nn::Linear(4, 4));
   torch::nn::Linear first = register_module("first", torch::nn::Linear(4, 4));
 
@@ -270,34 +271,77 @@ struct Resumed : fulmen::Module {
   }
   auto configure_optimizers() {
     using namespace fulmen::optim;
-    if constexpr (plateau) {
-      return Scheduled{SGD{parameters(), {.lr = 0.1, .momentum = 0.9}},
-                       ReduceLROnPlateau{{.patience = 0}},
-                       {.monitor = "level", .strict = false}};
-    } else {
-      return Scheduled{
-          AdamW{parameters(), {.lr = 0.05}}, CosineAnnealingLR{{.t_max = 12}}, {.interval = fulmen::Interval::step}};
+    using Entry = Scheduled<AnyOptimizer, AnySchedule>;
+    if (schedule == "plateau") {
+      return Entry{SGD{parameters(), {.lr = 0.1, .momentum = 0.9}},
+                   ReduceLROnPlateau{{.patience = 0}},
+                   {.monitor = "level", .strict = false}};
     }
+    return Entry{AdamW{parameters(), {.lr = 0.05}},
+                 schedule == "cycle" ? AnySchedule{OneCycleLR{{.max_lr = 0.1, .total_steps = 12}}}
+                                     : AnySchedule{CosineAnnealingLR{{.t_max = 12}}},
+                 {.interval = fulmen::Interval::step}};
   }
 };
 
 TEST_CASE("A run of Lightning goes on as it did there", "[checkpoint]") {
-  const auto check = [](auto model, const fs::path& folder, const char* name) {
-    CAPTURE(folder, name);
+  const auto check = [](const std::string& schedule, const char* name) {
+    CAPTURE(schedule, name);
+    const fs::path folder = exported() / schedule;
+    Resumed model;
+    model.schedule = schedule;
     const support::Warnings warnings;
     const auto data = inputs().reshape({5, 4, 4}).narrow(0, 0, 3).unbind();
     const fulmen::FitResult result =
         fulmen::Trainer<>{{.max_epochs = 4}}.fit(model, data, {.ckpt_path = folder / name});
     CHECK(result.global_step == 12);
     CHECK(result.current_epoch == 4);
-    for (const std::string& warning : support::Warnings::messages())
-      CHECK(!warning.starts_with("configure_optimizers"));
-    const Weights found = fulmen::state_dict(model);
-    for (const auto& weight : read_weights(folder / "ended.ckpt")) CHECK(distance(found[weight.key()], *weight) < 1e-6);
+    CHECK(support::Warnings::messages().empty());
+    Resumed expected;
+    fulmen::load_weights(expected, folder / "ended.ckpt");
+    for (const auto& weight : fulmen::state_dict(model))
+      CHECK(distance(fulmen::state_dict(expected)[weight.key()], *weight) < 1e-6);
   };
-  for (const char* name : {"step=4.ckpt", "step=6.ckpt", "epoch=1.ckpt", "ended.ckpt"})
-    check(Resumed<false>{}, exported() / "cosine", name);
-  check(Resumed<true>{}, exported() / "plateau", "step=4.ckpt");
+  for (const char* name : {"step=4.ckpt", "step=6.ckpt", "epoch=1.ckpt", "ended.ckpt"}) check("cosine", name);
+  check("cycle", "step=4.ckpt");  // one of its layers is wrapped by torch.compile
+  for (const char* name : {"step=4.ckpt", "step=7.ckpt"}) check("plateau", name);
+}
+
+struct Rivals : fulmen::Module {
+  static constexpr bool automatic_optimization = false;
+  torch::Tensor often = register_parameter("often", torch::zeros({}));
+  torch::Tensor seldom = register_parameter("seldom", torch::zeros({}));
+
+  void training_step(int /*batch*/, auto& optimizers, std::int64_t batch_idx) const {
+    for (int index = 0; index < (batch_idx % 5 == 4 ? 2 : 1); ++index) {
+      optimizers.zero_grad(index);
+      optimizers.backward((index == 0 ? often : seldom) * 1);
+      optimizers.step(index);
+    }
+  }
+  auto configure_optimizers() {
+    return std::tuple{fulmen::optim::SGD{std::vector{often}, {.lr = 1}},
+                      fulmen::optim::SGD{std::vector{seldom}, {.lr = 1}}};
+  }
+};
+
+TEST_CASE("Lightning's run with two optimizers is carried on in its folder, and its files stay", "[checkpoint]") {
+  const support::TempDir dir;
+  const support::Warnings warnings;
+  fs::copy(exported() / "rivals", dir.path());
+  const std::string theirs = support::read_bytes(dir / "last.ckpt");
+  for (const int steps : {21, 22, 30}) {  // Lightning has counted 24 for its 20 batches
+    Rivals model;
+    const auto from = steps == 21 ? dir / "last.ckpt" : fulmen::latest_checkpoint(dir.path()).value();
+    CHECK((from.filename() == "last.ckpt") == (steps == 21));
+    fulmen::Trainer<>{{.max_steps = steps}}
+        .with(fulmen::ModelCheckpoint{{.dirpath = dir.path(), .save_last = true, .save_top_k = 0}})
+        .fit(model, std::vector<int>(10), {.ckpt_path = from});
+    CHECK(model.often.item<int>() == -steps);
+    CHECK(model.seldom.item<int>() == -(steps / 5));
+    CHECK(fulmen::latest_checkpoint(dir.path()) == dir / "last-v1.ckpt");
+  }
+  CHECK(support::read_bytes(dir / "last.ckpt") == theirs);
 }
 
 }  // namespace

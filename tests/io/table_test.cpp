@@ -40,6 +40,90 @@ TEST_CASE("A table as people save it gives the clean file's numbers", "[files]")
   CHECK(numbers_in(text) == Numbers{1.5, -2, 300, 0.125});
 }
 
+TEST_CASE("A table as simulators and scripts write it gives the clean file's numbers", "[files]") {
+  const std::string text = GENERATE(
+      "force speed\n1.5 -2\n300 0.125\n", "# force speed\n1.5 -2\n300 0.125\n", "# force speed\n1.5 -2 \n300 0.125 \n",
+      "#force speed\r\n1.5 -2\r\n300 0.125", "  force   speed\n    1.5 \t -2\n  \n  300.0   0.125\n",
+      "# force speed\n1.5\t-2\n300\t0.125\n", "force\t\tspeed\n1.5\t-2\n300\t\t\t0.125\n",
+      "# force,speed\n1.5 -2\n300 0.125\n", "# force, speed\n1.5 -2\n300 0.125\n", "force speed\n1,5 -2\n300 0,125\n",
+      "Results of the run in May\n\nforce speed\n1.5 -2\n300 0.125\n",
+      "# Made by rig 7, in May\n#\n# force speed\n#\n1.5 -2\n# STEP 100\n#7 8\n300 0.125 # at last\n# done\n",
+      "force speed\n0.15D+01 -2.0d0\n3.0D2 1.25D-01\n",
+      "force,speed\n1.5,\xe2\x88\x92"
+      "2\n300,0.125\n",
+      "note force speed\n\"a  b\" 1.5 -2\nc 300 0.125\n", "force,speed\n1.5,-2\n# restarted\n300,0.125\n",
+      "force,speed\n# N, m/s\n1.5,-2\n#7,8\n% restarted at,100\n300,0.125\n#\n",
+      "# Rig, by hand\nforce,speed\n1.5,-2\n300,0.125\n",
+      "% Model,beam.mph\n% Version,COMSOL 6.2\n% Nodes,2\n% force,speed\n1.5,-2\n300,0.125\n",
+      "#,force,speed\n1,1.5,-2\n2,300,0.125\n", "id,force,speed\n#1,1.5,-2\n# restarted\n#2,300,0.125\n",
+      "id,force,speed\n1,1.5,-2\n#N/A,300,0.125\n", "id,force,speed\n1,1.5,-2\n\"# 2\",300,0.125\n",
+      "\"force\",\"speed\"\n\"1\",1.5,-2\n\"2\",300,0.125\n", "\"force\" \"speed\"\n\"a b\" 1.5 -2\n\"c\" 300 0.125\n",
+      "\"force\";\"speed\"\n\"1\";1,5;-2\n\"2\";300;0,125\n",
+      "\"force\",\"speed\"\n\"1.5\",\"-2\",\n\"300\",\"0.125\",\n");
+  CAPTURE(text);
+  CHECK(numbers_in(text) == Numbers{1.5, -2, 300, 0.125});
+}
+
+TEST_CASE("A table's names, truth values and padding are read as they were meant", "[files]") {
+  using Names = std::vector<std::string>;
+  CHECK(table_of("% Nodes,2\n% x (m),T (K)\n0,293.15\n").names() == Names{"x (m)", "T (K)"});
+  CHECK(table_of("% x (m)     T (K)\n0   293.15\n").names() == Names{"x (m)", "T (K)"});
+  CHECK(table_of("Total force\n1\n2\n").names() == Names{"Total force"});
+  CHECK(numbers_in("% fat,fat\n1,2\n", {}, {"% fat", "fat"}) == Numbers{1, 2});
+  CHECK(numbers_in("# of runs,x\n1,2\n", {}, {"# of runs"}) == Numbers{1});
+  CHECK(numbers_in("true,done\n1.5,False\n2.5,TRUE\n", {}, {"true", "done"}) == Numbers{1.5, 0, 2.5, 1});
+  CHECK(numbers_in("x,done\n1,\n2,true\n", {.missing = 9}, {"done"}) == Numbers{9, 1});
+  CHECK(numbers_in("run,force,speed\na,1,10\nb,2,20\nc,3,30\n") == Numbers{1, 10, 2, 20, 3, 30});
+  CHECK(numbers_in("force\n1\n# restarted\n2\n", {.missing = 9, .skip_blank_rows = false}, {"force"}) == Numbers{1, 2});
+  const Names abc{"a", "b", "c"};
+  CHECK(numbers_in("  0.5   18.00  2\n 12.25   0.00  7\n100.0    3.50 11\n", {.names = abc}, abc) ==
+        Numbers{0.5, 18, 2, 12.25, 0, 7, 100, 3.5, 11});
+  CHECK(numbers_in("1,5 2\n3,5 4\n", {.names = {"force", "speed"}}) == Numbers{1.5, 2, 3.5, 4});
+  CHECK(numbers_in("1, 2\n3, 4\n", {.names = {"force", "speed"}}) == Numbers{1, 2, 3, 4});
+  CHECK(numbers_in("a b c\n1  3\n4 5 6\n", {.delimiter = ' ', .missing = 9}, abc) == Numbers{1, 9, 3, 4, 5, 6});
+  for (const ReadCsvOptions& options :
+       {ReadCsvOptions{.delimiter = ' '}, ReadCsvOptions{.delimiter = ' ', .missing = 9},
+        ReadCsvOptions{.delimiter = ' ', .header_row = 1, .names = {"force", "speed"}}}) {
+    CHECK(numbers_in("# force speed\n0.5 10 \n1.5 20 \n", options) == Numbers{0.5, 10, 1.5, 20});
+  }
+  CHECK(table_of(fmt::format("{}\n# x y\n1 2\n", fmt::join(std::vector<std::string>(300, "# 7"), "\n"))).names() ==
+        Names{"x", "y"});
+}
+
+TEST_CASE("A byte order mark or the option tells a table's encoding", "[files]") {
+  const auto encoded = [](std::u16string_view text, std::size_t bytes, bool is_big_endian) {
+    std::string result;
+    for (const char32_t letter : text) {
+      for (std::size_t i = 0; i < bytes; ++i)
+        result += static_cast<char>(letter >> (8 * (is_big_endian ? bytes - 1 - i : i)));
+    }
+    return result;
+  };
+  const std::u16string_view text = u"\ufefftime\tT (\u00b0C)\r\n0\t21.5\r\n1\t22.5\r\n";
+  const std::vector<std::string> names{"time", "T (°C)"};
+  const Numbers expected{0, 21.5, 1, 22.5};
+  for (const std::size_t bytes : {2, 4}) {
+    for (const bool is_big_endian : {false, true}) {
+      CHECK(numbers_in(encoded(text, bytes, is_big_endian), {}, names) == expected);
+      CHECK(numbers_in(encoded(text, bytes, is_big_endian), {.encoding = "windows-1252"}, names) == expected);
+    }
+  }
+  const std::string unmarked = encoded(text.substr(1), 2, false);
+  const std::string latin =
+      "time,T (\xb0"
+      "C)\n0,21.5\n1,22.5\n";
+  CHECK(numbers_in(unmarked, {.encoding = "UTF-16LE"}, names) == expected);
+  CHECK(numbers_in(latin, {.encoding = "windows-1252"}, names) == expected);
+  CHECK(table_of("\x80\n" + fmt::format("{}", fmt::join(std::vector(5000, 1), "\n")), {.encoding = "cp1252"})
+            .column("€")
+            .sum()
+            .item<int>() == 5000);
+  CHECK_THROWS_WITH(table_of(unmarked), ContainsSubstring(".encoding"));
+  CHECK_THROWS_WITH(table_of(latin), ContainsSubstring("row 1") && ContainsSubstring(".encoding"));
+  CHECK_THROWS_WITH(table_of(latin, {.encoding = "Klingon"}), ContainsSubstring("'Klingon' is not known"));
+  CHECK_THROWS_WITH(table_of(encoded(text, 2, false) + 'x'), ContainsSubstring("line 4 is not UTF-16LE"));
+}
+
 TEST_CASE("What a table leaves open is an error, and the option that it names settles it", "[files]") {
   struct Case {
     std::string text, place, option;
@@ -73,6 +157,26 @@ TEST_CASE("What a table leaves open is an error, and the option that it names se
        ".multiline_cells",
        {.multiline_cells = true},
        {1, 2}},
+      {"run,force,speed\n1,1,2\n2,3,4\nGesamt,4,6\n",
+       "row 4 seems to sum up",
+       ".last_row",
+       {.last_row = 3},
+       {1, 2, 3, 4}},
+      {"run,force,speed\na,1,2\n# b,3,4\n", "row 3 starts with '# b'", ".comments", {.comments = true}, {1, 2}},
+      {"run,force,speed\na,1,2\n# b,3,4\n", "row 3 starts with '# b'", ".comments", {.comments = false}, {1, 2, 3, 4}},
+      {"# force speed\n1 2 3\n", "spaces separate 3 numbers", ".names", {.names = {"step", "force", "speed"}}, {2, 3}},
+      {"force speed\n1 2\n3\n5 6\n", "row 3 has 1 cells", ".last_row", {.last_row = 2}, {1, 2}},
+      {"force speed\n1 2\nforce speed z\n3 4 5\n6 7 8\n", "cells, but there are", ".last_row", {.last_row = 2}, {1, 2}},
+      {"force,speed\n1,5,2\n",
+       "row 2 has 3 cells",
+       ".names",
+       {.header_row = 1, .names = {"", "force", "speed"}},
+       {5, 2}},
+      {"force,speed\n1,2\n#N/A,4\n",
+       "row 3, column 'force'",
+       ".missing_texts",
+       {.missing = 9, .missing_texts = {"#N/A"}},
+       {1, 2, 9, 4}},
       {"1,2\n3,4\n", "no row of names", ".names", {.names = {"force", "speed"}}, {1, 2, 3, 4}},
       {"force,force\n1,2\n", "columns 1, 2", ".names", {.header_row = 1, .names = {"force", "speed"}}, {1, 2}},
       {"force:speed\n1:2\n", "no column 'force'", ".delimiter", {.delimiter = ':'}, {1, 2}}};
@@ -81,6 +185,16 @@ TEST_CASE("What a table leaves open is an error, and the option that it names se
     CHECK_THROWS_WITH(numbers_in(each.text), ContainsSubstring(each.place) && ContainsSubstring(each.option));
     CHECK(numbers_in(each.text, each.options) == each.expected);
   }
+  const std::string units = "force,speed\n,m/s\n1978,17.5\n1979,15.5\n";
+  CHECK_THROWS_WITH(numbers_in(units, {.missing = 0}, {"force"}), ContainsSubstring("row 2 has no number, and 'm/s'"));
+  CHECK(numbers_in(units, {.first_row = 3, .missing = 0}, {"force"}) == Numbers{1978, 1979});
+  CHECK_THROWS_WITH(numbers_in("force,speed\n1,2\n,by hand\n", {.missing = 0}, {"force"}),
+                    ContainsSubstring("row 3 has no number"));
+  CHECK(numbers_in("run,force,speed\na,,\nb,1,2\n", {.missing = 9}) == Numbers{9, 9, 1, 2});
+  CHECK_THROWS_WITH(numbers_in("force,speed\n1,1e999\n"), ContainsSubstring("too large for a double"));
+  CHECK_THROWS_WITH(
+      numbers_in(fmt::format("force\n{0}\nx\n{0}\n", fmt::join(std::vector(5000, 1), "\n")), {}, {"force"}),
+      ContainsSubstring("row 5002, column 'force': 'x' is no number"));
   CHECK(numbers_in("Runs\nforce\n1\n", {}, {"force"}) == Numbers{1});
   CHECK(numbers_in("force\n\"\"\n1\n\"\"\n", {.missing = 9}, {"force"}) == Numbers{9, 1, 9});
   CHECK(numbers_in("force;speed\n1,234;2\n") == Numbers{1.234, 2});
@@ -110,18 +224,31 @@ TEST_CASE("A table's numbers reach a tensor whole", "[files]") {
   CHECK(table_of("a,b\n").tensor({"a", "b"}).sizes() == std::vector<std::int64_t>{0, 2});
 }
 
+TEST_CASE("A whole number that float32 would change is refused", "[files]") {
+  for (const char* rows : {"1700000001\n1700000031", "16777217", "1700000100", "1.700000001000000000e+09",
+                           "1700000001.5\n1700000031.5", "1700000001000000000"}) {
+    const Table table = table_of(fmt::format("time\n{}\n", rows));
+    CHECK_THROWS_WITH(table.column("time"), ContainsSubstring("kDouble"));
+  }
+  CHECK(numbers_in("time\n1700000001\n1700000031\n", {}, {"time"}) == Numbers{1700000001, 1700000031});
+  CHECK(table_of("x\n16777216\n16777218\n2.1e11\n6.02214076e23\n123456789.5\n0.1\n")
+            .column("x")
+            .equal(torch::tensor({16777216.0F, 16777218.0F, 2.1e11F, 6.02214076e23F, 123456789.5F, 0.1F})));
+}
+
 TEST_CASE("Random tables in random styles read as they were written", "[files]") {
   std::mt19937 random{3};
   const auto any_of = [&](const std::vector<std::string>& choices) { return choices[random() % choices.size()]; };
   for (int round = 0; round < 200; ++round) {
-    const std::string delimiter = any_of({",", ";", "\t"});
+    const std::string delimiter = any_of({",", ";", "\t", " ", "   "});
     const std::string end = any_of({"\n", "\r\n"});
     const std::string quote = any_of({"", "\""});
     const std::string space = any_of({"", " "});
     const bool has_commas = delimiter == ";" && random() % 2 == 0;
     const auto line = [&](std::vector<std::string> cells) {
       for (std::string& cell : cells) cell = fmt::format("{0}{1}{2}{1}{0}", space, quote, cell);
-      return fmt::format("{}{}{}", fmt::join(cells, delimiter), end, random() % 9 == 0 ? end : "");
+      return fmt::format("{}{}{}", fmt::join(cells, delimiter), end,
+                         random() % 9 == 0 ? any_of({"", "# restarted"}) + end : "");
     };
     std::string text = any_of({"", "\xef\xbb\xbf"}) + any_of({"", "Trial 7" + end});
     text += line({any_of({"force", "Force"}), "note", "speed"});
@@ -133,10 +260,13 @@ TEST_CASE("Random tables in random styles read as they were written", "[files]")
       return cell;
     };
     for (auto rows = round == 0 ? 40'000 : 1 + (random() % 30); rows > 0; --rows)
-      text += line({number(), any_of({"", "dry run", "7"}), number()});
+      text += line({number(),
+                    any_of(delimiter.front() == ' ' ? std::vector<std::string>{"dry", "7"}
+                                                    : std::vector<std::string>{"", "dry run", "7"}),
+                    number()});
     CAPTURE(round, text.substr(0, 300));
     CHECK(numbers_in(text) == expected);
-    text[random() % text.size()] = any_of({",", ";", "\"", "\n", "\r", "."}).front();
+    text[random() % text.size()] = any_of({",", ";", "\"", "\n", "\r", ".", " ", "#"}).front();
     CHECK_NOTHROW(fuzz::table(text));
   }
 }

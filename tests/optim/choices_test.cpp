@@ -112,9 +112,10 @@ TEST_CASE("A chosen schedule follows a metric, or cycles momentum, and resumes",
   AnySchedule schedule = ReduceLROnPlateau{{.factor = 0.5, .patience = 1, .threshold = 0.99}};
   std::string monitor = "loss";
   bool as_lightning = false;
+  std::optional<fulmen::Interval> interval;
   const auto make = [&](Stepping& model) {
     return Scheduled{
-        AnyOptimizer{SGD{model.parameters(), {.lr = 0.08, .momentum = 0.5}}}, schedule, {.monitor = monitor}};
+        AnyOptimizer{SGD{model.parameters(), {.lr = 0.08, .momentum = 0.5}}}, schedule, {.interval = interval, .monitor = monitor}};
   };
   const auto group_after = [&](std::int64_t epochs, const RunOptions& options) {
     Configured model{make};
@@ -135,9 +136,10 @@ TEST_CASE("A chosen schedule follows a metric, or cycles momentum, and resumes",
   CHECK(group_after(4, {}).at("lr").as<double>() == 0.04);
 
   schedule = OneCycleLR{{.max_lr = 0.1, .pct_start = 0.3, .total_steps = 10}};
-  const support::Warnings warnings;
+  CHECK_THROWS_WITH(group_after(2, {}), ContainsSubstring("Interval::step"));
+ interval = fulmen::Interval::epoch;
   CHECK_THAT(group_after(2, {}).at("momentum").as<double>(), Catch::Matchers::WithinAbs(0.85, 1e-12));
-  CHECK_THAT(warnings.messages().at(0), ContainsSubstring("advances only once per epoch"));
+  
 }
 
 struct Polished : Stepping {

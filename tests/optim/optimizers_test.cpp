@@ -173,6 +173,7 @@ struct SignDescent {
     double lr = 0.01;
   };
   std::vector<ParamGroup<Options>> groups;
+  static constexpr bool stateless = true;  // or give it state_dict and load_state_dict
 
   auto& param_groups() { return groups; }
   void zero_grad() {
@@ -424,7 +425,7 @@ TEST_CASE("LibTorch's optimizers step a tied tensor once, and reveal LBFGS", "[o
   CHECK_FALSE(fulmen::detail::needs_closure<to::Optimizer>(sgd));
 }
 
-TEST_CASE("A user's optimizer without state keeps its rates, with a warning", "[optim]") {
+TEST_CASE("A user's optimizer without state keeps its rates", "[optim]") {
   const support::Warnings warnings;
   SignDescent first{{{small_model(), {.lr = 0.25}}}};
   train(first, 3, 4);
@@ -432,6 +433,5 @@ TEST_CASE("A user's optimizer without state keeps its rates, with a warning", "[
   SignDescent second{{{small_model()}}};
   load_state_dict(second, state_dict(first));
   CHECK(learning_rates(second) == std::vector{0.25});
-  REQUIRE_FALSE(support::Warnings::messages().empty());
-  CHECK_THAT(support::Warnings::messages()[0], ContainsSubstring("only the learning rates"));
+  CHECK(support::Warnings::messages().empty());
 }

@@ -56,6 +56,14 @@ TEST_CASE("one process gets Lightning's numbers", "[parity]") {
   }
 }
 
+TEST_CASE("a line search is recorded in float64, where no processor's rounding changes its path", "[parity]") {
+  for (const Case& recorded : chosen_cases()) {
+    const bool searches = recorded.options.contains(Json::json_pointer{"/optimizer/line_search_fn"});
+    INFO("case " << recorded.name);
+    CHECK((!searches || recorded.expected.at("output_dtype") == "float64"));
+  }
+}
+
 TEST_CASE("several processes get Lightning's numbers", "[parity]") {
   const auto cases = chosen_cases();
   if (!support::is_rank()) {

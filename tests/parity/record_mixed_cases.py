@@ -26,8 +26,8 @@ KEPT_SEEDS += [279, 330, 365, 372, 414, 433, 554, 688, 846, 1066, 1258, 1298, 13
 WOLFE = kind("LBFGS", line_search_fn="strong_wolfe", max_iter=4, max_eval=20)
 RARE_CASES = {
     "val_fraction_rounds_down": Options(train_size=100, batch_size=1, val_check_fraction=0.29, max_epochs=1),
-    "line_search_too_long": Options(optimizer=WOLFE | {"lr": 30.0}, batch_size=28, precision="64-true"),
-    "line_search_too_short": Options(optimizer=WOLFE | {"lr": 1e-3}, batch_size=28, precision="64-true"),
+    "line_search_too_long": Options(optimizer=WOLFE | {"lr": 30.0}, batch_size=28),
+    "line_search_too_short": Options(optimizer=WOLFE | {"lr": 1e-3}, batch_size=28),
     "lbfgs_maximize": Options(optimizer=kind("LBFGS", lr=0.01, max_iter=2, maximize=True), batch_size=28),
 }
 

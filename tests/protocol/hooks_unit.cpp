@@ -1,3 +1,4 @@
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -113,6 +114,79 @@ TEST_CASE("a step may take an index as any integer, but not as a flag or a fract
   STATIC_CHECK(converts_index<Taking<float>, 1>);
   STATIC_CHECK(converts_index<Taking<const double&>, 1>);
   STATIC_CHECK(converts_index<Taking<int, bool>, 2>);
+}
+
+struct Saved {
+  int entries = 0;
+};
+struct Net {};
+
+template <class Parameter>
+struct Saving {
+  void on_save_checkpoint(Parameter) {}
+  void on_load_checkpoint(int, const Net&, Parameter) {}
+  void optimizer_step(Parameter, auto&) {}
+  void on_after_batch_transfer(Parameter) {}
+  void on_train_batch_start(Parameter) {}
+  void on_fit_end(int, Parameter) {}
+  void convert_module(int, Parameter) {}
+};
+struct DeducesCopy {
+  auto on_save_checkpoint(auto checkpoint) { ++checkpoint.entries; }
+};
+struct DeducesReference {
+  auto on_save_checkpoint(auto&& checkpoint) { ++checkpoint.entries; }
+  auto on_load_checkpoint(const auto& checkpoint) { static_cast<void>(checkpoint.entries); }
+  void optimizer_zero_grad(const std::same_as<Saved> auto&) {}
+};
+
+template <class Hook, class T, bool observer, class... Args>
+constexpr bool loses =
+    internal::loses_changes<Hook, T, std::tuple<Args&...>, observer>(std::index_sequence_for<Args...>{});
+
+template <class Parameter>
+constexpr int losing_hooks = loses<hooks::on_save_checkpoint, Saving<Parameter>, false, Saved> +
+                             loses<hooks::on_load_checkpoint, Saving<Parameter>, true, int, Net, Saved> +
+                             loses<hooks::optimizer_step, Saving<Parameter>, false, Saved, int> +
+                             loses<hooks::on_after_batch_transfer, Saving<Parameter>, false, Saved> +
+                             loses<hooks::on_fit_end, Saving<Parameter>, true, int, Saved> +
+                             loses<fulmen::calls::convert_module, Saving<Parameter>, false, int, Saved>;
+
+TEST_CASE("a hook may not take by value what it is meant to change", "[hooks]") {
+  STATIC_CHECK(losing_hooks<Saved> == 6);
+  STATIC_CHECK(losing_hooks<Saved&> == 0);
+  STATIC_CHECK(losing_hooks<const Saved&> == 0);
+  STATIC_CHECK(loses<hooks::on_save_checkpoint, DeducesCopy, false, Saved>);
+  STATIC_CHECK_FALSE(loses<hooks::on_save_checkpoint, DeducesReference, false, Saved>);
+  STATIC_CHECK_FALSE(loses<hooks::on_load_checkpoint, DeducesReference, false, Saved>);
+  STATIC_CHECK_FALSE(loses<hooks::optimizer_zero_grad, DeducesReference, false, Saved>);
+  STATIC_CHECK_FALSE(loses<hooks::on_train_batch_start, Saving<Saved>, false, Saved>);
+}
+
+/// Each name here is a misspelt hook in another class.
+class Ordinary {
+ public:
+  using not_hooks = fulmen::hook_list<fulmen::hooks::on_train_epoch_ends>;
+  struct TestStep {};
+  int train_start = 0;
+  std::function<void()> on_train_finished;
+
+  void on_train_epoch_ends() {}
+  int train_end() const { return test_end; }
+  int validation_steps() const { return val_data_loader; }
+  void save_checkpoint(const std::string& /*path*/) {}
+  void load_checkpoint(int /*epoch*/) {}
+  void log_metrics(const Saved&) {}
+  void fit_end() {}
+  void on_fit_end() { fit_end(); }
+
+ private:
+  int test_end = 0;
+  int val_data_loader = 0;
+};
+
+TEST_CASE("data, getters and helpers may have the name of a misspelt hook", "[hooks]") {
+  STATIC_CHECK(internal::audit<Ordinary, internal::role::modules>());
 }
 
 struct Named {

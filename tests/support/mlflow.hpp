@@ -45,6 +45,8 @@ class Relay {
   }
 
   [[nodiscard]] std::string uri() const { return read_bytes(folder / "address"); }
+  /// A line for each so far: the method, the path, the credentials in brackets, and the workspace.
+  [[nodiscard]] std::string requests() const { return read_bytes(folder / "requests"); }
   void set_mode(const std::string& mode) const { fulmen::detail::write_text_file(folder / "mode", mode); }
 
   TempDir folder;

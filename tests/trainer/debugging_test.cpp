@@ -53,8 +53,7 @@ TEMPLATE_TEST_CASE("detect_anomaly names the operation whose gradient is NaN", "
                     ContainsSubstring("'AbsBackward0' returned nan"));
   CHECK(model.bias.isfinite().item<bool>());
   CHECK_FALSE(torch::autograd::AnomalyMode::is_enabled());
-  Trainer<Cpu, TestType>{{.max_epochs = 1}}.fit(model, data);
-  CHECK(model.bias.isnan().item<bool>());
+  Trainer<Cpu, TestType>{{.max_epochs = 1, .on_non_finite = NonFinite::warn}}.fit(model, data); CHECK(model.bias.isnan().item<bool>());
 }
 
 TEST_CASE("find_batch_size finds the largest that fits, and leaves no trace", "[trainer]") {

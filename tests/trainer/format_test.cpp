@@ -6,8 +6,8 @@
 // version1_callbacks.ckpt is the last.ckpt of `fit` below after 5 steps, as the first release wrote it, but for a
 // relative dirpath. Never write it anew. It holds what version1.ckpt does not: the state of each callback and precision
 // that has one, a metric in the middle of its epoch, hyperparameters, and the state of one of LibTorch's optimizers.
-// version2_callbacks.ckpt is the same in format 2, with `place` and `dirpath` made relative too, and
-// version2_ranked.ckpt is the signed file that lay beside it.
+// Each later versionN_callbacks.ckpt is the same in format N, and versionN_ranked.ckpt is the signed file that lay
+// beside it.
 
 namespace {
 
@@ -70,7 +70,7 @@ TEST_CASE("The states of callbacks, precisions and metrics resume from each form
   if (version == 1) {
     std::ofstream{resumed.path() / "checkpoints/epoch=0-step=3.ckpt"} << "only its name is ranked";
   } else {
-    fs::copy_file(fixture.parent_path() / "version2_ranked.ckpt", resumed.path() / "checkpoints/epoch=0-step=3.ckpt");
+    fs::copy_file(fixture.parent_path() / fmt::format("version{}_ranked.ckpt", version), resumed.path() / "checkpoints/epoch=0-step=3.ckpt");
   }
   const Outcome got = fit(resumed.path(), 6, fixture);
 

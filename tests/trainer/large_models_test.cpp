@@ -329,9 +329,9 @@ TEST_CASE("Checkpointed activations are not kept, and mistakes are named", "[tra
       },
       x);
   CHECK(inner.front().expired());
-  CHECK_THROWS_WITH(torch::autograd::grad({y}, {x}, {}, true, /*create_graph=*/true),
-                    ContainsSubstring("no second derivative"));
-  CHECK(torch::autograd::grad({y}, {x})[0].allclose(x.exp() * x.exp().cos()));
+  const torch::Tensor slope = torch::autograd::grad({y}, {x}, {}, true, /*create_graph=*/true)[0];
+  CHECK(slope.allclose(x.exp() * x.exp().cos()));
+  CHECK(torch::autograd::grad({slope.sum()}, {x})[0].allclose(slope - ((2 * x).exp() * x.exp().sin())));
   CHECK_THROWS_WITH(checkpoint_activations([&](const torch::Tensor& own) { return own.mul_(2) * x; }, torch::ones({3})),
                     ContainsSubstring("in place"));
 }

@@ -23,7 +23,7 @@ struct Model : fulmen::Module {
   void validation_step(const torch::Tensor& batch) { log("val_loss", registered(batch).mean()); }
   auto configure_optimizers() {
     using namespace fulmen::optim;
-    const auto interval = mistake == Mistake::schedule_by_epochs ? fulmen::Interval::epoch : fulmen::Interval::step;
+    const auto interval = mistake == Mistake::schedule_by_epochs ? std::nullopt : std::optional{fulmen::Interval::step};
     return Scheduled{SGD{parameters()}, WarmupCosineLR{{.total_steps = 3}}, {.interval = interval}};
   }
 
@@ -63,10 +63,13 @@ TEST_CASE("Training a module in eval mode gets one warning", "[loops]") {
 }
 
 template <class Schedule>
-std::size_t warnings_about(const Schedule& schedule, fulmen::Interval interval, const fulmen::TrainerOptions& options) {
-  const support::Warnings warnings;
-  fulmen::detail::warn_if_sized_in_updates(schedule, interval, options);
-  return support::Warnings::messages().size();
+bool needs_interval(const Schedule& schedule, const fulmen::TrainerOptions& options) try {
+  fulmen::optim::Scheduled entry{fulmen::optim::SGD{std::vector{torch::ones(1)}}, schedule};
+  entry.start();
+  fulmen::detail::check_interval(entry, fulmen::detail::RunState{{.options = options}});
+  return false;
+} catch (const fulmen::MisconfigurationError&) {
+  return true;
 }
 
 struct OwnSchedule {
@@ -74,20 +77,17 @@ struct OwnSchedule {
   static std::size_t total_steps() { return 30; }
 };
 
-TEST_CASE("A schedule that is sized in updates but advances by epochs gets a warning", "[loops]") {
-  using enum fulmen::Interval;
-  const support::Warnings warnings;
-  fit(Mistake::schedule_by_epochs);
-  REQUIRE(support::Warnings::messages().size() == 1);
-  CHECK_THAT(support::Warnings::messages().front(), ContainsSubstring("{.interval = Interval::step}"));
-
-  const fulmen::optim::OneCycleLR cycle{{.max_lr = 0.1, .total_steps = 30}};
-  CHECK(warnings_about(cycle, epoch, {.max_epochs = 3}) == 1);
-  CHECK(warnings_about(cycle, epoch, {.max_steps = 30}) == 1);
-  CHECK(warnings_about(cycle, epoch, {.max_epochs = 30}) == 0);
-  CHECK(warnings_about(cycle, epoch, {.max_steps = 3000}) == 0);
-  CHECK(warnings_about(cycle, step, {.max_epochs = 3}) == 0);
-  CHECK(warnings_about(OwnSchedule{}, epoch, {.max_epochs = 3}) == 1);
+TEST_CASE("A schedule that is sized in updates does not advance by epochs unasked", "[loops]") {
+  CHECK_THROWS_WITH(fit(Mistake::schedule_by_epochs), ContainsSubstring("{.interval = Interval::step}"));
+  const fulmen::optim::CosineAnnealingLR cosine{{.t_max = 30}};
+  CHECK(needs_interval(cosine, {.max_epochs = 3}));
+  CHECK(needs_interval(cosine, {.max_steps = 30}));
+  CHECK_FALSE(needs_interval(cosine, {.max_epochs = 20}));
+  CHECK_FALSE(needs_interval(cosine, {.max_steps = 3000}));
+  CHECK_FALSE(needs_interval(cosine, {.lightning_compatible = true, .max_epochs = 3}));
+  CHECK(needs_interval(OwnSchedule{}, {.max_epochs = 30}));
+  CHECK(needs_interval([](std::int64_t step) { return static_cast<double>(step) / 100; }, {.max_epochs = 3}));
+  CHECK_FALSE(needs_interval([](std::int64_t step) { return 1 / static_cast<double>(step + 1); }, {.max_epochs = 3}));
 }
 
 TEST_CASE("A folder as ckpt_path leads to latest_checkpoint", "[loops]") {

@@ -162,7 +162,7 @@ TEST_CASE("the first loss that is not finite gets one warning, which names its s
   rig.model.train = [&](const Batch& batch, std::int64_t) -> Output {
     return StepOutput{rig.model.loss(batch) / (rig.model.context().global_step() >= 4 ? 0 : 1)};
   };
-  rig.fit({.max_epochs = 3}, batches(3));
+  rig.fit({.max_epochs = 3, .on_non_finite = fulmen::NonFinite::warn}, batches(3));
   REQUIRE(warnings.messages().size() == 1);
   CHECK_THAT(warnings.messages()[0], ContainsSubstring("loss is inf at step 4 (epoch 1, batch 1)"));
 }

@@ -89,6 +89,7 @@ struct Witness {
   void on_fit_end(auto& run) {
     outcome = run.collect_checkpoint();
     outcome["loop"] = outcome.at("loop").list().at(0).at("random");  // the rest holds a time
+    outcome["run"] = State{};  // each unbroken run has its own
   }
 
   [[nodiscard]] std::string state_key() const { return "Witness"; }
@@ -229,7 +230,7 @@ TEST_CASE("The second process of a resumed run", "[.]") {
   const Outcome resumed = fit({.rows = 80}, {.folder = folder}, folder / "interrupted.ckpt");
   fulmen::write_checkpoint(folder / "outcome.ckpt", {{"outcome", resumed.witness.outcome}});
 
-  TwoGroups model{{0.5, 0.5}};
+  TwoGroups model{{0.1, 0.01}};
   fulmen::Trainer<> trainer;
   auto run = trainer.start(model, {.ckpt_path = folder / "adam.ckpt"});
   run.step(torch::arange(8));

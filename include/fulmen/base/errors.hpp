@@ -10,6 +10,7 @@
 
 #include <fmt/format.h>
 
+#include <fulmen/base/passwords.hpp>
 #include <fulmen/base/text.hpp>
 
 namespace fulmen {
@@ -24,7 +25,8 @@ class MisconfigurationError : public std::invalid_argument {
 class IoError : public std::runtime_error {
  public:
   IoError(std::filesystem::path path, std::string_view cause)
-      : std::runtime_error{detail::printable(fmt::format("{}: {}", path.string(), cause))}, path_{std::move(path)} {}
+      : std::runtime_error{detail::printable(detail::without_passwords(fmt::format("{}: {}", path.string(), cause)))},
+        path_{std::move(path)} {}
 
   /// The file concerned.
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
@@ -46,7 +48,7 @@ inline std::atomic<WarningSink> warning_sink{print_warning};
 
 template <class... Args>
 [[noreturn]] void misconfigured(fmt::format_string<Args...> format, Args&&... args) {
-  throw MisconfigurationError{printable(fmt::format(format, std::forward<Args>(args)...))};
+  throw MisconfigurationError{printable(without_passwords(fmt::format(format, std::forward<Args>(args)...)))};
 }
 
 }  // namespace detail
@@ -57,6 +59,6 @@ inline WarningSink set_warning_sink(WarningSink sink) noexcept {
 }
 
 /// Sends a warning to the present sink.
-inline void warn(std::string_view message) { detail::warning_sink.load()(message); }
+inline void warn(std::string_view message) { detail::warning_sink.load()(detail::without_passwords(message)); }
 
 }  // namespace fulmen

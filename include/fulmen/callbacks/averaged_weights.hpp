@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -65,11 +66,12 @@ class AveragedWeights {
 
   /// Writes the average under each of the names that its tensor has in the module.
   FULMEN_DETAIL_PREBUILT void put_average(const torch::nn::Module& module, State& state_dict) const {
+    std::unordered_map<const void*, const Entry*> by_tensor;
+    for (const Entry& entry : entries_) by_tensor[entry.live.unsafeGetTensorImpl()] = &entry;
     for (const auto& named : {module.named_parameters(), module.named_buffers()}) {
       for (const auto& item : named) {
-        const auto entry =
-            std::ranges::find_if(entries_, [&](const Entry& each) { return each.live.is_same(item.value()); });
-        if (entry != entries_.end() && entry->average.sizes() == entry->live.sizes())
+        const Entry* entry = by_tensor[item->unsafeGetTensorImpl()];
+        if (entry != nullptr && entry->average.sizes() == entry->live.sizes())
           state_dict[item.key()] = entry->average.to(entry->live.scalar_type());
       }
     }

@@ -1,13 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <utility>
 
-#include <fulmen/base/fixed_path.hpp>
-#include <fulmen/base/os/atomic_file.hpp>
-#include <fulmen/callbacks/model_checkpoint/set_aside.hpp>
-#include <fulmen/io/spoiled_weights.hpp>
+#include <fulmen/callbacks/emergency_file.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
 
@@ -16,11 +12,11 @@ namespace fulmen {
 /// Where `CheckpointOnException` saves.
 struct CheckpointOnExceptionOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  std::filesystem::path path = "checkpoints/exception.ckpt";  ///< Another run's file there is set aside.
+  std::filesystem::path path{};  ///< By default `exception.ckpt` in the run's checkpoint folder.
 };
 
-/// Saves when an exception ends training. A run that resumes from the file does the batch that failed again. It is for
-/// one process, since ranks cannot save together once one has failed.
+/// Saves when an exception ends training. The file holds the run as it was before the batch that failed. It is for one
+/// process, since ranks cannot save together once one has failed.
 class CheckpointOnException {
  public:
   static constexpr CallbackOrder order =
@@ -29,49 +25,35 @@ class CheckpointOnException {
   CheckpointOnException() = default;
   explicit CheckpointOnException(CheckpointOnExceptionOptions options) : options_{std::move(options)} {}
 
-  /// Fixes the path, and sees whether the run resumes from it.
+  /// Fixes the path.
   void setup(const RunContext& run) {
     if (run.entry_point() == Stage::fit && run.world_size() > 1) {
       detail::misconfigured(
           "[CheckpointOnException] cannot save once one of several ranks has failed. Use a "
           "ModelCheckpoint with train_time_interval.");
     }
-    path_ = detail::FixedPath{options_.path};
-    const auto& from = run.run_options().ckpt_path;
-    owns_file_ = from && detail::FixedPath{*from}.full() == path_.full();
+    file_.set_up(run);
     is_training_ = false;
-    batch_ = -1;
   }
 
   /// A path that cannot be written is an error now.
-  void on_train_start(const RunContext& run) {
+  void on_train_start(auto& run) {
     if (run.options().fast_dev_run > 0) return;
-    detail::require_writable(path_.shown());
+    file_.begin(run);
     is_training_ = true;
   }
 
-  /// Notes that a batch is under way.
-  void on_train_batch_start(const RunContext& run) { batch_ = run.total_batches(); }
-
   /// Saves, if training has begun.
   void on_exception(auto& run) {
-    if (!is_training_) return;
-    const State checkpoint = run.collect_checkpoint();
-    if (!detail::spoiled_weight(checkpoint) && !std::exchange(owns_file_, true))
-      detail::set_aside("CheckpointOnException", path_);
-    run.write_checkpoint(path_.shown(), checkpoint);
-    if (batch_ != run.total_batches()) return;
-    warn(
-        fmt::format("[CheckpointOnException] {} has what the failed batch did to buffers, random numbers and "
-                    "accumulated gradients, so a resume from it may not be exact.",
-                    path_.shown().string()));
+    if (is_training_) file_.save(run);
   }
+
+  /// From here on, a resumed run may take the folder over.
+  void teardown() { file_.end(); }
 
  private:
   CheckpointOnExceptionOptions options_;
-  detail::FixedPath path_;
-  std::int64_t batch_ = -1;
-  bool owns_file_ = false;
+  detail::EmergencyFile file_{"CheckpointOnException", "exception.ckpt", options_.path};
   bool is_training_ = false;
 };
 

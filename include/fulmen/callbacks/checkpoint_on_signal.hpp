@@ -1,20 +1,14 @@
 #pragma once
 
 #include <csignal>
-#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include <fulmen/base/fixed_path.hpp>
-#include <fulmen/base/os/atomic_file.hpp>
 #include <fulmen/base/os/signal_watch.hpp>
-#include <fulmen/callbacks/model_checkpoint/set_aside.hpp>
-#include <fulmen/io/checkpoint_file.hpp>
-#include <fulmen/io/spoiled_weights.hpp>
+#include <fulmen/callbacks/emergency_file.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
 
@@ -24,8 +18,8 @@ namespace fulmen {
 /// What `CheckpointOnSignal` listens for, and where it saves.
 struct CheckpointOnSignalOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  std::filesystem::path path = "checkpoints/interrupted.ckpt";  ///< Another run's file there is set aside.
-  std::vector<int> signals{SIGINT, SIGTERM};                    ///< Slurm users may want `SIGUSR1`.
+  std::filesystem::path path{};               ///< By default `interrupted.ckpt` in the run's checkpoint folder.
+  std::vector<int> signals{SIGINT, SIGTERM};  ///< Slurm users may want `SIGUSR1`.
 };
 // [/checkpoint-on-signal-options]
 
@@ -50,19 +44,14 @@ class CheckpointOnSignal {
   /// The signal that this process got during the last fit, even if it came too late to stop anything.
   [[nodiscard]] std::optional<int> received() const { return received_; }
 
-  /// Fixes the path, and sees whether the run resumes from it.
-  void setup(const RunContext& run) {
-    path_ = detail::FixedPath{options_.path};
-    const auto& from = run.run_options().ckpt_path;
-    resumes_from_path_ = from && detail::FixedPath{*from}.full() == path_.full();
-  }
+  /// Fixes the path.
+  void setup(const RunContext& run) { file_.set_up(run); }
 
   /// Installs the handlers. A path that cannot be written is an error now, and not when time is short.
-  void on_fit_start(const RunContext& run) {
+  void on_fit_start(auto& run) {
     received_.reset();
-    first_step_ = run.global_step();
-    if (path_.full().empty()) setup(run);
-    if (saves(run) && run.is_global_zero()) detail::require_writable(path_.shown());
+    if (saves(run)) file_.begin(run);
+
     for (const int signal : options_.signals) watches_.push_back(std::make_shared<detail::SignalWatch>(signal));
   }
   /// Looks for a signal.
@@ -74,39 +63,19 @@ class CheckpointOnSignal {
   /// Likewise.
   void on_train_epoch_end(RunContext& run) { poll(run); }
   /// Saves, if any rank got a signal.
-  void on_train_end(auto& run) const {
-    if (!saves(run) || !run.agreed_stop_requests().contains(StopReason::signal)) return;
-    State checkpoint = run.collect_checkpoint();
-    checkpoint["written_by"] = State{{"beside", saver_ids(checkpoint)}, {"step", run.global_step()}};
-    if (run.is_global_zero() && !may_replace(checkpoint) && !detail::spoiled_weight(checkpoint))
-      detail::set_aside("CheckpointOnSignal", path_);
-    run.write_checkpoint(path_.shown(), checkpoint);
+  void on_train_end(auto& run) {
+    if (saves(run) && run.agreed_stop_requests().contains(StopReason::signal)) file_.save(run);
   }
+
   /// Puts the earlier handlers back.
   void teardown(RunContext& run) {
     poll(run);
     watches_.clear();
+    file_.end();
   }
 
  private:
   static bool saves(const RunContext& run) { return run.options().fast_dev_run == 0; }
-
-  /// A run that resumes from a file of its `ModelCheckpoint` is known by that one's id.
-  static std::vector<std::string> saver_ids(const State& checkpoint) {
-    std::vector<std::string> ids;
-    for (const auto& [key, state] : checkpoint.at("callbacks").dict()) {
-      if (key.starts_with("ModelCheckpoint(")) ids.push_back(state.at("id").as<std::string>());
-    }
-    return ids;
-  }
-
-  /// Whether the file in the way holds this run, as it was no later than where it was resumed.
-  [[nodiscard]] bool may_replace(const State& checkpoint) const {
-    if (resumes_from_path_) return true;
-    const State author = detail::author_of(path_.full());
-    const auto ids = detail::saved_or<std::vector<std::string>>(author, "beside", {});
-    return !ids.empty() && ids == saver_ids(checkpoint) && author.at("step").as<std::int64_t>() <= first_step_;
-  }
 
   void poll(RunContext& run) {
     for (const auto& watch : watches_) {
@@ -117,9 +86,7 @@ class CheckpointOnSignal {
   }
 
   CheckpointOnSignalOptions options_;
-  detail::FixedPath path_;
-  std::int64_t first_step_ = 0;
-  bool resumes_from_path_ = false;
+  detail::EmergencyFile file_{"CheckpointOnSignal", "interrupted.ckpt", options_.path};
   std::vector<std::shared_ptr<detail::SignalWatch>> watches_;  // shared, so that a trainer can be copied
   std::optional<int> received_;
 };

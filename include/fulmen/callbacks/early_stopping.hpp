@@ -11,6 +11,7 @@
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
+#include <fulmen/run/monitor.hpp>
 
 namespace fulmen {
 
@@ -19,12 +20,11 @@ namespace fulmen {
 struct EarlyStoppingOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   bool check_finite = true;  ///< Stops at once on NaN or infinity.
-  /// Checks after each training epoch, or after each validation. By default the former, unless a validation interval
-  /// is set.
+  /// Checks only after each training epoch, or only after each validation. By default it checks each new value.
   std::optional<bool> check_on_train_epoch_end{};
   std::optional<double> divergence_threshold{};  ///< Stops at once on a value worse than this.
   double min_delta = 0;                          ///< A value improves on the best only by more than this.
-  Mode mode = Mode::min;                         ///< Which way is better.
+  std::optional<Mode> mode{};                    ///< Which way is better. By default the metric tells.
   std::string monitor{};                         ///< The logged metric.
   Count patience = 3;                            ///< Stops after this many checks without improvement.
   std::optional<double> stopping_threshold{};    ///< Stops at once on a value better than this.
@@ -63,7 +63,8 @@ class EarlyStopping {
     if constexpr (requires { run.trainer(); }) expects_epochs_ = run.trainer().options().max_epochs.has_value();
   }
   /// A resumed run stops where the first one would have.
-  void on_train_start(RunContext& run) const {
+  void on_train_start(RunContext& run) {
+    mode_ = detail::known_mode(run, options_.monitor, options_.mode).value_or(Mode::min);
     if (gives_up()) run.request_stop(StopReason::early_stopping);
   }
   /// One of the two places to check.
@@ -71,16 +72,18 @@ class EarlyStopping {
     if (!checks_after_epochs(run)) {
       judge(run);
     } else if (run.was_logged(options_.monitor, LoggedBy::evaluation)) {
-      look_before_epoch_end(run, run.metrics());
+      look_within_epoch(run, run.metrics(), /*counts=*/!run.is_last_batch());
     }
   }
   /// A loop of your own may never end an epoch.
   void on_log_between_steps(RunContext& run, const auto& /*module*/, const Metrics& metrics) {
-    look_before_epoch_end(run, metrics);
+    look_within_epoch(run, metrics, /*counts=*/!expects_epochs_);
   }
   /// Nor may data of unknown length.
   void on_train_batch_end(RunContext& run) {
-    if (run.num_batches() || run.global_step() % run.options().log_every_n_steps != 0 || !may_lack_epochs(run)) return;
+    if (run.num_batches() || run.global_step() % run.options().log_every_n_steps != 0 || waits_for_epochs(run) ||
+        expects_epochs_)
+      return;
     if (run.was_logged(options_.monitor, LoggedBy::training_step))
       check_limits(run, run.metrics().find(options_.monitor));
   }
@@ -91,7 +94,7 @@ class EarlyStopping {
 
   /// Tells several of these apart in a checkpoint.
   [[nodiscard]] std::string state_key() const {
-    return fmt::format("EarlyStopping({}, {})", options_.monitor, options_.mode);
+    return fmt::format("EarlyStopping({}, {})", options_.monitor, options_.mode.value_or(Mode::min));
   }
   /// The best value and the wait.
   [[nodiscard]] State state_dict() const {
@@ -113,7 +116,7 @@ class EarlyStopping {
     return options_.check_on_train_epoch_end.value_or(per_epoch && run.options().check_val_every_n_epoch == 1);
   }
 
-  [[nodiscard]] bool better(double value, double than) const { return detail::beats(options_.mode, value, than); }
+  [[nodiscard]] bool better(double value, double than) const { return detail::beats(mode_, value, than); }
 
   [[nodiscard]] bool decides_at_once(double value) const {
     return (options_.check_finite && !std::isfinite(value)) ||
@@ -134,17 +137,12 @@ class EarlyStopping {
     return options_.check_on_train_epoch_end.value_or(false) || run.options().lightning_compatible;
   }
 
-  [[nodiscard]] bool may_lack_epochs(const RunContext& run) const {
-    return !waits_for_epochs(run) && !expects_epochs_ && run.current_epoch() == 0;
-  }
-
-  FULMEN_DETAIL_PREBUILT void look_before_epoch_end(RunContext& run, const Metrics& metrics) {
+  /// A value that does not count towards `patience` may still stop the fit at once.
+  FULMEN_DETAIL_PREBUILT void look_within_epoch(RunContext& run, const Metrics& metrics, bool counts) {
     const auto value = metrics.find(options_.monitor);
     if (!value || is_idle(run) || waits_for_epochs(run)) return;
-    if (!may_lack_epochs(run)) {
-      check_limits(run, value);
-      return;
-    }
+    if (!counts) return check_limits(run, value);
+
     seen_ = run.metric_version(options_.monitor);
     const bool is_held_up =
         run.current_epoch() < run.options().min_epochs || run.global_step() < run.options().min_steps;
@@ -152,22 +150,28 @@ class EarlyStopping {
   }
 
   void check_limits(RunContext& run, std::optional<double> value) {
-    if (value && !is_idle(run) && decides_at_once(*value)) count(run, value);
+    if (!value || is_idle(run)) return;
+    follow_mode(run);
+    if (decides_at_once(*value)) count(run, value);
   }
 
   FULMEN_DETAIL_PREBUILT void judge(RunContext& run) {
     if (!is_idle(run)) count(run, detail::monitored(run, "EarlyStopping", options_.monitor, options_.strict, seen_));
   }
 
+  void follow_mode(const RunContext& run) {
+    mode_ = detail::required_mode(run, "EarlyStopping", options_.monitor, options_.mode);
+  }
+
   void count(RunContext& run, std::optional<double> value) {
     if (!value) return;
+    follow_mode(run);
     const bool gave_up = gives_up();
-    const double sign = options_.mode == Mode::min ? 1 : -1;
+    const double sign = mode_ == Mode::min ? 1 : -1;
 
     last_ = value;
     if (!decides_at_once(*value)) {
-      const bool improved =
-          better(*value + (sign * options_.min_delta), best_.value_or(detail::worst_value(options_.mode)));
+      const bool improved = better(*value + (sign * options_.min_delta), best_.value_or(detail::worst_value(mode_)));
       if (improved) best_ = value;
       waited_ = improved ? 0 : waited_ + 1;
     }
@@ -179,6 +183,7 @@ class EarlyStopping {
   }
 
   EarlyStoppingOptions options_;
+  Mode mode_ = options_.mode.value_or(Mode::min);
   std::optional<double> best_;
   std::optional<double> last_;
   std::int64_t waited_ = 0;

@@ -20,6 +20,8 @@ struct LearningRateMonitorOptions {
 /// Logs the rate that each update uses, as `lr`. A second optimizer's is `lr-1`, and several groups add `/pg1`, `/pg2`.
 class LearningRateMonitor {
  public:
+  static constexpr bool needs_gradients = false;  ///< So it also works on an IPU, which keeps them to itself.
+
   explicit LearningRateMonitor(LearningRateMonitorOptions options = {}) : options_{options} {}
 
   void on_before_optimizer_step(RunContext& run, const auto& /*module*/, auto& optimizer,

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -15,16 +14,16 @@
 
 #include <c10/util/ScopeExit.h>
 
-#include <fulmen/base/os/atomic_file.hpp>
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
 #include <fulmen/callbacks/model_checkpoint/options.hpp>
 #include <fulmen/callbacks/model_checkpoint/saver.hpp>
+#include <fulmen/callbacks/run_folders.hpp>
 #include <fulmen/io/restore_weights.hpp>
-#include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/weights.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
+#include <fulmen/run/monitor.hpp>
 #include <fulmen/tensor/model_snapshot.hpp>
 
 namespace fulmen {
@@ -68,6 +67,9 @@ class ModelCheckpoint {
     if (run.entry_point() != Stage::fit) return;
     *this = ModelCheckpoint{options_};
     if (const auto& from = run.run_options().ckpt_path) folder_.resumed_from.emplace(*from);
+    using Use = detail::RunFolders::Use;
+    detail::RunFolders::declare(run, folder_.path.full(),
+                                options_.save_last || keeps_newest() ? Use::restarts : Use::best_files);
   }
   /// A folder that cannot be written is an error before the first step. A save that a kill has prevented is made up.
   void on_train_start(auto& run) {
@@ -84,7 +86,7 @@ class ModelCheckpoint {
     if (options_.in_background && !is_idle(run)) saver_.reserve_memory(run);
   }
 
-  /// If a validation interval is set, each validation of a due epoch saves.
+  /// A validation within an epoch saves too.
   void on_validation_end(auto& run) { reach(run, Moment::validation); }
 
   /// Where epoch intervals end.
@@ -96,8 +98,8 @@ class ModelCheckpoint {
     last_is_due_ = options_.save_last;  // hooks may have changed weights and states since, without a step
     save(run, /*may_rank=*/false);
     saver_.advance(run, folder_, /*waits=*/true);
-    if (run.is_global_zero() && !saver_.has_refused()) folder_.discard({});
-    if (ranked_is_due_ && folder_.ranking.entries().empty() && run.is_global_zero()) {
+    if (run.is_global_zero() && !saver_.has_met_spoilage()) folder_.discard();
+    if (ranked_is_due_ && folder_.ranking.best() == nullptr && run.is_global_zero()) {
       warn(fmt::format("[ModelCheckpoint] kept no best file: '{}' was never logged in time.", options_.monitor));
     }
   }
@@ -109,13 +111,16 @@ class ModelCheckpoint {
 
   /// Waits for a save that an exception has left behind. From here on, a resumed run may take the files over.
   void teardown() {
-    const auto afterwards = c10::make_scope_exit([&] { folder_.unmark_in_use(); });
+    const auto afterwards = c10::make_scope_exit([&] {
+      folder_.release_names();
+      folders_.leave();
+    });
     saver_.abandon(folder_);
   }
 
   /// Tells several of these apart in a checkpoint.
   [[nodiscard]] std::string state_key() const {
-    return fmt::format("ModelCheckpoint({}, {})", options_.monitor, options_.mode);
+    return fmt::format("ModelCheckpoint({}, {})", options_.monitor, options_.mode.value_or(Mode::min));
   }
   /// The files kept, and whether a save is waiting.
   [[nodiscard]] State state_dict() const {
@@ -124,13 +129,15 @@ class ModelCheckpoint {
     state["last_is_due"] = last_is_due_;
     if (!at_stop_) state["moment"] = static_cast<int>(moment_);
     state["ranked_step"] = ranked_step_;
+    state["interim_step"] = interim_step_;
     state["validated_step"] = at_stop_ ? at_stop_->validated_step : validated_step_;
     return state;
   }
-  /// Restores them for a resumed fit. Evaluating an earlier file leaves the record alone.
+  /// Restores them for a resumed fit.
   void load_state_dict(const RunContext& run, const auto& /*module*/, const State& state) {
-    if (run.entry_point() != Stage::fit) return;
     folder_.load(state);
+    detail::RunFolders::declare_saver(run, folder_.id());
+    interim_step_ = detail::saved_or<std::int64_t>(state, "interim_step", -1);
     ranked_is_due_ = state.at("waiting").as<bool>();
     last_is_due_ = options_.save_last && detail::saved_or(state, "last_is_due", false);
     catches_up_ = state.contains("moment");
@@ -180,33 +187,66 @@ class ModelCheckpoint {
     return (run.current_epoch() + 1) % options_.every_n_epochs.value_or(1) == 0;
   }
 
+  [[nodiscard]] bool has_interval() const {
+    return options_.every_n_epochs || options_.every_n_train_steps || options_.train_time_interval;
+  }
+
+  [[nodiscard]] bool keeps_newest() const {
+    return options_.monitor.empty() ||
+           ((options_.monitor == "step" || options_.monitor == "epoch") && options_.mode != Mode::min);
+  }
+
+  /// Whether a save falls due although no epoch ends, since perhaps none ever will. The steps between such saves
+  /// double, so that a kill loses at most half of the work, and at most ten minutes.
+  bool interim_is_due(auto& run, Moment moment) const {
+    constexpr std::int64_t first_step = 100;
+    constexpr std::chrono::minutes longest_pause{10};
+    const std::int64_t step = run.global_step();
+    if (has_interval() || step == 0 || run.is_last_batch() || run.epoch_cut_short()) return false;
+    if (moment == Moment::validation) return validates_each_epoch(run);
+    if (moment == Moment::epoch || run.num_batches() || run.trainer().options().max_epochs) return false;
+    if (step >= std::max(first_step, 2 * due_step_)) return true;
+    return step % 10 == 0 &&
+           from_rank_zero(run, [&] { return Clock::now() - timer_ >= longest_pause; }).template as<bool>();
+  }
+
   [[nodiscard]] RankedCheckpoint best() const {
-    return folder_.ranking.entries().empty() ? RankedCheckpoint{} : best_k_models().front();
+    const detail::Ranking::Entry* entry = folder_.ranking.best();
+    return entry != nullptr ? RankedCheckpoint{folder_.path.shown() / entry->name, entry->score} : RankedCheckpoint{};
   }
 
   void begin(auto& run) {
     if (std::exchange(has_begun_, true)) return;
+    due_step_ = run.global_step();
+    folders_.enter(run, folder_.path.shown() / "any.ckpt");
     const State found = from_rank_zero(run, [&] { return prepare_folder(run); });
     if (!run.is_global_zero()) folder_.load(found.at("folder"));
+    follow_mode(found);
     if (found.at("is_ranked").as<bool>()) mark_ranked(run);
     last_is_due_ = found.at("last_is_due").as<bool>();
   }
 
+  void follow_mode(const State& decision) {
+    folder_.ranking.set_mode(decision.at("rises").as<bool>() ? Mode::max : Mode::min);
+  }
+
   /// Finds the run's files, and which of the saves that were due in its checkpoint have been made.
   FULMEN_DETAIL_PREBUILT State prepare_folder(RunContext& run) {
-    detail::require_writable(folder_.path.shown() / "any.ckpt");
-    const auto lock = folder_.lock();
-    const bool is_carried_on = folder_.resumed_from && folder_.carry_on(run.global_step());
+    const Mode mode = detail::known_mode(run, options_.monitor, options_.mode).value_or(Mode::min);
+    folder_.ranking.set_mode(mode);
+    if (detail::RunFolders::is_branch(run)) folder_.start_afresh();
+    const bool is_carried_on = folder_.resumed_from && folder_.carry_on();
     if (!is_carried_on) folder_.last_name.clear();
     if (options_.save_last) folder_.last_name = choose_last_name();
     const bool has_score = options_.monitor.empty() || fresh_score(run, moment_);
-    return {{"folder", folder_.state()},
+    return {{"folder", folder_.state(/*lists_all=*/true)},
+            {"rises", mode == Mode::max},
             {"is_ranked", ranked_is_due_ && catches_up_ &&
                               (is_carried_on ? folder_.ranking.has_step(run.global_step()) : has_score)},
             {"last_is_due", last_is_due_ && is_carried_on && !folder_.has_last_of(run.global_step())}};
   }
 
-  [[nodiscard]] FULMEN_DETAIL_PREBUILT std::string choose_last_name() const {
+  FULMEN_DETAIL_PREBUILT std::string choose_last_name() {
     std::string name = folder_.choose_last_name();
     if (name != folder_.last_name && name != "last.ckpt") {
       warn(
@@ -229,18 +269,23 @@ class ModelCheckpoint {
   }
 
   /// Nothing while a ranked save must wait. Otherwise an error, or the score and, if that earns a file, its name.
-  [[nodiscard]] FULMEN_DETAIL_PREBUILT State decide(RunContext& run) const {
+  [[nodiscard]] FULMEN_DETAIL_PREBUILT State decide(RunContext& run) {
     const auto score = fresh_score(run, moment_);
     if (!score && !options_.monitor.empty()) {
-      const bool overdue = moment_ == Moment::validation ||
-                           (moment_ == Moment::epoch && validates_each_epoch(run) && !run.epoch_cut_short());
+      // A loop of your own may log the monitor only once its first validation has returned.
+      const bool overdue =
+          (moment_ == Moment::validation && (has_interval() || !validates_each_epoch(run) || validations_ > 1)) ||
+          (moment_ == Moment::epoch && validates_each_epoch(run) && !run.epoch_cut_short());
       const bool known =
           run.metrics().contains(options_.monitor) || run.was_logged(options_.monitor, LoggedBy::training);
       return overdue && !known ? State{{"logged", detail::listed_names(run.metrics())}} : State{};
     }
     const detail::NameFields fields{run.current_epoch(), run.global_step(), run.metrics()};
     const auto stem = detail::format_file_name(options_.filename, fields, options_.auto_insert_metric_name);
-    return {{"score", score}, {"name", folder_.choose_name(stem, score, run.global_step())}};
+    const Mode mode = detail::required_mode(run, "ModelCheckpoint", options_.monitor, options_.mode);
+    folder_.ranking.set_mode(mode);
+    return {
+        {"score", score}, {"rises", mode == Mode::max}, {"name", folder_.choose_name(stem, score, run.global_step())}};
   }
 
   static void for_each_saver(auto& run, auto visit) {
@@ -270,6 +315,18 @@ class ModelCheckpoint {
       due = from_rank_zero(run, [&] { return Clock::now() - timer_ >= *time; }).template as<bool>();
       restarts_timer_ = due;
     }
+    if (interim_is_due(run, moment)) {
+      due = true;
+      interim_step_ = run.global_step();
+    } else if (moment == Moment::epoch && std::exchange(interim_step_, -1) == run.global_step()) {
+      ranked_step_ = -1;  // the epoch's end replaces that file, or a loop that counts epochs would do this one again
+      last_saved_at_.reset();
+    }
+    if (due && !has_interval()) {
+      due_step_ = run.global_step();
+      restarts_timer_ = true;
+    }
+    validations_ += moment == Moment::validation ? 1 : 0;
     if (moment == Moment::validation && on_any_rank(run, run.was_logged(options_.monitor, LoggedBy::evaluation))) {
       validated_step_ = run.global_step();
     }
@@ -285,15 +342,8 @@ class ModelCheckpoint {
   }
 
   void save(auto& run, bool may_rank = true) {
-    const bool may_write = (ranked_is_due_ && may_rank) || last_is_due_;
-    if (may_write) {  // a save that is under way may hold this folder's lock
-      const auto finish = [&](ModelCheckpoint& each) { each.saver_.advance(run, each.folder_, /*waits=*/true); };
-      finish(*this);
-      for_each_saver(run, [&](ModelCheckpoint& other) {
-        if (other.folder_.path.full() == folder_.path.full()) finish(other);
-      });
-    }
-    auto lock = may_write && run.is_global_zero() ? std::make_unique<detail::FileLock>(folder_.lock()) : nullptr;
+    if ((ranked_is_due_ && may_rank) || last_is_due_) saver_.advance(run, folder_, /*waits=*/true);
+
     const State decision = ranked_is_due_ && may_rank ? from_rank_zero(run, [&] { return decide(run); }) : State{};
     if (const State* logged = decision.find("logged")) {
       detail::misconfigured(
@@ -301,25 +351,31 @@ class ModelCheckpoint {
           "fit validation data, or in a loop of your own call run.validate first.",
           options_.monitor, logged->as<std::string>());
     }
+    if (!decision.is_none()) follow_mode(decision);
     std::optional<detail::Ranking::Entry> ranked;
     if (const auto name = detail::saved_or<std::optional<std::string>>(decision, "name", {})) {
       ranked = {*name, decision.at("score").as<std::optional<double>>(), run.global_step()};
     } else if (!decision.is_none()) {
       mark_ranked(run);
     }
-    if (ranked || last_is_due_) write(run, ranked, std::move(lock));
+    if (ranked || last_is_due_) write(run, ranked);
     if (std::exchange(restarts_timer_, false)) timer_ = Clock::now();
   }
 
   /// `last.ckpt` goes first, so that it is never behind. Both files hold these saves as still due, and a run that
   /// resumes from one sees from the folder whether they are.
-  void write(auto& run, const std::optional<detail::Ranking::Entry>& ranked, std::unique_ptr<detail::FileLock> lock) {
+  void write(auto& run, const std::optional<detail::Ranking::Entry>& ranked) {
     if (options_.save_last)
       folder_.last_name = from_rank_zero(run, [&] { return choose_last_name(); }).template as<std::string>();
-    detail::Saver::Save save{.files = {}, .dropped = {}, .ranking = folder_.ranking, .lock = std::move(lock)};
-    if (options_.save_last) save.files.push_back(folder_.sign(folder_.last_name, run.global_step()));
-    if (ranked) save.files.push_back(folder_.sign(*ranked));
-    if (ranked) save.dropped = folder_.ranking.add(*ranked);
+    detail::Saver::Save save;
+    if (options_.save_last) save.files.push_back({folder_.id(), folder_.last_name, run.global_step()});
+    if (ranked) {
+      save.files.push_back(
+          {folder_.id(), ranked->name, ranked->step, /*is_ranked=*/true, ranked->score, keeps_newest()});
+      save.ranked = ranked->name;
+      save.loser = folder_.ranking.add(*ranked);
+    }
+
     saver_.start(run, folder_, std::move(save), options_.in_background);
     if (ranked) mark_ranked(run);
     last_is_due_ = false;
@@ -338,7 +394,8 @@ class ModelCheckpoint {
   }
 
   ModelCheckpointOptions options_;
-  detail::CheckpointFolder folder_{options_.dirpath, {options_.mode, options_.save_top_k}};
+  detail::CheckpointFolder folder_{options_.dirpath, detail::Ranking{options_.save_top_k}};
+  detail::RunFolders folders_;
   Moment moment_ = Moment::batch;  // the latest that was noted
   std::optional<AtStop> at_stop_;
   bool has_begun_ = false;
@@ -348,6 +405,9 @@ class ModelCheckpoint {
   bool catches_up_ = false;
   bool restarts_timer_ = false;
   std::int64_t ranked_step_ = -1;
+  std::int64_t due_step_ = 0;       // when a save last fell due
+  std::int64_t interim_step_ = -1;  // when one did although no epoch ended
+  std::int64_t validations_ = 0;
   std::int64_t validated_step_ = -1;  // when a validation last logged the monitor
   std::optional<std::pair<std::int64_t, std::int64_t>> last_saved_at_;
   Clock::time_point timer_ = Clock::now();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -38,25 +39,62 @@ class WeightAveraging {
     check.at_least("start", options.start, 0);
   }
 
+  /// What `use_average` returns.
+  class [[nodiscard]] Scope {
+   public:
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+    ~Scope() {
+      if (owner_.scopes_ > 0 && --owner_.scopes_ == 0 && !owner_.shows_average_) owner_.weights_.show_trained();
+    }
+
+   private:
+    friend WeightAveraging;
+
+    explicit Scope(WeightAveraging& owner) : owner_{owner} {
+      owner.weights_.show_average();
+      ++owner.scopes_;
+    }
+
+    WeightAveraging& owner_;
+  };
+
+  /// While the result lives the model holds the average, for you to run, save or export between steps.
+  Scope use_average() { return Scope{*this}; }
+
+  void on_train_batch_start() const {
+    if (scopes_ > 0)
+      detail::misconfigured(
+          "[WeightAveraging] the model holds the average. Let the result of use_average go before the next step.");
+  }
+
   void on_train_batch_end(RunContext& run, torch::nn::Module& module) {
-    if (options_.interval == Interval::step) reach(run.global_step(), module);
+    if (options_.interval == Interval::step) reach(run, run.global_step(), module);
   }
   void on_train_epoch_end(RunContext& run, torch::nn::Module& module) {
     if (options_.interval == Interval::step) {
-      reach(run.global_step(), module);  // data that ends without notice is followed by one more update
+      reach(run, run.global_step(), module);  // data that ends without notice is followed by one more update
     } else if (!run.epoch_cut_short()) {
-      reach(run.current_epoch() + 1, module);
+      reach(run, run.current_epoch() + 1, module);
     }
   }
 
-  void on_validation_start() { weights_.show_average(); }
-  void on_validation_end() { weights_.show_trained(); }
-  void on_test_start() { weights_.show_average(); }
-  void on_test_end() { weights_.show_trained(); }
-  void on_predict_start() { weights_.show_average(); }
-  void on_predict_end() { weights_.show_trained(); }
-  void on_train_end() { weights_.show_average(); }
-  void on_exception() { weights_.show_trained(); }
+  /// The validation that ends an epoch must score the average that its checkpoint holds.
+  void on_validation_start(RunContext& run, torch::nn::Module& module) {
+    const bool ends_epoch = run.is_last_batch() && !run.sanity_checking() && !run.epoch_cut_short();
+    if (ends_epoch && !run.options().lightning_compatible) on_train_epoch_end(run, module);
+    show(true);
+  }
+
+  void on_validation_end() { show(false); }
+  void on_test_start() { show(true); }
+  void on_test_end() { show(false); }
+  void on_predict_start() { show(true); }
+  void on_predict_end() { show(false); }
+  void on_train_end() { show(true); }
+  void on_exception() { show(false); }
+
   void teardown() { *this = WeightAveraging{options_}; }
 
   void on_save_checkpoint(RunContext& /*run*/, torch::nn::Module& module, State& checkpoint) const {
@@ -65,8 +103,7 @@ class WeightAveraging {
   [[nodiscard]] State state_dict() const {
     return {{"reached", reached_}, {"count", count_}, {"weights", weights_.state()}};
   }
-  void load_state_dict(RunContext& run, torch::nn::Module& module, const State& state) {
-    if (run.entry_point() != Stage::fit) return;  // evaluation wants the average, which the model has just been given
+  void load_state_dict(RunContext& /*run*/, torch::nn::Module& module, const State& state) {
     reached_ = state.at("reached").as<std::int64_t>();
     count_ = detail::saved_count(state, "count");
     weights_ = count_ > 0 ? detail::AveragedWeights{module, options_.use_buffers} : detail::AveragedWeights{};
@@ -74,19 +111,34 @@ class WeightAveraging {
   }
 
  private:
-  void reach(std::int64_t intervals, torch::nn::Module& module) {
+  void show(bool average) {
+    shows_average_ = average;
+    average || scopes_ > 0 ? weights_.show_average() : weights_.show_trained();
+  }
+
+  /// The weight of the newest values in the average. A young exponential average covers about the last tenth of its
+  /// steps, or the untrained weights would dominate it for thousands.
+  [[nodiscard]] double share(const RunContext& run) const {
+    const auto count = static_cast<double>(count_);
+    if (!options_.decay) return 1 / count;
+    return run.options().lightning_compatible ? 1 - *options_.decay : std::max(1 - *options_.decay, 10 / (count + 18));
+  }
+
+  void reach(const RunContext& run, std::int64_t intervals, torch::nn::Module& module) {
     if (std::exchange(reached_, intervals) == intervals) return;
     if (intervals <= options_.start || (intervals - options_.start) % options_.frequency != 0) return;
     if (++count_ == 1) {
       weights_ = {module, options_.use_buffers};
     } else {
-      weights_.move_average(options_.decay ? 1 - *options_.decay : 1 / static_cast<double>(count_));
+      weights_.move_average(share(run));
     }
   }
 
   WeightAveragingOptions options_;
   std::int64_t reached_ = 0;
   std::int64_t count_ = 0;
+  std::int64_t scopes_ = 0;
+  bool shows_average_ = false;  // for a loop, whatever the scopes
   detail::AveragedWeights weights_;
 };
 

@@ -13,6 +13,7 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/base/os/environment.hpp>
+#include <fulmen/base/os/shell.hpp>
 
 namespace fulmen {
 
@@ -24,6 +25,7 @@ struct Cluster {
   int local_rank{0};                     ///< The rank among the processes of this machine.
   std::string master_addr{"127.0.0.1"};  ///< The machine of rank 0.
   int master_port{29500};                ///< The port at which the ranks meet.
+  bool one_machine{false};               ///< Whether all ranks are known to be on this machine.
   int rank{0};                           ///< The rank in the whole job.
   std::filesystem::path store_file{};    ///< If set, the ranks meet in this file and at no port.
   int world_size{1};                     ///< The number of processes in the job.
@@ -99,16 +101,28 @@ inline int master_port(Environment environment) {
   return job ? 15000 + (*job % 10000) : Cluster{}.master_port;
 }
 
+/// `srun -n4 --pty bash` gives task 0 a terminal, and the other shells end at once. The variable of the terminal does
+/// not tell by itself: real ranks have it too, under `srun --pty program` or an `srun` that is typed into such a shell.
+inline bool is_typed_into_srun(Environment environment) {
+  if (environment("SLURM_PTY_PORT").empty() || environment("SLURM_PROCID") != "0") return false;
+  const auto task = number_variable(environment, "SLURM_TASK_PID", 1);
+  return !task || is_interactive_shell(*task);
+}
+
 inline std::optional<Cluster> read_cluster(Environment environment) {
-  const auto* const launcher =
-      std::ranges::find_if(launchers, [&](const auto& names) { return !environment(names.marker).empty(); });
+  // Scripts export a size for all processes alike. Only a launcher gives each its rank.
+  const auto has_size = [&](const auto& names) { return !environment(names.marker).empty(); };
+  const auto has_rank = [&](const auto& names) { return has_size(names) && !environment(names.rank).empty(); };
+  const auto* launcher = std::ranges::find_if(launchers, has_rank);
+  if (launcher == launchers.end()) launcher = std::ranges::find_if(launchers, has_size);
   if (launcher == launchers.end()) return std::nullopt;
 
   const auto required = [&](const char* name, int least, int most) {
     if (const auto value = number_variable(environment, name, least, most)) return *value;
     misconfigured("[Cluster] the variable {} is set, so {} must be set too.", launcher->marker, name);
   };
-  const int world_size = required(launcher->world_size, 1, std::numeric_limits<int>::max());
+  const bool is_alone = launcher == &launchers.back() && is_typed_into_srun(environment);
+  const int world_size = is_alone ? 1 : required(launcher->world_size, 1, std::numeric_limits<int>::max());
   const bool one_machine = world_size == 1 || environment(launcher->local_size) == std::to_string(world_size);
   const int rank = required(launcher->rank, 0, world_size - 1);
   const std::filesystem::path folder = environment(launch_folder_variable);
@@ -117,6 +131,7 @@ inline std::optional<Cluster> read_cluster(Environment environment) {
                  .local_rank = number_variable(environment, launcher->local_rank, 0).value_or(one_machine ? rank : 0),
                  .master_addr = master_address(environment, one_machine),
                  .master_port = master_port(environment),
+                 .one_machine = one_machine,
                  .rank = rank,
                  .store_file = folder.empty() ? folder : folder / "store",
                  .world_size = world_size};

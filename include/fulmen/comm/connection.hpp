@@ -133,7 +133,8 @@ class Connection {
 
   void connect_hosts(const std::string& interface, std::chrono::milliseconds rendezvous_timeout,
                      std::chrono::milliseconds timeout) try {
-    link_->hosts = make_gloo_group(cluster_, link_->rendezvous->store(), interface, rendezvous_timeout);
+    link_->hosts =
+        make_gloo_group(link_->rendezvous->cluster(), link_->rendezvous->store(), interface, rendezvous_timeout);
     // Rank 0 must not take the store away while another still reads addresses from it.
     C10dBackend{link_->hosts, {.timeout = rendezvous_timeout}}.barrier();
     link_->group.emplace(link_->hosts, C10dBackendOptions{.device = at::kCPU, .timeout = timeout});

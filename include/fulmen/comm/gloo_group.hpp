@@ -75,7 +75,7 @@ inline auto gloo_device(const Cluster& cluster, std::string interface) {
   const PatientThreads patient;
   if (interface.empty() && !is_loopback(cluster.master_addr)) interface = environment_variable("GLOO_SOCKET_IFNAME");
   if (!interface.empty()) return Group::createDeviceForInterface(interface);
-  return Group::createDeviceForHostname(with_master(cluster, Socket::Type::datagram, &Socket::own_address));
+  return Group::createDeviceForHostname(address_towards(cluster.master_addr, cluster.master_port));
 }
 
 /// Connects to the other ranks. Call `check_gloo_options` first.

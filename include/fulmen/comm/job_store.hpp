@@ -16,19 +16,11 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include <fulmen/base/os/descriptor.hpp>
-#include <fulmen/base/os/socket.hpp>
 #include <fulmen/comm/cluster.hpp>
 #include <fulmen/comm/error.hpp>
+#include <fulmen/comm/master_address.hpp>
 
 namespace fulmen::detail {
-
-/// Calls a member of a socket for the address at which the ranks meet.
-template <class Member>
-auto with_master(const Cluster& cluster, Socket::Type type, Member member) try {
-  return (Socket{cluster.master_addr, cluster.master_port, type}.*member)();
-} catch (const SocketError& error) {
-  throw DistributedError{fmt::format("{}. Check MASTER_ADDR and MASTER_PORT.", error.what())};
-}
 
 inline std::string meeting_place(const Cluster& cluster) {
   if (!cluster.store_file.empty()) return cluster.store_file.string();
@@ -43,9 +35,7 @@ inline c10::intrusive_ptr<c10d::Store> open_store(const Cluster& cluster, std::c
   options.isServer = cluster.rank == 0 && !cluster.launcher_hosts_store;
   options.waitWorkers = false;
   options.timeout = timeout;
-  if (options.isServer && is_loopback(cluster.master_addr)) {  // left to itself, the store listens on every interface
-    options.masterListenFd = with_master(cluster, Socket::Type::stream, &Socket::release_listening);
-  }
+  if (options.isServer) options.masterListenFd = listen_as_master(cluster);  // or it listens on every interface
   try {
     return c10::make_intrusive<c10d::TCPStore>(cluster.master_addr, options);
   } catch (const std::exception& error) {

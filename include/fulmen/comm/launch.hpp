@@ -61,7 +61,8 @@ inline std::vector<std::string> own_command() {
 /// A lone `srun` task, such as an interactive shell, is a machine to launch on and not yet a job.
 inline std::optional<int> launched_rank() {
   const auto cluster = detect_cluster();
-  if (!cluster || (cluster->world_size == 1 && environment_variable("WORLD_SIZE").empty())) return std::nullopt;
+  const bool is_told_its_rank = !environment_variable("WORLD_SIZE").empty() && !environment_variable("RANK").empty();
+  if (!cluster || (cluster->world_size == 1 && !is_told_its_rank)) return std::nullopt;
   return cluster->rank;
 }
 

@@ -44,6 +44,7 @@ class LocalJob {
 
   LocalJob(const std::vector<std::string>& command, int size, Variables variables,
            const std::filesystem::path& log_dir) {
+    variables.emplace("NCCL_SOCKET_IFNAME", "lo");  // before the inherited ones, which are meant for several machines
     variables.merge(current_variables());
     variables.emplace("OMP_NUM_THREADS", std::to_string(std::max(1, usable_cores() / size)));
     variables["WORLD_SIZE"] = variables["LOCAL_WORLD_SIZE"] = std::to_string(size);

@@ -25,7 +25,11 @@ class Rendezvous {
     try {
       store_ = job_->next_group(cluster, timeout);
       claim_rank();
+      const std::optional<std::string> master = resolved_master(cluster);
+      if (master) store_->set("master", *master);
       finding_ = await_all(timeout);
+      // Ranks on the master's machine may have to learn its address from the others.
+      if (!master && !finding_ && store_->check({"master"})) cluster_.master_addr = store_->get_to_str("master");
     } catch (const DistributedError&) {
       throw;
     } catch (const std::exception& error) {
@@ -35,6 +39,9 @@ class Rendezvous {
   }
 
   [[nodiscard]] const c10::intrusive_ptr<c10d::Store>& store() const noexcept { return store_; }
+
+  /// The job, with a master's address that means the same to all ranks.
+  [[nodiscard]] const Cluster& cluster() const noexcept { return cluster_; }
 
   /// Records that this rank has failed. The first such record stands. Rank 0 does not wait for the rank at fault, which
   /// therefore learns the verdict here, before the others can know it.

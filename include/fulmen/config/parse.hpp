@@ -12,7 +12,8 @@
 
 namespace fulmen {
 
-/// A config as a dictionary, for `save_hyperparameters`. Given to `--config`, the `hparams.yaml` of that repeats it.
+/// A config as a dictionary without its secrets, for `save_hyperparameters`. Given to `--config`, the `hparams.yaml` of
+/// that repeats it.
 template <detail::config::Section Config>
 [[nodiscard]] State config_state(const Config& config) {
   State state = State::Dict{};
@@ -20,7 +21,7 @@ template <detail::config::Section Config>
     if constexpr (detail::config::Section<T>) {
       state[name] = config_state(member);
     } else {
-      state[name] = detail::config::state_of(member);
+      state[name] = detail::config::recorded(detail::config::state_of(member));
     }
   });
   return state;
@@ -41,8 +42,13 @@ template <class Config>
   }
   const std::span words{argv, static_cast<std::size_t>(argc)};
   const CommandLine line = read_command_line(words.subspan(words.empty() ? 0 : 1), settings);
-  for (const auto& file : line.files) YamlFile{file, settings}.apply();
-  for (const auto& [setting, text] : line.flags) apply_flag(*setting, text);
+  Assignments assignments{settings};
+  for (const auto& file : line.files) YamlFile{file, settings, assignments}.apply();
+  for (const auto& [setting, text] : line.flags) {
+    assignments.forget(*setting);
+    apply_flag(*setting, text);
+  }
+  assignments.finish();
   if (line.wants_help || line.wants_config) {
     fmt::print("{}", line.wants_help ? help_text(words.front(), settings) : config_text(config_state(config)));
     std::exit(EXIT_SUCCESS);  // NOLINT(concurrency-mt-unsafe): a program's first call

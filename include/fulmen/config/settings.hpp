@@ -43,7 +43,9 @@ struct Setting {
   bool is_switch = false;
   bool is_list = false;
   bool is_optional = false;
-  std::function<bool(const YAML::Node&)> assign;  ///< False if the node does not fit.
+  bool is_secret = false;
+  std::function<State()> state;
+  std::function<bool(const YAML::Node&, const Expand&)> assign;  ///< False if the node does not fit.
 };
 
 using Settings = std::vector<Setting>;
@@ -54,6 +56,15 @@ template <class T>
 struct WithoutOptional<std::optional<T>> : std::type_identity<T> {};
 
 template <class T>
+constexpr bool holds_secrets() {
+  if constexpr (List<T> || Specializes<T, std::optional>) {
+    return holds_secrets<typename T::value_type>();
+  } else {
+    return std::same_as<T, Secret>;
+  }
+}
+
+template <class T>
 void list_settings(T& member, const std::string& name, Settings& settings) {
   if constexpr (Section<T>) {
     for_each_member(member, [&](std::string_view own, auto& inner) {
@@ -61,15 +72,15 @@ void list_settings(T& member, const std::string& name, Settings& settings) {
     });
   } else {
     using Inner = WithoutOptional<T>::type;
-    const auto assign = [&member](const YAML::Node& node) {
+    const auto assign = [&member](const YAML::Node& node, const Expand& expand) {
       std::size_t budget = max_values;
-      auto value = read_value<T>(node, budget);
+      auto value = read_value<T>(node, budget, expand);
       if (!value) return false;
       member = *std::move(value);
       return true;
     };
-    settings.push_back({name, kind_of<T>(), state_of(member), std::same_as<Inner, bool>, List<Inner>,
-                        !std::same_as<Inner, T>, assign});
+    settings.push_back({name, kind_of<T>(), recorded(state_of(member)), std::same_as<Inner, bool>, List<Inner>,
+                        !std::same_as<Inner, T>, holds_secrets<T>(), [&member] { return state_of(member); }, assign});
   }
 }
 
@@ -95,7 +106,7 @@ inline std::string with_underscores(std::string name) {
 inline const Setting& find_setting(const Settings& settings, const std::string& name, std::string_view where) {
   const auto found = std::ranges::find(settings, name, &Setting::name);
   if (found != settings.end()) return *found;
-  const std::string_view given = std::string_view{name}.substr(0, 100);
+  const std::string given = without_passwords(name).substr(0, 100);
   const auto last_part = [](std::string_view whole) { return whole.substr(whole.rfind('.') + 1); };
   const auto distance = [&](std::string_view known) {  // the right name in the wrong section is near too
     return std::min(2 * edit_distance(given, known), (2 * edit_distance(last_part(given), last_part(known))) + 1);
@@ -111,9 +122,10 @@ inline const Setting& find_setting(const Settings& settings, const std::string& 
                 std::ranges::min(names, {}, distance));
 }
 
-inline void assign(const Setting& setting, const YAML::Node& value, std::string_view where) {
-  if (setting.assign(value)) return;
-  std::string got = value.IsScalar() ? fmt::format("'{:.60}'", value.Scalar()) : "nothing";
+inline void assign(const Setting& setting, const YAML::Node& value, std::string_view where, const Expand& expand = {}) {
+  if (setting.assign(value, expand)) return;
+  std::string got = value.IsScalar() ? fmt::format("'{:.60}'", without_passwords(value.Scalar())) : "nothing";
+  if (value.IsScalar() && setting.is_secret) got = "other text";
   if (value.IsMap()) got = "a section";
   if (value.IsSequence())
     got = setting.is_list ? fmt::format("a list with something else in it, or over {} values", max_values) : "a list";

@@ -10,9 +10,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <type_traits>
 #include <utility>
@@ -25,11 +27,12 @@
 #include <fulmen/base/count.hpp>
 #include <fulmen/base/traits.hpp>
 #include <fulmen/run/limit.hpp>
+#include <fulmen/tensor/secret.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen::detail::config {
 
-/// For one setting. A few aliases in YAML could stand for billions.
+/// For one setting.
 inline constexpr std::size_t max_values = 100'000;
 
 template <class T>
@@ -60,6 +63,8 @@ std::string kind_of() {
     return "a count, or a fraction with a point";
   } else if constexpr (Text<T>) {
     return "text";
+  } else if constexpr (std::same_as<T, Secret>) {
+    return "secret text";
   } else if constexpr (std::is_enum_v<T>) {
     return fmt::format("one of {}", fmt::join(magic_enum::enum_names<T>(), ", "));
   } else if constexpr (Specializes<T, std::optional>) {
@@ -71,7 +76,7 @@ std::string kind_of() {
   } else {
     static_assert(
         sizeof(T) == 0,
-        "fulmen: a config's members must be bools, numbers, strings, paths, enums, durations, Count or Limit, "
+        "fulmen: a config's members must be bools, numbers, strings, paths, enums, durations, Count, Limit or Secret, "
         "an optional, vector or array of these, or plain structs. Keep the others outside it.");
   }
 }
@@ -87,6 +92,15 @@ std::optional<Number> number_in(std::string text) {
   return error == std::errc{} && end == text.data() + text.size() ? std::optional{value} : std::nullopt;
 }
 
+/// Also 1e5 and 100.0, as far as a double is exact. 100.000 is left out, since some mean a hundred thousand by it.
+template <std::integral Whole>
+std::optional<Whole> whole_number_in(const std::string& text) {
+  if (!text.ends_with(".0") && text.find_first_of("eE") == std::string::npos) return number_in<Whole>(text);
+  const double value = number_in<double>(text).value_or(NAN);
+  return std::abs(value) < 0x1p53 && value == std::trunc(value) ? number_in<Whole>(fmt::format("{:.0f}", value))
+                                                                : std::nullopt;
+}
+
 template <class T>
 std::optional<T> read_scalar(const YAML::Node& node) {
   const std::string& text = node.Scalar();
@@ -95,12 +109,16 @@ std::optional<T> read_scalar(const YAML::Node& node) {
     return YAML::convert<bool>::decode(node, value) ? std::optional{value} : std::nullopt;
   } else if constexpr (std::same_as<T, char>) {
     return text.size() == 1 ? std::optional{text.front()} : std::nullopt;
-  } else if constexpr (std::is_arithmetic_v<T>) {
+  } else if constexpr (std::integral<T>) {
+    return whole_number_in<T>(text);
+  } else if constexpr (std::floating_point<T>) {
     return number_in<T>(text);
   } else if constexpr (std::same_as<T, Count>) {
-    return text == "unlimited" ? unlimited : number_in<std::int64_t>(text);
+    return text == "unlimited" ? unlimited : whole_number_in<std::int64_t>(text);
   } else if constexpr (std::same_as<T, Limit>) {
-    if (const auto count = read_scalar<Count>(node)) return Limit{*count};
+    const auto count = read_scalar<Count>(node);
+    const bool is_floating = text.find_first_of(".eE") != std::string::npos || node.Tag() == "tag:yaml.org,2002:float";
+    if (count && (*count > 1 || !is_floating)) return Limit{*count};  // 1.0 is all batches, and 1e3 a thousand
     return number_in<double>(text);
   } else if constexpr (Duration<T>) {
     using Seconds = std::chrono::duration<double>;
@@ -120,20 +138,23 @@ std::optional<T> read_scalar(const YAML::Node& node) {
   }
 }
 
+/// Replaces the references in a text. If it is empty, `${` is text too.
+using Expand = std::function<std::string(std::string_view)>;
+
 /// Nothing if the node holds no `T`, or more than `budget` values.
 template <class T>
-std::optional<T> read_value(const YAML::Node& node, std::size_t& budget) {
+std::optional<T> read_value(const YAML::Node& node, std::size_t& budget, const Expand& expand) {
   if (budget == 0) return std::nullopt;
   --budget;
   if constexpr (Specializes<T, std::optional>) {
     if (node.IsNull()) return std::optional<T>{std::in_place};
-    auto value = read_value<typename T::value_type>(node, budget);
+    auto value = read_value<typename T::value_type>(node, budget, expand);
     return value ? std::optional<T>{std::in_place, std::move(value)} : std::nullopt;
   } else if constexpr (List<T>) {
     if (!node.IsSequence()) return std::nullopt;
     std::vector<typename T::value_type> values;
     for (const YAML::Node& element : node) {
-      auto value = read_value<typename T::value_type>(element, budget);
+      auto value = read_value<typename T::value_type>(element, budget, expand);
       if (!value) return std::nullopt;
       values.push_back(*std::move(value));
     }
@@ -146,11 +167,12 @@ std::optional<T> read_value(const YAML::Node& node, std::size_t& budget) {
       return values;
     }
   } else {
-    return node.IsScalar() ? read_scalar<T>(node) : std::nullopt;
+    if (!node.IsScalar()) return std::nullopt;
+    return read_scalar<T>(expand ? YAML::Node{expand(node.Scalar())} : node);
   }
 }
 
-/// The state whose YAML `read_value` reads back.
+/// A setting's value.
 template <class T>
 State state_of(const T& value) {
   if constexpr (Specializes<T, std::optional>) {
@@ -161,6 +183,8 @@ State state_of(const T& value) {
     return values;
   } else if constexpr (std::same_as<T, char> || Text<T>) {
     return std::string{value};
+  } else if constexpr (std::same_as<T, Secret>) {
+    return value;
   } else if constexpr (std::unsigned_integral<T> && sizeof(T) == 8) {
     return std::in_range<std::int64_t>(value) ? State(value) : State(fmt::to_string(value));
   } else if constexpr (std::same_as<T, float>) {
@@ -176,6 +200,22 @@ State state_of(const T& value) {
   } else {
     return State(value);
   }
+}
+
+/// A setting's value as it is printed and saved: without passwords, and with no `${` that would be read as a reference.
+inline State recorded(const State& value) {
+  if (value.is<State::List>()) {
+    State::List elements;
+    for (const State& element : value.list()) elements.push_back(recorded(element));
+    return elements;
+  }
+  if (!value.is<std::string>()) return value;
+  std::string text;
+  for (const char letter : without_passwords(value.as<std::string>())) {
+    if (letter == '{' && text.ends_with('$')) text.insert(text.size() - 1, 1, '\\');
+    text += letter;
+  }
+  return text;
 }
 
 }  // namespace fulmen::detail::config

@@ -26,8 +26,6 @@ struct BatchMaker {
   RowOrder rows;
   std::int64_t batch_size;
   std::uint64_t seed;
-  std::int64_t rank;
-  std::int64_t world_size;
   bool pin_memory;
   std::optional<c10::Stream> stream = stream_of_this_thread();  ///< A new thread would work on the first GPU.
 
@@ -50,7 +48,7 @@ struct BatchMaker {
     for (const std::size_t index : indices) {
       if constexpr (DrawsSamples<Dataset>) {
         // By its place in the epoch over all ranks, so that a sample which is drawn twice is augmented in two ways.
-        const std::int64_t place = ((first + std::ssize(samples)) * world_size) + rank;
+        const std::int64_t place = rows.place_of(first + std::ssize(samples));
         generator.set_current_seed(mix_seed(seed, static_cast<std::uint64_t>(place)));
       }
       try {

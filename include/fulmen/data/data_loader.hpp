@@ -15,6 +15,7 @@
 #include <fulmen/data/batch_maker.hpp>
 #include <fulmen/data/collate.hpp>
 #include <fulmen/data/dataset.hpp>
+#include <fulmen/data/fit_salts.hpp>
 #include <fulmen/data/pass.hpp>
 #include <fulmen/data/prefetch_cursor.hpp>
 #include <fulmen/data/sampler.hpp>
@@ -74,6 +75,7 @@ class DataLoader {
         options_{std::move(options)} {
     detail::validate(options_, samples());
     const bool is_random = options_.shuffle || !options_.weights.empty() || detail::DrawsSamples<Held>;
+    if (!options_.seed && is_random) salts_ = detail::FitSalts::varying();
     if (!options_.seed) options_.seed = is_random ? detail::draw_seed() : 0;
     if (options_.pin_memory && detail::visible_gpus() == 0) {
       warn("[DataLoader] pin_memory has no effect without a CUDA device.");
@@ -90,8 +92,6 @@ class DataLoader {
                                            .rows = order(epoch_seed, pass),
                                            .batch_size = options_.batch_size,
                                            .seed = epoch_seed,
-                                           .rank = pass.rank,
-                                           .world_size = pass.world_size,
                                            .pin_memory = options_.pin_memory};
     const std::int64_t count = detail::count_batches(make.rows.size(), options_.batch_size, options_.drop_last);
     detail::PrefetchCursor cursor{
@@ -112,6 +112,9 @@ class DataLoader {
   }
   /// The seed of the order and of the samples' generators.
   [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
+  /// The trainer asks this once for each fit, and mixes it into the seed unless it is 0, as it is at first.
+  [[nodiscard]] std::uint64_t salt_for_fit() const { return salts_.next(); }
+
   /// The options in use.
   [[nodiscard]] const DataLoaderOptions& options() const { return options_; }
 
@@ -131,6 +134,7 @@ class DataLoader {
   std::shared_ptr<const Collate> collate_;
   DataLoaderOptions options_;
   std::shared_ptr<detail::WorkerThreads> threads_ = std::make_shared<detail::WorkerThreads>();
+  detail::FitSalts salts_;
   mutable std::int64_t next_epoch_ = 0;
 };
 

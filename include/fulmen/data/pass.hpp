@@ -16,7 +16,9 @@ struct Pass {
   Count first_batch = 0;                ///< Leaves out the batches before this one.
   bool pad = false;                     ///< Repeats the first rows until every rank has equally many.
   Count rank = 0;                       ///< This rank takes rows `rank`, `rank + world_size`, ...
+  Count rows_per_turn = 1;              ///< The ranks take turns with so many rows, and not with one.
   std::optional<std::uint64_t> seed{};  ///< Replaces the loader's own seed.
+  Count skipped_rows = 0;               ///< Leaves out so many of the epoch's first rows, before the rest is divided.
   Count world_size = 1;                 ///< The number of ranks that share the rows.
 };
 

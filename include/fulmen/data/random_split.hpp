@@ -66,10 +66,13 @@ class Subset {
 /// Options of `random_split`.
 struct RandomSplitOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  std::optional<std::uint64_t> seed{};  ///< By default it is drawn from LibTorch's generator.
+  std::optional<std::uint64_t> seed{};  ///< By default it follows from the program's seed, or else is fixed.
 };
 
 namespace detail {
+
+/// A split must be the same in every process of a run, and after a restart, or validation rows would be trained on.
+inline std::uint64_t default_split_seed() { return is_seeded() ? draw_seed() : 0; }
 
 /// Disjoint shuffled rows. As in PyTorch, what rounding leaves over is dealt out from the first part on.
 FULMEN_DETAIL_PREBUILT std::vector<Rows> split_rows(std::int64_t rows, std::vector<double> lengths, bool are_fractions,
@@ -106,7 +109,7 @@ template <class Data, class Length, std::size_t N>
 [[nodiscard]] auto random_split(Data data, const Length (&lengths)[N], const RandomSplitOptions& options = {}) {
   const auto split = [&]<std::size_t... I>(std::int64_t rows, auto take, std::index_sequence<I...>) {
     auto parts = detail::split_rows(rows, {static_cast<double>(lengths[I])...}, std::floating_point<Length>,
-                                    options.seed ? *options.seed : detail::draw_seed());
+                                    options.seed ? *options.seed : detail::default_split_seed());
     return std::array{take(std::move(parts[I]))...};
   };
   if constexpr (IndexedDataset<Data>) {

@@ -74,7 +74,7 @@ class ReplayBuffer {
     std::iota(all.begin(), all.end(), 0);
     return {{"seed", shared_->seed},
             {"draws", shared_->draws},
-            {"rows", all.empty() ? State{} : detail::save_batch(shared_->ring.take(std::move(all)))}};
+            {"rows", all.empty() ? State{} : detail::save_batch<true>(shared_->ring.take(std::move(all)))}};
   }
 
   /// Restores that. The capacity may differ, if the rows fit.
@@ -109,7 +109,7 @@ class ReplayBuffer {
   };
 
   static Batch on_host(const Batch& batch) {
-    static_cast<void>(&detail::save_batch<Batch>);  // which refuses a batch with parts that have no rows
+    static_cast<void>(&detail::save_batch<true, Batch>);  // which refuses a batch with parts that have no rows
     return map_tensors(batch, [](const at::Tensor& tensor) {
       const bool is_ready = tensor.layout() != c10::kStrided ||
                             (tensor.is_cpu() && tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg());

@@ -15,6 +15,7 @@
 #include <range/v3/view/subrange.hpp>
 
 #include <fulmen/base/checks.hpp>
+#include <fulmen/data/fit_salts.hpp>
 #include <fulmen/data/pass.hpp>
 #include <fulmen/data/sampler.hpp>
 #include <fulmen/data/shard_cursor.hpp>
@@ -48,6 +49,7 @@ class ShardLoader {
     detail::OptionChecks{"ShardLoader"}.at_least("batch_size", options.batch_size, 1);
     detail::OptionChecks{"ShardLoader"}.at_least("files_at_once", options.files_at_once, 1);
     files_ = std::make_shared<const detail::ShardFiles<Load>>(std::move(files), std::move(load));
+    if (!options_.seed && options.shuffle) salts_ = detail::FitSalts::varying();
     if (!options_.seed) options_.seed = options.shuffle ? detail::draw_seed() : 0;
   }
 
@@ -77,12 +79,16 @@ class ShardLoader {
   }
   /// The seed of the shuffle.
   [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
+  /// The trainer asks this once for each fit, and mixes it into the seed unless it is 0, as it is at first.
+  [[nodiscard]] std::uint64_t salt_for_fit() const { return salts_.next(); }
+
   /// Its options, with the seed filled in.
   [[nodiscard]] const ShardLoaderOptions& options() const { return options_; }
 
  private:
   std::shared_ptr<const detail::ShardFiles<Load>> files_;
   ShardLoaderOptions options_;
+  detail::FitSalts salts_;
   mutable std::int64_t next_epoch_ = 0;
 };
 

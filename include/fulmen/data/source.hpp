@@ -76,6 +76,22 @@ std::optional<std::int64_t> length_of(Source& source) {
   }
 }
 
+/// One of fulmen's loaders, which heed all of a `Pass`.
+template <class Source>
+concept RowLoader = SeekableSource<Source> && requires(Source& source) { source.salt_for_fit(), source.options(); };
+
+/// The rows of the epoch that one batch stands for, if a pass can begin at any row.
+template <class Source>
+std::optional<std::int64_t> batch_rows_of([[maybe_unused]] const Source& source) {
+  if constexpr (RowLoader<Source>) {
+    return source.options().batch_size;
+  } else if constexpr (requires { source.rows_of_all_ranks(); }) {
+    return source.rows_of_all_ranks();
+  } else {
+    return std::nullopt;
+  }
+}
+
 /// The range that holds a pass. Only a seekable source can take `pass` into account.
 template <class Source>
 decltype(auto) open_pass(Source& source, [[maybe_unused]] Pass pass) {

@@ -16,6 +16,7 @@
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/data/common_rows.hpp>
+#include <fulmen/data/fit_salts.hpp>
 #include <fulmen/data/gather.hpp>
 #include <fulmen/data/pass.hpp>
 #include <fulmen/data/sampler.hpp>
@@ -100,8 +101,9 @@ class TensorLoader {
         transform_{std::make_shared<const Transform>(std::move(transform))},
         rows_{detail::common_rows("TensorLoader", data_)} {
     detail::OptionChecks{"TensorLoader"}.at_least("batch_size", options.batch_size, 1);
-    if (!options.seed)
-      options.seed = options.shuffle || detail::RandomTransform<Transform, Batch> ? detail::draw_seed() : 0;
+    const bool is_random = options.shuffle || detail::RandomTransform<Transform, Batch>;
+    if (!options.seed && is_random) salts_ = detail::FitSalts::varying();
+    if (!options.seed) options.seed = is_random ? detail::draw_seed() : 0;
     options_ = options;  // only now, since GCC may warn of the copy of an empty optional
   }
 
@@ -139,6 +141,9 @@ class TensorLoader {
   }
   /// The seed of the shuffle.
   [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
+  /// The trainer asks this once for each fit, and mixes it into the seed unless it is 0, as it is at first.
+  [[nodiscard]] std::uint64_t salt_for_fit() const { return salts_.next(); }
+
   /// The options in use.
   [[nodiscard]] const TensorLoaderOptions& options() const { return options_; }
 
@@ -147,6 +152,7 @@ class TensorLoader {
   std::shared_ptr<const Transform> transform_;
   TensorLoaderOptions options_;
   std::int64_t rows_;
+  detail::FitSalts salts_;
   mutable std::int64_t next_epoch_ = 0;
 };
 

@@ -7,11 +7,16 @@
 #include <filesystem>
 #include <functional>
 #include <future>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include <c10/util/ScopeExit.h>
+
+#include <fulmen/base/os/file_lock.hpp>
 #include <fulmen/io/checkpoint_file.hpp>
+#include <fulmen/io/latest_checkpoint.hpp>
 #include <fulmen/io/shards.hpp>
 
 namespace fulmen::detail {
@@ -27,6 +32,7 @@ class CheckpointJob {
     /// It may change the paths, and leave none.
     std::function<void(const State& checkpoint, Paths& paths)> before;
     std::function<void()> after = [] {};
+    bool sweeps = true;  ///< Whether it goes through the folder for what earlier saves have left when they were killed.
   };
 
   /// In the background, the checkpoint's tensors must not change until the job has ended.
@@ -38,7 +44,7 @@ class CheckpointJob {
         rank_{ranks.global_rank()},
         policy_{in_background ? std::launch::async : std::launch::deferred} {
     if (checkpoint_.contains(own_shard_key))
-      shards_ = {.folder = {}, .id = ranks.broadcast(unique_name()), .ranks = ranks.world_size()};
+      shards_ = {.folder = {}, .id = ranks.broadcast(claim_shards()), .ranks = ranks.world_size()};
     start();
   }
   CheckpointJob(const CheckpointJob&) = delete;
@@ -70,6 +76,55 @@ class CheckpointJob {
 
  private:
   enum class Status : std::uint8_t { running, done, failed };
+
+  /// What the names of all this run's shards begin with.
+  [[nodiscard]] std::string run_prefix() const {
+    return fmt::format("{:016x}", digest_of(saved_or<State>(checkpoint_, run_key, {})));
+  }
+
+  /// Keeps other saves from taking the new shards for orphans, and returns their id.
+  FULMEN_DETAIL_PREBUILT std::string claim_shards() {
+    if (rank_ != 0) return "";
+    for (std::error_code ignored; const auto& path : paths_) {
+      create_directories(folder_of(path), ignored);  // writing tells what is wrong
+      claims_.push_back(FileLock::occupy(folder_of(path), shard_folder(path).filename().string()));
+    }
+    return run_prefix() + unique_name();
+  }
+
+  static std::filesystem::path folder_of(const std::filesystem::path& path) { return path.parent_path() / "."; }
+
+  static std::string shards_id_of(const std::filesystem::path& path) {
+    const State shards = peek(path, shards_key);
+    return shards.contains("id") && shards.at("id").is<std::string>() ? shards.at("id").as<std::string>() : "";
+  }
+
+  /// Removes this run's shards that no file in the folder needs.
+  FULMEN_DETAIL_PREBUILT void remove_orphan_shards(const std::filesystem::path& folder) const {
+    Paths files;
+    Paths orphanages;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry{folder, error}; entry != end(entry); entry.increment(error)) {
+      std::error_code unknown;
+      if (entry->path().extension() != ".shards") {
+        if (entry->is_regular_file(unknown)) files.push_back(entry->path());
+      } else if (!exists(folder / entry->path().stem(), unknown) &&
+                 FileLock::occupy(folder, entry->path().filename().string()).result() == FileLock::Result::held) {
+        orphanages.push_back(entry->path());
+      }
+    }
+    if (orphanages.empty()) return;
+    std::set<std::string> needed;  // a checkpoint may have been renamed
+    for (const auto& file : files) needed.insert(shards_id_of(file));
+    for (const auto& shards : orphanages) {
+      remove_partial_files(shards);
+      for (std::filesystem::directory_iterator entry{shards, error}; entry != end(entry); entry.increment(error)) {
+        const std::string name = entry->path().filename().string();
+        if (name.starts_with(run_prefix()) && !needed.contains(name.substr(0, name.find('-')))) remove(*entry, error);
+      }
+      remove(shards, error);  // if it is empty
+    }
+  }
 
   [[nodiscard]] Shards shards_beside(const std::filesystem::path& path) const {
     return {shard_folder(path).filename().string(), shards_.id, shards_.ranks};
@@ -103,26 +158,34 @@ class CheckpointJob {
 
   void write_whole() {
     if (rank_ != 0) return;
+    auto unless_written = c10::make_scope_exit([&] { remove_own_shards(); });
     Paths paths = paths_;
     steps_.before(checkpoint_, paths);
-    if (!paths.empty()) {
+    if (paths.empty()) return;
+    if (steps_.sweeps) {
       remove_partial_files(paths.front().parent_path());
+      remove_orphan_shards(folder_of(paths.front()));
+    }
+    if (shards_.ranks > 0) {
+      if (!await_shards())
+        throw IoError{paths.front(), "rank 0 does not see all shards. Save to a folder that the ranks share"};
       State::List folders;
       for (const auto& path : paths_) folders.emplace_back(shards_beside(path).folder);
-      if (shards_.ranks > 0)
-        checkpoint_[shards_key] = {{"folders", folders}, {"id", shards_.id}, {"ranks", shards_.ranks}};
-      write_torch_files(paths, with_versions(checkpoint_));
-      if (paths == paths_) {
-        for (const auto& path : paths) remove_other_shards(path, shards_.id);
-      }
-      steps_.after();
-    } else {
-      remove_own_shards();
+      checkpoint_[shards_key] = {{"folders", folders}, {"id", shards_.id}, {"ranks", shards_.ranks}};
     }
+    write_torch_files(paths, with_versions(checkpoint_));
+    unless_written.release();
+    if (paths == paths_) {
+      for (const auto& path : paths) remove_other_shards(path, shards_.id);
+    }
+    steps_.after();
   }
 
+  /// Of several files, one may have been written when the next fails.
   void remove_own_shards() const {
+    if (shards_.ranks == 0) return;
     for (std::error_code ignored; const auto& path : paths_) {
+      if (shards_id_of(path) == shards_.id) continue;
       for (std::int64_t rank = 0; rank < shards_.ranks; ++rank) remove(shards_beside(path).file(path, rank), ignored);
       remove(shard_folder(path), ignored);  // if it is empty
     }
@@ -151,6 +214,7 @@ class CheckpointJob {
   State checkpoint_;
   Steps steps_;
   Shards shards_;
+  std::vector<FileLock> claims_;
   int rank_;
   std::launch policy_;
   bool is_last_phase_ = false;

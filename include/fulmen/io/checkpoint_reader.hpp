@@ -15,19 +15,23 @@
 namespace fulmen {
 
 /// The version of the checkpoint format that is written, and the newest that is read.
-inline constexpr std::int64_t checkpoint_format_version = 2;
+inline constexpr std::int64_t checkpoint_format_version = 3;
 
 namespace detail {
 
 inline constexpr const char* format_version_key = "fulmen_format_version";
 
-/// Lightning's own checkpoints have no version, and pass.
+/// Lightning's own checkpoints have no version, which counts as 0.
+inline std::int64_t format_version_of(TorchReader& reader) {
+  return reader.read({format_version_key}).as<std::optional<std::int64_t>>().value_or(0);
+}
+
 inline void check_format_version(TorchReader& reader) {
-  const State version = reader.read({format_version_key});
-  if (version.is_none() || version.as<std::int64_t>() <= checkpoint_format_version) return;
-  file_failure("it has checkpoint format version " + std::to_string(version.as<std::int64_t>()) +
-               ", and this fulmen reads up to version " + std::to_string(checkpoint_format_version) +
-               ". Upgrade fulmen");
+  const std::int64_t version = format_version_of(reader);
+  if (version <= checkpoint_format_version) return;
+  file_failure(
+      fmt::format("it has checkpoint format version {}, and this fulmen reads up to version {}. Upgrade fulmen",
+                  version, checkpoint_format_version));
 }
 
 /// Reads a checkpoint's tensors only as they are needed. Every failure is an `IoError`.

@@ -44,7 +44,7 @@ inline std::string renamed(std::string name, const LoadWeightsOptions& options) 
 /// The weights in a model's files, under the names that they are to have.
 class WeightsOnDisk {
  public:
-  WeightsOnDisk(std::filesystem::path path, const LoadWeightsOptions& options) {
+  WeightsOnDisk(std::filesystem::path path, const LoadWeightsOptions& options, PlainNames plain) : plain_{plain} {
     if (std::error_code unknown; is_directory(path, unknown)) path = weights_in_folder(path);
     if (!path.string().ends_with(".index.json")) {
       add_file(path, options);
@@ -78,7 +78,8 @@ class WeightsOnDisk {
     WeightsFile& file = files_.emplace_back(path, options.key);
     for (const auto& outline : file.outlines()) {
       if (!listed.empty() && !listed.contains(outline.key())) continue;
-      const auto [origin, is_new] = origins_.emplace(renamed(outline.key(), options), std::pair{&file, outline.key()});
+      const auto [origin, is_new] =
+          origins_.emplace(plain_(renamed(outline.key(), options)), std::pair{&file, outline.key()});
       if (!is_new) {
         throw IoError{path,
                       fmt::format("both its '{}' and an earlier '{}' would be the model's '{}'. Check the prefixes",
@@ -88,6 +89,7 @@ class WeightsOnDisk {
     }
   }
 
+  PlainNames plain_;
   std::list<WeightsFile> files_;
   std::unordered_map<std::string, std::pair<WeightsFile*, std::string>> origins_;
 };
@@ -98,7 +100,7 @@ class WeightsOnDisk {
 /// one tensor at a time. If it throws, the model is as it was.
 FULMEN_DETAIL_PREBUILT IncompatibleKeys load_weights(torch::nn::Module& model, const std::filesystem::path& path,
                                                      const LoadWeightsOptions& options = {}) try {
-  detail::WeightsOnDisk source{path, options};
+  detail::WeightsOnDisk source{path, options, detail::PlainNames{detail::own_weights(model)}};
   const Weights targets = detail::weights_to_load(model, &source.frozen);
   IncompatibleKeys keys = detail::compare_weights(targets, source.outlines);
   if (options.strict && !keys.empty()) {

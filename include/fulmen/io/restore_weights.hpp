@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,7 +39,8 @@ inline constexpr const char* reshaped_key = "reshaped";
 inline void reshape_weights(const Weights& targets, const Weights& weights, const State& checkpoint,
                             const TensorTransform& fetch, bool widens) {
   const State* listed = checkpoint.find(reshaped_key);
-  const auto reshaped = listed != nullptr ? listed->as<std::vector<std::string>>() : std::vector<std::string>{};
+  const auto names = listed != nullptr ? listed->as<std::vector<std::string>>() : std::vector<std::string>{};
+  const std::set<std::string> reshaped{names.begin(), names.end()};
   std::optional<std::string> rounded;
   for (const auto& target : targets) {
     const at::Tensor* saved = weights.find(target.key());
@@ -47,7 +49,7 @@ inline void reshape_weights(const Weights& targets, const Weights& weights, cons
                           saved->itemsize() > target->itemsize() &&
                           c10::toRealValueType(saved->scalar_type()) == at::kDouble;
     if ((is_wider && widens && saved->sizes() == target->sizes()) ||
-        (std::ranges::count(reshaped, target.key()) > 0 && (is_inexact(*saved) || !target->requires_grad()))) {
+        (reshaped.contains(target.key()) && (is_inexact(*saved) || !target->requires_grad()))) {
       target->mutable_grad().reset();
       target->set_data(copy_of(fetch(*saved), target->device()));
     } else if (is_wider) {
@@ -62,7 +64,7 @@ inline void reshape_weights(const Weights& targets, const Weights& weights, cons
 FULMEN_DETAIL_PREBUILT std::optional<std::string> restore_weights(torch::nn::Module& model, const State& checkpoint,
                                                                   const TensorTransform& fetch, bool widens = false) {
   const Weights targets = weights_to_load(model, checkpoint.find(frozen_key));
-  const Weights weights = to_weights(checkpoint.at("state_dict"));
+  const Weights weights = PlainNames{targets}(to_weights(checkpoint.at("state_dict")));
   reshape_weights(targets, weights, checkpoint, fetch, widens);
   const IncompatibleKeys keys = compare_weights(targets, weights);
   if (!keys.empty()) {

@@ -1,7 +1,8 @@
 #pragma once
 
-// A sharded checkpoint is an ordinary one that lacks the optimizers' tensors, and names a file for each rank that has
-// them. Those are written first, under names that no other save has, so the checkpoint is whole once it has its name.
+// A sharded checkpoint is an ordinary one that lacks what is large and one rank's own, such as its share of the
+// optimizers' tensors, and names a file for each rank that has it. Those are written first, under names that no other
+// save has, so the checkpoint is whole once it has its name.
 
 #include <algorithm>
 #include <cstdint>
@@ -24,6 +25,9 @@ namespace fulmen::detail {
 
 /// The entry of a collected checkpoint that holds what only this rank has.
 inline constexpr const char* own_shard_key = "shard";
+/// The entry that holds a patch for each rank, which turns rank 0's states into its own.
+inline constexpr const char* own_states_key = "own_states";
+
 /// The entry of a file that names its shards.
 inline constexpr const char* shards_key = "shards";
 
@@ -103,11 +107,18 @@ FULMEN_DETAIL_PREBUILT void split_off_shard(State& checkpoint, State gradients) 
     }
   }
   checkpoint["at_stop"] = std::move(shared_changes);
-  checkpoint[own_shard_key] = {{"optimizers", entries}, {"gradients", std::move(gradients)}, {"at_stop", own_changes}};
+  State& shard = checkpoint[own_shard_key];
+  shard["optimizers"] = std::move(entries);
+  shard["gradients"] = std::move(gradients);
+  shard["at_stop"] = std::move(own_changes);
 }
 
 /// The reverse, for one rank's shard.
 FULMEN_DETAIL_PREBUILT void join_shard(State& checkpoint, const State& shard, std::int64_t rank) {
+  if (const State* own = shard.find(own_states_key)) {
+    place_in(checkpoint, {State(own_states_key), State(rank)}) = *own;
+    if (!shard.contains("optimizers")) return;
+  }
   for (std::int64_t optimizer = 0; const State& entries : shard.at("optimizers").list()) {
     State& all = place_in(checkpoint, {State("optimizer_states"), State(optimizer++), State("state")});
     for (const auto& [index, entry] : entries.dict()) all[index] = entry;

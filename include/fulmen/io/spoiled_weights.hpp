@@ -36,27 +36,39 @@ FULMEN_DETAIL_PREBUILT State non_finite_by_design(const torch::nn::Module& modul
   return {{"counts", std::move(counts)}, {"buffers", std::move(buffers)}};
 }
 
+inline bool is_buffer(const State& checkpoint, const std::string& name) {
+  const State* design = checkpoint.find(by_design_key);
+  return design != nullptr && std::ranges::any_of(design->at("buffers").list(),
+                                                  [&](const State& each) { return each.as<std::string>() == name; });
+}
+
 /// Whether a weight has more numbers that are not finite than it began with, as `checkpoint` tells. In a buffer, which
 /// may be a mask, minus infinity does not count. Without a record of the beginning only NaN does.
 FULMEN_DETAIL_PREBUILT bool is_spoiled(const State& checkpoint, const std::string& name, const at::Tensor& weight) {
-  if (count_non_finite(weight) == 0) return false;
+  if (is_finite(weight)) return false;
   const State* design = checkpoint.find(by_design_key);
   if (design == nullptr) return weight.ne(weight).any().item<bool>();
-  const auto buffers = design->at("buffers").as<std::vector<std::string>>();
   const State* allowed = design->at("counts").find(name);
-  const bool is_buffer = std::ranges::count(buffers, name) > 0;
-  return count_non_finite(weight, is_buffer) > (allowed != nullptr ? allowed->as<std::int64_t>() : 0);
+  return count_non_finite(weight, is_buffer(checkpoint, name)) > (allowed != nullptr ? allowed->as<std::int64_t>() : 0);
 }
 
-/// The name of such a weight in the checkpoint.
-FULMEN_DETAIL_PREBUILT std::optional<std::string> spoiled_weight(const State& checkpoint,
-                                                                 const TensorTransform& fetch = std::identity{}) {
+/// The names of the first such weights in a checkpoint.
+struct Spoilage {
+  std::optional<std::string> weight;  ///< A parameter or a running statistic, without which the model is ruined.
+  std::optional<std::string> buffer;  ///< Another buffer, which the model may not need.
+};
+
+FULMEN_DETAIL_PREBUILT Spoilage spoilage_of(const State& checkpoint, const TensorTransform& fetch = std::identity{}) {
   const State* weights = checkpoint.find("state_dict");
-  if (weights == nullptr || !weights->is<State::Dict>()) return std::nullopt;
+  if (weights == nullptr || !weights->is<State::Dict>()) return {};
+  Spoilage found;
   for (const auto& [name, value] : weights->dict()) {
-    if (value.is<at::Tensor>() && is_spoiled(checkpoint, name, fetch(value.as<at::Tensor>()))) return name;
+    if (!value.is<at::Tensor>() || !is_spoiled(checkpoint, name, fetch(value.as<at::Tensor>()))) continue;
+    if (!is_buffer(checkpoint, name) || name.ends_with("running_mean") || name.ends_with("running_var"))
+      return {.weight = name, .buffer = {}};
+    if (!found.buffer) found.buffer = name;
   }
-  return std::nullopt;
+  return found;
 }
 
 }  // namespace fulmen::detail

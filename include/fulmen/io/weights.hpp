@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <unordered_set>
 #include <vector>
@@ -76,6 +78,36 @@ inline Weights to_weights(const State& state) {
   }
   return weights;
 }
+
+/// Takes out of a name what `torch.compile` has put there, for each module that it wraps, unless the model has it too.
+class PlainNames {
+ public:
+  explicit PlainNames(const Weights& own)
+      : keeps_marks_{std::ranges::any_of(own, [](const auto& each) { return find_mark(each.key()) != none; })} {}
+
+  [[nodiscard]] std::string operator()(std::string name) const {
+    while (!keeps_marks_ && find_mark(name) != none) name.erase(find_mark(name), mark.size());
+    return name;
+  }
+
+  /// A name that is there in both forms keeps its mark, and so is reported.
+  [[nodiscard]] Weights operator()(const Weights& weights) const {
+    Weights renamed;
+    for (const auto& entry : weights) {
+      const std::string plain = (*this)(entry.key());
+      renamed.insert(weights.contains(plain) || renamed.contains(plain) ? entry.key() : plain, entry.value());
+    }
+    return renamed;
+  }
+
+ private:
+  static constexpr std::string_view mark = "_orig_mod.";
+  static constexpr std::size_t none = std::string::npos;
+
+  static std::size_t find_mark(const std::string& name) { return ("." + name).find("._orig_mod."); }
+
+  bool keeps_marks_;
+};
 
 /// What would make `copy_` throw after other tensors have changed.
 inline void check_copyable(const std::string& name, const at::Tensor& target, const at::Tensor& source) {
@@ -197,10 +229,11 @@ FULMEN_DETAIL_PREBUILT void stream_weights(const Weights& targets, const Weights
   return weights;
 }
 
-/// Copies `weights` into the model, which keeps its dtypes and devices. If it throws, the model is as it was.
-FULMEN_DETAIL_PREBUILT IncompatibleKeys load_state_dict(torch::nn::Module& model, const Weights& weights,
+/// Copies the weights into the model, which keeps its dtypes and devices. If it throws, the model is as it was.
+FULMEN_DETAIL_PREBUILT IncompatibleKeys load_state_dict(torch::nn::Module& model, const Weights& given,
                                                         LoadStateDictOptions options = {}) {
   const Weights targets = detail::own_weights(model);
+  const Weights weights = detail::PlainNames{targets}(given);
   IncompatibleKeys keys = detail::compare_weights(targets, weights);
   if (options.strict && !keys.empty()) {
     detail::misconfigured("[load_state_dict] the weights do not fit: {}. Mend them, or pass {{.strict = false}}.",

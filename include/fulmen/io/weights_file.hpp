@@ -19,6 +19,7 @@
 #include <fulmen/io/torch_writer.hpp>
 #include <fulmen/io/weights.hpp>
 #include <fulmen/io/weights_dictionary.hpp>
+#include <fulmen/tensor/finite.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen {
@@ -106,20 +107,38 @@ class WeightsFile {
 }
 [[nodiscard]] inline Weights read_weights(const std::filesystem::path& path) { return read_weights(path, {}); }
 
+/// Options of `save_weights`.
+struct SaveWeightsOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  bool allow_non_finite = false;  ///< Saves NaN too, and infinity in a weight that is trained.
+};
+
 /// Saves weights as safely as a checkpoint: as safetensors if the name ends in `.safetensors`, else for `torch.load`.
-FULMEN_DETAIL_PREBUILT void save_weights(const Weights& weights, const std::filesystem::path& path) try {
+/// Weights that training has ruined are an `IoError`, and an earlier file stays.
+FULMEN_DETAIL_PREBUILT void save_weights(const Weights& weights, const std::filesystem::path& path,
+                                         const SaveWeightsOptions& options = {}) try {
+  for (const auto& weight : weights) {
+    if (options.allow_non_finite || !weight->defined() || !detail::looks_ruined(*weight)) continue;
+    detail::file_failure(fmt::format(
+        "it is not written, since the weight '{}' is not finite. If that is meant, pass {{.allow_non_finite = true}}",
+        weight.key()));
+  }
+
+  Weights values = weights;
+  for (auto& weight : values) weight.value() = weight->defined() ? weight->detach() : *weight;
   if (path.extension() == ".safetensors") {
-    detail::write_safetensors(path, weights);
+    detail::write_safetensors(path, values);
   } else {
-    detail::write_torch_files({path}, detail::to_state(weights));
+    detail::write_torch_files({path}, detail::to_state(values));
   }
 } catch (...) {
   detail::rethrow_as_io_error(path);
 }
 
 /// Saves the model's `state_dict`.
-inline void save_weights(const torch::nn::Module& model, const std::filesystem::path& path) {
-  save_weights(state_dict(model), path);
+inline void save_weights(const torch::nn::Module& model, const std::filesystem::path& path,
+                         const SaveWeightsOptions& options = {}) {
+  save_weights(detail::own_weights(model), path, options);
 }
 
 }  // namespace fulmen

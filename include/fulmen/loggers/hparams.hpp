@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <fulmen/tensor/secret.hpp>
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/state_text.hpp>
 
@@ -13,7 +14,7 @@ namespace fulmen::detail {
 State hparams_of([[maybe_unused]] const auto& module) {
   State hparams;
   if constexpr (requires { State{module.hparams()}; }) hparams = module.hparams();
-  return hparams;
+  return masked(hparams);
 }
 
 /// The text of `hparams.yaml`.

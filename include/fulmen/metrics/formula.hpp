@@ -2,12 +2,19 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
 
+#include <fulmen/base/mode.hpp>
+
 namespace fulmen {
+
+namespace detail {
+struct StockFormulas;
+}
 
 /// How a kind of metric gets from statistics to a value. Define each one once, at namespace scope: a state that comes
 /// from a checkpoint or another rank finds its formula by name.
@@ -23,9 +30,9 @@ class MetricFormula {
   /// The `Merge` of statistics that are a row per sample, all of which are kept.
   static constexpr Merge concatenate = nullptr;
 
-  /// `name` must outlive the formula, as a literal does.
-  MetricFormula(const char* name, Compute compute, Merge merge = sum) noexcept
-      : name_{name}, compute_{compute}, merge_{merge} {
+  /// `name` must outlive the formula, as a literal does. `better` serves those who monitor it without a `mode`.
+  MetricFormula(const char* name, Compute compute, Merge merge = sum, std::optional<Mode> better = {}) noexcept
+      : name_{name}, compute_{compute}, merge_{merge}, better_{better} {
     const std::scoped_lock lock{mutex()};
     known().push_back(this);
   }
@@ -38,6 +45,8 @@ class MetricFormula {
 
  private:
   friend class Metric;
+  friend class ScalarValue;
+  friend struct detail::StockFormulas;
 
   static const MetricFormula* find(std::string_view name) {
     const std::scoped_lock lock{mutex()};
@@ -58,6 +67,8 @@ class MetricFormula {
   std::string_view name_;
   Compute compute_;
   Merge merge_;
+  std::optional<Mode> better_;
+  const MetricFormula* in_lightning_ = this;  // what `lightning_compatible` logs in its place
 };
 
 }  // namespace fulmen

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -75,6 +76,9 @@ class Metric {
     return values.item<double>();
   }
 
+  /// Whether a higher or a lower value is better, if its formula knows.
+  [[nodiscard]] std::optional<Mode> better() const { return empty() ? std::nullopt : formula_->better_; }
+
   /// What a checkpoint or another rank needs.
   [[nodiscard]] State state_dict() const {
     return empty() ? State{} : State{{"formula", formula_->name_}, {"statistics", statistics().cpu()}};
@@ -111,7 +115,7 @@ class Metric {
   [[nodiscard]] at::Tensor statistics() const { return parts_.size() == 1 ? parts_.front() : at::cat(parts_); }
 
   void require_same_kind(const Metric& other) const {
-    if (formula_->name_ != other.formula_->name_) {
+    if (formula_->in_lightning_->name_ != other.formula_->in_lightning_->name_) {
       detail::misconfigured("[Metric] cannot add '{}' to '{}'. Log each kind of metric under its own name.",
                             other.formula_->name_, formula_->name_);
     }

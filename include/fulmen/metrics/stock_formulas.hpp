@@ -49,22 +49,27 @@ inline at::Tensor mean_over_classes(const at::Tensor& values, const at::Tensor& 
 }
 
 /// The chance that a positive sample outscores a negative one, ties counting half.
-inline double area_under_roc(const at::Tensor& scores, const at::Tensor& is_positive, std::int64_t label) {
+inline double area_under_roc(const at::Tensor& scores, const at::Tensor& is_positive) {
   if (scores.isnan().any().item<bool>()) return std::numeric_limits<double>::quiet_NaN();
+
   const at::Tensor positives = scores.masked_select(is_positive);
   const at::Tensor negatives = std::get<0>(scores.masked_select(is_positive.logical_not()).sort());
-  if (positives.numel() == 0 || negatives.numel() == 0) {
-    warn(fmt::format("[auroc] class {} has no {} sample, so its area counts as 0.", label,
-                     positives.numel() == 0 ? "positive" : "negative"));
-    return 0;
-  }
+  if (positives.numel() == 0 || negatives.numel() == 0) return 0;
+
   const at::Tensor twice_beaten = at::searchsorted(negatives, positives)
                                       .add(at::searchsorted(negatives, positives, /*out_int32=*/false, /*right=*/true));
   return twice_beaten.to(at::kDouble).mean().item<double>() / (2 * static_cast<double>(negatives.numel()));
 }
 
-/// An area and a count of targets per score column, from rows of whether it counts, the target, then the scores.
-inline std::pair<at::Tensor, at::Tensor> class_areas(const at::Tensor& all_rows) {
+/// An entry for each column of scores.
+struct ClassAreas {
+  at::Tensor areas;
+  at::Tensor support;    ///< The samples of the class.
+  at::Tensor is_ranked;  ///< Whether there are samples both of the class and of others.
+};
+
+/// From rows of whether it counts, the target, then the scores.
+inline ClassAreas class_areas(const at::Tensor& all_rows) {
   const at::Tensor rows = all_rows.index_select(0, all_rows.select(1, 0).nonzero().flatten());
   const at::Tensor targets = rows.select(1, 1);
   const std::int64_t columns = rows.size(1) - 2;
@@ -77,10 +82,10 @@ inline std::pair<at::Tensor, at::Tensor> class_areas(const at::Tensor& all_rows)
   for (std::int64_t column = 0; column < columns; ++column) {
     const std::int64_t label = columns == 1 ? 1 : column;
     const at::Tensor is_positive = targets.eq(label);
-    areas[column].fill_(area_under_roc(scores.select(1, column), is_positive, label));
+    areas[column].fill_(area_under_roc(scores.select(1, column), is_positive));
     support[column].fill_(is_positive.sum());
   }
-  return {areas, support};
+  return {areas, support, support.gt(0).logical_and(support.lt(rows.size(0)))};
 }
 
 /// Rows of R²'s statistics, which have a column per output. `spread` sums the targets' squared distances from `mean`.
@@ -131,27 +136,53 @@ inline at::Tensor confusion_of(const at::Tensor& counts) {
 }
 
 inline at::Tensor mean_of(const at::Tensor& sums) { return sums[0].div(sums[1]); }
-inline at::Tensor per_class_auroc_of(const at::Tensor& rows) { return class_areas(rows).first; }
-inline at::Tensor macro_auroc_of(const at::Tensor& rows) { return class_areas(rows).first.mean(); }
+inline at::Tensor per_class_auroc_of(const at::Tensor& rows) {
+  const ClassAreas classes = class_areas(rows);
+  return classes.areas.masked_fill(classes.is_ranked.logical_not(), std::numeric_limits<double>::quiet_NaN());
+}
+
+inline at::Tensor macro_auroc_of(const at::Tensor& rows) {
+  const ClassAreas classes = class_areas(rows);
+  return classes.areas.sum().div(classes.is_ranked.sum());
+}
 
 inline at::Tensor weighted_auroc_of(const at::Tensor& rows) {
-  const auto [areas, support] = class_areas(rows);
-  return divide_or_zero(areas.dot(support), support.sum());
+  const ClassAreas classes = class_areas(rows);
+  return classes.areas.dot(classes.support).div(classes.support.mul(classes.is_ranked).sum());
 }
 
 /// Checkpoints store these names.
 struct StockFormulas {
-  MetricFormula accuracy{"accuracy", accuracy_of};
+  static constexpr auto sum = MetricFormula::sum;
+  static constexpr auto concatenate = MetricFormula::concatenate;
+
+  StockFormulas() {
+    macro_auroc.in_lightning_ = &macro_auroc_with_zeros;
+    per_class_auroc.in_lightning_ = &per_class_auroc_with_zeros;
+    weighted_auroc.in_lightning_ = &weighted_auroc_with_zeros;
+  }
+
+  MetricFormula accuracy{"accuracy", accuracy_of, sum, Mode::max};
   MetricFormula confusion{"confusion matrix", confusion_of};
-  MetricFormula macro{"macro-averaged ratio", macro_ratio_of};
-  MetricFormula macro_auroc{"macro-averaged AUROC", macro_auroc_of, MetricFormula::concatenate};
+  MetricFormula macro{"macro-averaged ratio", macro_ratio_of, sum, Mode::max};
+  MetricFormula macro_auroc{"macro-averaged AUROC", macro_auroc_of, concatenate, Mode::max};
   MetricFormula mean{"mean", mean_of};
-  MetricFormula per_class{"per-class ratio", class_ratios};
-  MetricFormula per_class_auroc{"per-class AUROC", per_class_auroc_of, MetricFormula::concatenate};
-  MetricFormula perplexity{"perplexity", perplexity_of};
-  MetricFormula r2{"R2", compute_r2, merge_r2};
-  MetricFormula weighted{"support-weighted ratio", weighted_ratio_of};
-  MetricFormula weighted_auroc{"support-weighted AUROC", weighted_auroc_of, MetricFormula::concatenate};
+  MetricFormula per_class{"per-class ratio", class_ratios, sum, Mode::max};
+  MetricFormula per_class_auroc{"per-class AUROC", per_class_auroc_of, concatenate, Mode::max};
+  MetricFormula perplexity{"perplexity", perplexity_of, sum, Mode::min};
+  MetricFormula r2{"R2", compute_r2, merge_r2, Mode::max};
+  MetricFormula weighted{"support-weighted ratio", weighted_ratio_of, sum, Mode::max};
+  MetricFormula weighted_auroc{"support-weighted AUROC", weighted_auroc_of, concatenate, Mode::max};
+
+  // In torchmetrics a class that cannot be ranked has an area of 0.
+  MetricFormula macro_auroc_with_zeros{"macro-averaged AUROC with zeros",
+                                       [](const at::Tensor& rows) { return class_areas(rows).areas.mean(); },
+                                       concatenate};
+  MetricFormula per_class_auroc_with_zeros{"per-class AUROC with zeros",
+                                           [](const at::Tensor& rows) { return class_areas(rows).areas; }, concatenate};
+  MetricFormula weighted_auroc_with_zeros{"support-weighted AUROC with zeros",
+                                          [](const at::Tensor& rows) { return weighted_auroc_of(rows).nan_to_num(); },
+                                          concatenate};
 };
 
 /// They are compiled only into programs that call this.

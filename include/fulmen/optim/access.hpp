@@ -17,6 +17,7 @@
 #include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/torch_state.hpp>
 #include <fulmen/optim/param_group.hpp>
+#include <fulmen/tensor/finite.hpp>
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
@@ -51,6 +52,27 @@ bool needs_closure([[maybe_unused]] const O& optimizer) {
   }
 }
 
+/// Whether its very next step does, which for one that stands for several may differ from step to step.
+template <class O>
+bool needs_closure_now(O& optimizer) {
+  if constexpr (ChosenAtRunTime<O> && requires { optimizer.visit([](auto&) { return true; }); }) {
+    return optimizer.visit([](auto& held) { return needs_closure_now(held); });
+  } else {
+    return needs_closure(optimizer);
+  }
+}
+
+/// Whether none of its gradients holds NaN or infinity. It waits for a device.
+template <class O>
+bool has_finite_gradients(const O& optimizer) {
+  for (const auto& group : groups_of(optimizer)) {
+    for (const at::Tensor& parameter : group_params(group)) {
+      if (const at::Tensor& gradient = parameter.grad(); gradient.defined() && !is_finite(gradient)) return false;
+    }
+  }
+  return true;
+}
+
 /// LibTorch's optimizers would step a tied tensor once for each of its names.
 template <class O>
 void drop_duplicate_parameters([[maybe_unused]] O& optimizer) {
@@ -65,11 +87,14 @@ void drop_duplicate_parameters([[maybe_unused]] O& optimizer) {
 
 inline constexpr std::string_view stateless_optimizer_kind = "an optimizer without state_dict";
 
-inline void warn_of_stateless_optimizer() {
-  warn(
-      "only the learning rates of this optimizer are saved and restored. To resume exactly, give it "
-      "`State state_dict() const` and `void load_state_dict(const State&)`.");
-}
+/// It says that its updates depend on nothing but the gradients and the rates.
+template <class O>
+concept Stateless = requires { requires O::stateless; };
+
+inline constexpr std::string_view how_to_save_an_optimizer =
+    "Give it `State state_dict() const` and `void load_state_dict(const State&)`, or `static constexpr bool stateless "
+    "= "
+    "true` if it remembers nothing between steps";
 
 }  // namespace fulmen::detail
 
@@ -122,7 +147,8 @@ State state_dict(const O& optimizer) {
     if (detail::visit_torch_kind(optimizer, [&](auto kind) { state = detail::torch_state_dict(kind, optimizer); })) {
       return state;
     }
-    detail::warn_of_stateless_optimizer();
+    if (!detail::Stateless<O>)
+      warn(fmt::format("no run can resume without this optimizer's state. {}.", detail::how_to_save_an_optimizer));
     detail::OptimizerStateBuilder builder;
     for (const auto& group : detail::groups_of(optimizer)) {
       for (std::size_t i = 0; i < detail::group_params(group).size(); ++i) builder.add_parameter({});
@@ -143,13 +169,15 @@ void load_state_dict(O& optimizer, const State& state) {
                                  [&](auto kind) { detail::torch_load_state_dict(kind, optimizer, state); })) {
       return;
     }
+    if (!detail::Stateless<O>)
+      throw StateError{
+          fmt::format("the optimizer would go on without its state. {}", detail::how_to_save_an_optimizer)};
     auto&& groups = optimizer.param_groups();
     std::vector<double> rates;
     for (const auto& saved : detail::matching_saved_groups(state, detail::stateless_optimizer_kind, groups)) {
       rates.push_back(saved.options->at("lr").template as<double>());
     }
     for (std::size_t i = 0; i < rates.size(); ++i) detail::set_group_lr(groups[i], rates[i]);
-    detail::warn_of_stateless_optimizer();
   }
 }
 

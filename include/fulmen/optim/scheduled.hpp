@@ -48,10 +48,10 @@ namespace fulmen::optim {
 /// When the trainer advances a schedule.
 struct ScheduledOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  Count frequency = 1;                  ///< Advance once in this many intervals.
-  Interval interval = Interval::epoch;  ///< Advance after epochs, or after optimizer steps.
-  std::string monitor{};                ///< The logged metric that a `MetricSchedule` follows.
-  bool strict = true;                   ///< Whether a missing metric is an error.
+  Count frequency = 1;                 ///< Advance once in this many intervals.
+  std::optional<Interval> interval{};  ///< After epochs, or after updates. A schedule with a length must be told.
+  std::string monitor{};               ///< The logged metric that a `MetricSchedule` follows.
+  bool strict = true;                  ///< Whether a missing metric is an error.
 };
 
 /// An optimizer with its schedule, for `configure_optimizers` to return. A bare callable acts as `LambdaLR`.
@@ -147,7 +147,25 @@ class Scheduled {
     if (length() && length() != saved_length) follow_new_length(saved_length);
   }
 
+  /// Goes on as if each group had begun at the rate that is given for it. Call it after `load_state_dict`.
+  void rebase(const std::vector<std::optional<double>>& initial_rates) {
+    if (has_ended()) return;
+    read_rates();
+    std::vector<GroupRates> wanted = rates_;
+    for (std::size_t i = 0; i < std::min(initial_rates.size(), rates_.size()); ++i) {
+      const double before = std::exchange(rates_[i].initial_lr, initial_rates[i].value_or(rates_[i].initial_lr));
+      rates_[i].lr = before > 0 ? rates_[i].lr / before * rates_[i].initial_lr : rates_[i].initial_lr;
+    }
+    if (!takes_metric() && (!has_state || detail::ScheduleChoice<S>)) replay();
+    for (std::size_t i = 0; i < std::min(initial_rates.size(), rates_.size()); ++i) {
+      if (initial_rates[i]) wanted[i] = rates_[i];
+    }
+    rates_ = std::move(wanted);
+    write_rates();
+  }
+
  private:
+  static constexpr std::int64_t most_steps = 1'000'000'000;  // to replay
   static constexpr bool has_state = requires(S& stateful) { stateful.state_dict(); };
 
   /// A schedule around a `Handover` is for its first optimizer.
@@ -172,9 +190,15 @@ class Scheduled {
     return detail::visit_schedule(schedule, [](const auto& own) { return detail::ScheduleLength::of(own); });
   }
 
+  /// Takes the rates from their initial values to the present step.
+  void replay() {
+    if (step_ > most_steps) return;
+    for (GroupRates& group : rates_) group.lr = group.initial_lr;
+    for (std::int64_t step = 0; step <= step_; ++step) update(step);
+  }
+
   /// The saved rates belong to the old length. At its end they are often 0, from where a schedule would never rise.
   void follow_new_length(std::optional<std::int64_t> old_length) {
-    constexpr std::int64_t most_steps = 1'000'000'000;
     if (rates_.empty() || step_ > most_steps || (!old_length && step_ >= length())) return;
     read_rates();
     const std::vector<GroupRates> saved = rates_;
@@ -185,8 +209,7 @@ class Scheduled {
       rates_ = saved;
       if (!had_ended) return;
     }
-    for (GroupRates& group : rates_) group.lr = group.initial_lr;
-    for (std::int64_t step = 0; step <= step_; ++step) update(step);
+    replay();
     if (!old_length && rates_.front().lr == saved.front().lr) return;
     write_rates();
     warn(fmt::format(

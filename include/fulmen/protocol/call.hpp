@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
+#include <fulmen/protocol/by_value.hpp>
 #include <fulmen/protocol/detect.hpp>
 
 namespace fulmen::detail {
@@ -40,11 +40,6 @@ constexpr decltype(auto) invoke_prefix(T& object, [[maybe_unused]] const Argumen
   return Hook::invoke(object, std::get<I>(arguments)...);
 }
 
-/// Whether a hook of this name only hears of something, so that what it returned would be lost.
-constexpr bool is_notification(std::string_view hook) {
-  return (hook.starts_with("on_") && !hook.ends_with("_transfer")) || hook.ends_with("_epoch_end");
-}
-
 /// Calls the longest overload of a hook that `object` declares, or explains why it cannot.
 template <class Hook, int at_least, bool observer = false, class T, class... Args>
 constexpr decltype(auto) call_longest(T& object, Args&... args) {
@@ -52,9 +47,13 @@ constexpr decltype(auto) call_longest(T& object, Args&... args) {
   static_assert((Hook::template require_callable<(count >= 0), observer>(), true));
   if constexpr (count >= 0) {
     constexpr std::make_index_sequence<count> prefix;
-    if constexpr (is_notification(Hook::label)) {
-      using Result = decltype(invoke_prefix<Hook>(object, std::tie(args...), prefix));
+    using Result = decltype(invoke_prefix<Hook>(object, std::tie(args...), prefix));
+    if constexpr (is_notification(Hook::label))
       static_assert((Hook::template require_void<std::is_void_v<Result>>(), true));
+    // Any other result may be the changed copy.
+    if constexpr (std::is_void_v<Result> || std::is_same_v<Result, bool>) {
+      constexpr bool lost = loses_changes<Hook, T, std::tuple<Args&...>, observer>(prefix);
+      static_assert((Hook::template require_reference<lost>(), true));
     }
     return invoke_prefix<Hook>(object, std::tie(args...), prefix);
   }

@@ -2,36 +2,10 @@
 
 #include <type_traits>
 
-#include <fulmen/protocol/tags.hpp>
+#include <fulmen/protocol/declared.hpp>
+#include <fulmen/protocol/spelling.hpp>
 
-namespace fulmen {
-namespace detail {
-
-template <class Hook, class... Hooks>
-constexpr bool is_listed(hook_list<Hooks...> /*list*/) {
-  return ((Hook::label == Hooks::label) || ...);
-}
-
-template <class Hook, class T>
-constexpr bool declares() {
-  static_assert(!std::is_final_v<T>,
-                "fulmen: hooks cannot be found in a final class. Remove `final` from the module, callback or policy.");
-  if constexpr (!std::is_class_v<T> || std::is_final_v<T>) {
-    return false;
-  } else if constexpr (requires { typename T::not_hooks; }) {
-    return Hook::template declared_by<T> && !is_listed<Hook>(typename T::not_hooks{});
-  } else {
-    return Hook::template declared_by<T>;
-  }
-}
-
-}  // namespace detail
-
-/// Whether `T` or a base declares the hook, with any signature, and does not list it in `not_hooks`.
-template <class Hook, class T>
-inline constexpr bool is_overridden_v = detail::declares<Hook, std::remove_cvref_t<T>>();
-
-namespace detail {
+namespace fulmen::detail {
 
 template <class T, class... Hooks>
 constexpr bool declares_any(hook_list<Hooks...> /*list*/) {
@@ -53,6 +27,7 @@ constexpr void require_declared(hook_list<Hooks...> /*list*/) {
 template <class T, unsigned role>
 constexpr auto audit() {
   static_assert((require_roles<T, role>(NearMisses{}), require_roles<T, role>(AllHooks{}), true));
+  static_assert(audit_spelling<std::remove_cvref_t<T>, role>());
   if constexpr (requires { typename T::overrides; }) {
     static_assert((require_declared<T>(typename T::overrides{}), true));
   }
@@ -68,5 +43,4 @@ constexpr auto audit() {
   return true;
 }
 
-}  // namespace detail
-}  // namespace fulmen
+}  // namespace fulmen::detail

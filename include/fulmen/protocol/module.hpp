@@ -8,6 +8,7 @@
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/run/context.hpp>
+#include <fulmen/tensor/secret.hpp>
 
 namespace fulmen {
 namespace detail {

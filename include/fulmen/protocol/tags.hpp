@@ -52,10 +52,28 @@ struct Probe : T, Names {};
     static_assert(declared, "fulmen: " #name " is listed in `overrides` but not declared. Check its spelling."); \
   }
 
-#define FULMEN_DETAIL_INVOKE(name)                                                                                \
-  template <class T, class... Args>                                                                               \
-  static constexpr auto invoke(T& object, Args&&... args) -> decltype(object.name(std::forward<Args>(args)...)) { \
-    return object.name(std::forward<Args>(args)...);                                                              \
+#define FULMEN_DETAIL_INVOKE(name, arguments)                                                                         \
+  template <class T, class... Args>                                                                                   \
+  static constexpr auto invoke(T& object, Args&&... args) -> decltype(object.name(std::forward<Args>(args)...)) {     \
+    return object.name(std::forward<Args>(args)...);                                                                  \
+  }                                                                                                                   \
+  static constexpr const char* parameters = arguments;                                                                \
+  template <class T, class... Before>                                                                                 \
+  struct Following {                                                                                                  \
+    template <class Arg, class... After>                                                                              \
+    static constexpr bool takes = requires {                                                                          \
+      std::declval<T&>().name(std::declval<Before>()..., std::declval<Arg>(), std::declval<After>()...);              \
+    };                                                                                                                \
+    template <class Arg, class... After>                                                                              \
+    static constexpr bool takes_without_deducing = requires {                                                         \
+      std::declval<T&>().name(std::declval<Before>()..., {std::declval<Arg>()}, std::declval<After>()...);            \
+    };                                                                                                                \
+  };                                                                                                                  \
+  template <bool copies>                                                                                              \
+  static constexpr void require_reference() {                                                                         \
+    static_assert(!copies, "fulmen: " #name                                                                           \
+                           " takes its checkpoint, batch, optimizer or module by value, so what it changes there is " \
+                           "lost. Take it by reference, as State& or auto&, or by const reference to only read it."); \
   }
 
 #define FULMEN_DETAIL_OTHERWISE(name) \
@@ -68,7 +86,8 @@ struct Probe : T, Names {};
 #define FULMEN_DETAIL_HOOK(name, who, log_rule, required_count, arguments)                                           \
   struct name {                                                                                                      \
     FULMEN_DETAIL_NAME(name, HookNames)                                                                              \
-    FULMEN_DETAIL_INVOKE(name)                                                                                       \
+    FULMEN_DETAIL_INVOKE(name, arguments)                                                                            \
+    static constexpr unsigned roles = ::fulmen::detail::role::who;                                                   \
     static constexpr std::size_t required = required_count;                                                          \
     static constexpr ::fulmen::detail::LogSite site{#name, ::fulmen::detail::LogRule::log_rule};                     \
     template <bool callable, bool observer>                                                                          \
@@ -103,7 +122,7 @@ struct Probe : T, Names {};
     }                                                                                                                \
     template <bool declared, unsigned role>                                                                          \
     static constexpr void require_role() {                                                                           \
-      static_assert(!declared || (role & ::fulmen::detail::role::who) != 0,                                          \
+      static_assert(!declared || (role & roles) != 0,                                                                \
                     "fulmen: " #name                                                                                 \
                     " is never called on this kind of class. Move it to the module, or to a "                        \
                     "callback if it is in the module." FULMEN_DETAIL_OTHERWISE(name));                               \
@@ -113,7 +132,7 @@ struct Probe : T, Names {};
 #define FULMEN_DETAIL_CALL(name, arguments)                                                          \
   struct name {                                                                                      \
     FULMEN_DETAIL_NAME(name, CallNames)                                                              \
-    FULMEN_DETAIL_INVOKE(name)                                                                       \
+    FULMEN_DETAIL_INVOKE(name, arguments)                                                            \
     template <bool callable, bool>                                                                   \
     static constexpr void require_callable() {                                                       \
       static_assert(callable, "fulmen: the policy's " #name                                          \
@@ -161,7 +180,6 @@ using NearMisses = ListAfterFirst<void FULMEN_DETAIL_NEAR_MISSES(FULMEN_DETAIL_L
 #undef FULMEN_DETAIL_MEMBER
 #undef FULMEN_DETAIL_MISS
 #undef FULMEN_DETAIL_NAME
-#undef FULMEN_DETAIL_OTHERWISE
 #undef FULMEN_DETAIL_REQUIRED_0
 #undef FULMEN_DETAIL_REQUIRED_1
 #undef FULMEN_DETAIL_REQUIRED_2

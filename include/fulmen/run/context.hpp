@@ -38,6 +38,12 @@ class RunContext {
   /// What the call that began the run was given, such as `ckpt_path`.
   [[nodiscard]] const RunOptions& run_options() const { return state_.setup.run_options; }
 
+  /// What tells this run's checkpoints from another's. A resumed run has that of its checkpoint.
+  [[nodiscard]] const std::string& id() const { return state_.id.name; }
+
+  /// Gives a resumed run an id of its own, for a saver that finds it to be a branch.
+  void renew_id() { state_.id.name = detail::unique_name(); }
+
   /// The epochs finished, which is the index of the present one.
   [[nodiscard]] std::int64_t current_epoch() const { return state_.position.epoch(); }
   /// The updates attempted. It rises once per batch, however many optimizers step.
@@ -52,6 +58,9 @@ class RunContext {
   [[nodiscard]] std::int64_t total_batches() const { return state_.position.total_batches(); }
   /// The batches of the loop that is running, after limits and over all of its loaders, if that is known.
   [[nodiscard]] std::optional<std::int64_t> num_batches() const { return state_.loop.batches; }
+
+  /// Whether the epoch's last training batch is done. Data of unknown length shows that only when it ends.
+  [[nodiscard]] bool is_last_batch() const { return state_.position.is_exhausted(); }
 
   /// The updates that the whole fit will make. Use it in `configure_optimizers` to size a schedule.
   [[nodiscard]] std::int64_t estimated_stepping_batches() {
@@ -112,7 +121,9 @@ class RunContext {
 
   /// Records a number, a tensor of one element or a metric. It never waits for a device.
   void log(std::string_view name, const ScalarValue& value, const LogOptions& options = {}) {
-    detail::Series* series = state_.logbook.log(name, value, options);
+    detail::Series* series = value.is_metric() && this->options().lightning_compatible
+                                 ? state_.logbook.log(name, value.as_in_lightning(), options)
+                                 : state_.logbook.log(name, value, options);
     const bool is_between_steps = state_.logbook.is_outside_hooks() && !state_.accumulation.is_in_update();
     if (is_between_steps && series != nullptr && state_.setup.reports_between_steps) {
       state_.logbook.queue(*series, world_size());
@@ -127,6 +138,9 @@ class RunContext {
 
   /// A number that changes whenever `metrics()` gets a new value of that name, also an equal one.
   [[nodiscard]] std::int64_t metric_version(std::string_view name) const { return state_.logbook.version_of(name); }
+  /// Which way the values of that name are better, if they come from a `Metric` that knows.
+  [[nodiscard]] std::optional<Mode> metric_mode(std::string_view name) const { return state_.logbook.better(name); }
+
   /// Whether the fit is going to validate, and has not done so yet.
   [[nodiscard]] bool awaits_validation() const {
     return state_.logbook.evaluated_batches(Stage::validate) == 0 &&
@@ -180,26 +194,6 @@ namespace detail {
 
 /// Where training's values stand on a logger's x-axis: updates are numbered from 0.
 inline std::int64_t last_update(const RunContext& run) { return std::max<std::int64_t>(0, run.global_step() - 1); }
-
-/// The metric that `owner` watches, unless it is still at the version `seen`: a score counts once, if not in Lightning.
-/// If it has not been logged and no first validation is ahead, that is an error, or a warning unless `strict`.
-FULMEN_DETAIL_PREBUILT std::optional<double> monitored(const RunContext& run, std::string_view owner,
-                                                       std::string_view monitor, bool strict, std::int64_t& seen) {
-  if (const auto value = run.metrics().find(monitor)) {
-    const std::int64_t version = run.metric_version(monitor);
-    return std::exchange(seen, version) != version || run.options().lightning_compatible ? value : std::nullopt;
-  }
-  if (run.awaits_validation()) return std::nullopt;
-  const auto problem =
-      fmt::format("[{}] monitor = '{}' has not been logged. Logged: {}.", owner, monitor, listed_names(run.metrics()));
-  if (strict)
-    misconfigured(
-        "{} Log it, or monitor one of these. If validation_step logs it, give fit validation data, or in a loop of "
-        "your own call run.validate first.",
-        problem);
-  warn(problem);
-  return std::nullopt;
-}
 
 }  // namespace detail
 }  // namespace fulmen

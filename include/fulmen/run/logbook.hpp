@@ -14,6 +14,7 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/holders.hpp>
+#include <fulmen/base/mode.hpp>
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/run/log_site.hpp>
 #include <fulmen/run/logged_values.hpp>
@@ -155,6 +156,13 @@ class Logbook {
     return found != versions_.end() ? found->second : 0;
   }
 
+  /// Which way the name's values are better, if they come from a metric that knows.
+  [[nodiscard]] std::optional<Mode> better(std::string_view name) {
+    metrics();
+    const auto found = better_.find(name);
+    return found != better_.end() ? std::optional{found->second} : std::nullopt;
+  }
+
   /// The names that were logged with `prog_bar`.
   [[nodiscard]] const std::set<std::string>& progress_bar_names() const { return progress_bar_names_; }
 
@@ -190,7 +198,10 @@ class Logbook {
   [[nodiscard]] State state() {
     State::Dict values;
     for (const auto& [name, value] : metrics()) values.emplace_back(name, value);
+    State::Dict rising;
+    for (const auto& [name, mode] : better_) rising.emplace_back(name, mode == Mode::max);
     return {{"metrics", std::move(values)},
+            {"higher_is_better", std::move(rising)},
             {"training", training_.state()},
             {"versions", State::Dict(versions_.begin(), versions_.end())},
             {"versions_given", versions_given_}};
@@ -201,6 +212,9 @@ class Logbook {
     for (Series& series : training_) series.prog_bar = false;  // so that it is chosen anew
     published_ = {};
     for (const auto& [name, value] : state.at("metrics").dict()) published_[name] = value.as<double>();
+    if (const State* rising = state.find("higher_is_better")) {
+      for (const auto& [name, rises] : rising->dict()) better_[name] = rises.as<bool>() ? Mode::max : Mode::min;
+    }
     if (!state.contains("versions")) return;
     for (const auto& [name, version] : state.at("versions").dict()) versions_[name] = version.as<std::int64_t>();
     versions_given_ = saved_count(state, "versions_given");
@@ -211,9 +225,11 @@ class Logbook {
 
   void publish(const Series& series, std::string_view suffix, const std::string& part, double value,
                std::int64_t version) {
+    const auto better = (suffix == "_step" ? series.latest_metric : series.total_metric).better();
     for (const std::string& key : {series.key(suffix) + part, series.key() + part}) {
       published_[key] = value;
       versions_[key] = version;
+      if (better) better_[key] = *better;
     }
   }
 
@@ -277,6 +293,7 @@ class Logbook {
   std::array<std::int64_t, 4> evaluated_{};
   Metrics published_;
   std::map<std::string, std::int64_t, std::less<>> versions_;
+  std::map<std::string, Mode, std::less<>> better_;
   std::int64_t versions_given_ = 0;
   std::vector<Series> queued_;
   bool muted_ = false;

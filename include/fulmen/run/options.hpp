@@ -17,9 +17,11 @@ namespace fulmen {
 
 /// What a fit does when an update's gradients hold NaN or infinity.
 enum class NonFinite : std::uint8_t {
-  warn,  ///< It makes the update, and warns if the loss is not finite either.
-  skip,  ///< It drops the update, and undoes what the batch did to buffers.
-  stop,  ///< It does that and ends, with `StopReason::non_finite`.
+  warn,   ///< It makes the update, and warns if the loss is not finite either.
+  skip,   ///< As `guard`, but for any number of updates. Each update waits for its GPU.
+  stop,   ///< It drops the first such update and ends, with `StopReason::non_finite`. Each update waits for its GPU.
+  guard,  ///< It drops the update, undoes what the batch did to buffers, and warns. The 20th in a row is an error.
+
 };
 
 // [trainer-options]
@@ -62,8 +64,8 @@ struct TrainerOptions {
   Count min_steps = 0;
   /// Validation batches to run before training, per loader, to find mistakes early.
   Count num_sanity_val_steps = 2;
-  /// What gradients that are not finite lead to. Looking for them makes each update wait for its device.
-  NonFinite on_non_finite = NonFinite::warn;
+  /// What gradients that are not finite lead to.
+  NonFinite on_non_finite = NonFinite::guard;
   /// Trains on the same few batches in each epoch, and validates on as many. A sound model learns them by heart.
   Limit overfit_batches = 0;
   /// Off, checkpoints leave out frozen parameters that the run has not changed, and a resume checks that yours are the

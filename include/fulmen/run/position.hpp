@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -99,10 +100,11 @@ class Position {
     global_step_ = saved.global_step_;
   }
 
-  /// Goes to where another number of ranks has seen as many rows of the epoch. The open window is done again.
-  void change_ranks(std::int64_t earlier_ranks, std::int64_t ranks) {
-    batches_ = (batches_ - std::exchange(window_batches_, 0)) * earlier_ranks / ranks;
-  }
+  /// Goes back to the last update, so that the open window is done again.
+  void drop_window() { batches_ = std::max<std::int64_t>(0, batches_ - std::exchange(window_batches_, 0)); }
+
+  /// For an epoch that a resumed run divides into other batches.
+  void renumber(std::int64_t batches) { batches_ = batches; }
 
   [[nodiscard]] State state() const {
     return {{"next", static_cast<int>(next_)}, {"epoch", epoch_},

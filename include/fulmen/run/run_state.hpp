@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include <fulmen/base/run_id.hpp>
 #include <fulmen/run/accumulation.hpp>
 #include <fulmen/run/logbook.hpp>
 #include <fulmen/run/loss_watch.hpp>
@@ -41,8 +42,10 @@ struct RunState {
   LossWatch loss_watch;
   Uploader uploader;
   bool uses_update_result = true;
+  RunId id;
   State notes;
-  State main_random;  ///< Where the generators will go on, while they are on a detour.
+  State setup_random;  ///< Where the generators go on for the hooks that set up, if they have a stream of their own.
+  State main_random;   ///< Where the generators will go on, while they are on a detour.
 };
 
 }  // namespace fulmen::detail

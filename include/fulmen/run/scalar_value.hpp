@@ -40,6 +40,14 @@ class ScalarValue {
   [[nodiscard]] Metric metric() const { return is_metric() ? Metric{*formula_, *tensor_} : Metric{}; }
 
  private:
+  friend class RunContext;
+
+  [[nodiscard]] ScalarValue as_in_lightning() const {
+    ScalarValue value = *this;
+    if (is_metric()) value.formula_ = formula_->in_lightning_;
+    return value;
+  }
+
   double number_ = 0;
   std::optional<at::Tensor> tensor_;
   const MetricFormula* formula_ = nullptr;

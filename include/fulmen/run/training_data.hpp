@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/tensor/random.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen {
@@ -16,6 +17,30 @@ namespace detail {
 
 /// One for each of several loaders, which is empty if that loader has none or is to keep its own.
 using Seeds = std::vector<std::optional<std::uint64_t>>;
+
+struct EpochRows {
+  std::optional<std::int64_t> per_batch;  ///< Of all ranks, if the data can begin at any row.
+  std::int64_t skipped = 0;               ///< The rows before batch 0.
+  std::optional<std::int64_t> seen = 0;   ///< In this rank's finished batches, if all had a size.
+  std::optional<std::int64_t> pending;    ///< In the batch that is under way.
+
+  void count_batch() {
+    seen = seen && pending ? std::optional{*seen + *pending} : std::nullopt;
+    pending.reset();
+  }
+
+  [[nodiscard]] State state() const { return {{"per_batch", per_batch}, {"skipped", skipped}, {"seen", seen}}; }
+
+  static EpochRows from(const State* state) {
+    constexpr std::int64_t most = std::int64_t{1} << 40;
+    const auto count = [&](const char* key) {
+      return state == nullptr || state->at(key).is_none() ? std::nullopt
+                                                          : std::optional{saved_count(*state, key, most)};
+    };
+    return {
+        .per_batch = count("per_batch"), .skipped = count("skipped").value_or(0), .seen = count("seen"), .pending = {}};
+  }
+};
 
 /// What a run knows of its training data: how long an epoch is, and what it takes to read one again in the same order.
 class TrainingData {
@@ -40,8 +65,15 @@ class TrainingData {
 
   /// A checkpoint's seed wins over the loader's own.
   void offer_seed(std::uint64_t seed, bool resumed) {
-    if (!seed_ || !resumed) seed_ = seed;
+    if (!seed_ || !resumed) seed_ = salt_.value_or(0) == 0 ? seed : mix_seed(seed, *salt_);
   }
+
+  /// What sets this run's order apart from that of earlier fits on the same loader.
+  [[nodiscard]] bool has_salt() const { return salt_.has_value(); }
+  void set_salt(std::uint64_t salt) { salt_ = salt; }
+
+  /// The epoch in rows, by which a resumed run finds its place among other batches.
+  [[nodiscard]] EpochRows& rows() { return rows_; }
 
   [[nodiscard]] const Seeds& validation_seeds() const { return validation_seeds_; }
 
@@ -58,7 +90,11 @@ class TrainingData {
   /// The random state from which a source that cannot seek began the epoch.
   [[nodiscard]] const State& random_at_epoch_start() const { return random_at_epoch_start_; }
   void start_pass(State random) { random_at_epoch_start_ = std::move(random); }
-  void end_epoch() { random_at_epoch_start_ = {}; }
+  void end_epoch() {
+    random_at_epoch_start_ = {};
+    rows_.skipped = 0;
+    rows_.seen = 0;
+  }
 
   /// True the first time that such a source is read again.
   bool take_first_rereading() { return !std::exchange(reread_, true); }
@@ -66,6 +102,11 @@ class TrainingData {
   /// Whether a fit has validation data, if there is a fit.
   [[nodiscard]] std::optional<bool> has_validation() const { return has_validation_; }
   void set_has_validation(bool has) { has_validation_ = has; }
+
+  /// The length of the epoch in which the run counts its batches.
+  [[nodiscard]] std::optional<std::int64_t> counted_batches() const {
+    return saved_batches_ ? saved_batches_ : batches_;
+  }
 
   /// The length that the resumed epoch had, once.
   std::optional<std::int64_t> take_saved_batches() { return std::exchange(saved_batches_, std::nullopt); }
@@ -84,6 +125,8 @@ class TrainingData {
   std::optional<bool> has_validation_;
   Measure measure_ = nullptr;
   std::optional<std::uint64_t> seed_;
+  std::optional<std::uint64_t> salt_;
+  EpochRows rows_;
   Seeds validation_seeds_;
   State random_at_epoch_start_;
   bool reread_ = false;

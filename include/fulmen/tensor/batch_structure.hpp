@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -69,33 +70,68 @@ constexpr std::size_t size_of_all(std::type_identity<std::tuple<Members...>> /*t
   return (sizeof(Members) + ... + 0);
 }
 
-/// A batch that holds nothing but tensors, as a state.
+/// Whether a struct's `batch_members` names all of it.
 template <class T>
+constexpr bool lists_all_members() {
+  if constexpr (HasBatchMembers<T>) {
+    return sizeof(T) < size_of_all(std::type_identity<decltype(members_of(std::declval<T&>()))>{}) + alignof(T);
+  } else {
+    return true;
+  }
+}
+
+/// A part that a `State` holds as it is.
+template <class T>
+concept StateLeaf = std::is_arithmetic_v<T> || std::same_as<T, std::string> || std::same_as<T, State>;
+
+/// Whether `save_batch` and `load_batch` bring all of a `T` back, be it a batch or a step's output.
+template <class T>
+constexpr bool is_savable() {
+  const auto all_of = []<template <class...> class List, class... Parts>(std::type_identity<List<Parts...>>) {
+    return (is_savable<std::remove_cvref_t<Parts>>() && ...);
+  };
+  if constexpr (!std::is_default_constructible_v<T>) {
+    return false;
+  } else if constexpr (std::same_as<T, at::Tensor> || StateLeaf<T>) {
+    return true;
+  } else if constexpr (HasMembers<T>) {
+    return lists_all_members<T>() && all_of(std::type_identity<decltype(members_of(std::declval<T&>()))>{});
+  } else if constexpr (Specializes<T, std::optional> || Specializes<T, std::variant>) {
+    return all_of(std::type_identity<T>{});
+  } else if constexpr (Keyed<T>) {
+    return StateLeaf<typename T::key_type> && is_savable<typename T::mapped_type>();
+  } else if constexpr (MutableContainer<T> && requires(T& list) { list.emplace_back(); }) {
+    return is_savable<typename T::value_type>();
+  } else {
+    return false;
+  }
+}
+
+/// A batch as a state. With `rows_only` it must hold nothing but tensors.
+template <bool rows_only, class T>
 State save_batch(const T& part) {
   State::List list;
-  if constexpr (std::same_as<T, at::Tensor>) {
+  if constexpr (std::same_as<T, at::Tensor> || (StateLeaf<T> && !rows_only)) {
     return part;
   } else if constexpr (HasMembers<T>) {
-    if constexpr (HasBatchMembers<T>) {
-      static_assert(
-          sizeof(T) < size_of_all(std::type_identity<decltype(members_of(std::declval<T&>()))>{}) + alignof(T),
-          "fulmen: a ReplayBuffer keeps rows of tensors, and this struct has a member that batch_members "
-          "leaves out. Make it a tensor, and list it.");
-    }
-    std::apply([&](const auto&... each) { (list.push_back(save_batch(each)), ...); }, members_of(const_cast<T&>(part)));
+    static_assert(lists_all_members<T>(),
+                  "fulmen: a ReplayBuffer keeps rows of tensors, and this struct has a member that batch_members "
+                  "leaves out. Make it a tensor, and list it.");
+    std::apply([&](const auto&... each) { (list.push_back(save_batch<rows_only>(each)), ...); },
+               members_of(const_cast<T&>(part)));
   } else if constexpr (Specializes<T, std::optional>) {
-    if (part) list.push_back(save_batch(*part));
+    if (part) list.push_back(save_batch<rows_only>(*part));
   } else if constexpr (Specializes<T, std::variant>) {
     list.emplace_back(part.index());
-    std::visit([&](const auto& held) { list.push_back(save_batch(held)); }, part);
+    std::visit([&](const auto& held) { list.push_back(save_batch<rows_only>(held)); }, part);
   } else if constexpr (Keyed<T>) {
-    for (const auto& [key, value] : part) list.emplace_back(State::List{State(key), save_batch(value)});
+    for (const auto& [key, value] : part) list.emplace_back(State::List{State(key), save_batch<rows_only>(value)});
   } else {
     static_assert(MutableContainer<T>,
                   "fulmen: a ReplayBuffer keeps rows of tensors, and this batch has a part that is no tensor. Make it "
                   "one, or give your struct `friend auto batch_members(Mine& b) { return std::tie(b.x, b.y); }`.");
     if constexpr (MutableContainer<T>) {
-      for (const auto& element : part) list.push_back(save_batch(element));
+      for (const auto& element : part) list.push_back(save_batch<rows_only>(element));
     }
   }
   return list;
@@ -106,6 +142,8 @@ template <class T>
 void load_batch(T& part, const State& state) {
   if constexpr (std::same_as<T, at::Tensor>) {
     part = state.is_none() ? at::Tensor{} : state.as<at::Tensor>();
+  } else if constexpr (StateLeaf<T>) {
+    part = state.as<T>();
   } else if constexpr (HasMembers<T>) {
     std::size_t next = 0;
     std::apply([&](auto&... each) { (load_batch(each, saved_element(state, next++)), ...); }, members_of(part));

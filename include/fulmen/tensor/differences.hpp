@@ -7,11 +7,14 @@
 #include <concepts>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <c10/util/hash.h>
 #include <range/v3/view/zip.hpp>
 
 #include <fulmen/base/prebuilt.hpp>
@@ -46,6 +49,37 @@ FULMEN_DETAIL_PREBUILT State transform_tensors(const State& state, const TensorT
 FULMEN_DETAIL_PREBUILT State deep_copy(const State& state) {
   return transform_tensors(state,
                            [](const at::Tensor& each) { return each.is_meta() ? each : copy_of(each, at::kCPU); });
+}
+
+/// The bytes of all its tensors.
+FULMEN_DETAIL_PREBUILT std::int64_t tensor_bytes(const State& state) {
+  std::int64_t bytes = 0;
+  transform_tensors(state, [&](const at::Tensor& each) {
+    bytes += each.numel() * each.element_size();
+    return each;
+  });
+  return bytes;
+}
+
+/// A hash of all that it holds, by which ranks can compare their states without sending them.
+FULMEN_DETAIL_PREBUILT std::uint64_t digest_of(const State& state) {
+  const std::hash<std::string_view> hash;
+  return state.visit([&]<class T>(const T& value) {
+    std::uint64_t digest = 0;
+    const auto add = [&](std::uint64_t part) { digest = c10::hash_combine(c10::twang_mix64(digest), part); };
+    if constexpr (std::same_as<T, at::Tensor>) {
+      const at::Tensor plain = plain_on_host(value);
+      add(hash(c10::str(plain.dtype(), plain.sizes())));
+      add(hash({static_cast<const char*>(plain.const_data_ptr()), plain.nbytes()}));
+    } else if constexpr (std::same_as<T, State::List>) {
+      for (const State& element : value) add(digest_of(element) + 1);
+    } else if constexpr (std::same_as<T, State::Dict>) {
+      for (const auto& [key, element] : value) add(hash(key) ^ digest_of(element));
+    } else {
+      add(std::hash<T>{}(value));
+    }
+    return digest;
+  });
 }
 
 /// One place where two states differ.

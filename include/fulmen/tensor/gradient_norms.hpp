@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -31,6 +32,12 @@ FULMEN_DETAIL_PREBUILT at::Tensor norms_of(std::vector<at::Tensor> tensors, doub
     parts.push_back(at::stack(norms).to(tensors.front().device()));
   });
   return parts.size() == 1 ? parts.front() : at::cat(parts);
+}
+
+/// A float32 on the tensors' device, which is 1 if one of them holds NaN or infinity, and else 0. Nobody waits for it.
+FULMEN_DETAIL_PREBUILT at::Tensor non_finite_flag(const std::vector<at::Tensor>& tensors) {
+  const c10::AutoGradMode no_grad{false};
+  return norms_of(tensors, std::numeric_limits<double>::infinity()).isfinite().all().logical_not().to(at::kFloat);
 }
 
 struct GradientNorms {

@@ -35,12 +35,22 @@ class ModelSnapshot {
   FULMEN_DETAIL_PREBUILT void restore() const {
     const c10::NoGradGuard no_grad;
     for (const Entry& entry : entries_) {
-      const at::Tensor values = entry.offset ? at::empty(entry.memory.sizes(), entry.memory.dtype()) : entry.values;
-      if (entry.offset) file_.read(*entry.offset, values.data_ptr(), values.nbytes());
+      const at::Tensor values = values_of(entry);
+
       entry.live.mutable_grad().reset();
       if (!same_tensor(entry.memory, values)) entry.memory.copy_(values);  // an expanded view refuses
       entry.live.set_data(entry.memory);
       entry.live.mutable_grad() = entry.gradient;
+    }
+  }
+
+  /// Gives back only the values. A tensor that has been cast or laid out anew stays so.
+  FULMEN_DETAIL_PREBUILT void restore_values() const {
+    const c10::NoGradGuard no_grad;
+    for (const Entry& entry : entries_) {
+      const at::Tensor values = values_of(entry);
+      if (entry.live.sizes() != values.sizes()) entry.live.set_data(entry.memory);
+      if (!same_tensor(entry.live, values)) entry.live.copy_(values);
     }
   }
 
@@ -49,6 +59,13 @@ class ModelSnapshot {
     at::Tensor live, memory, gradient, values{};
     std::optional<std::int64_t> offset{};
   };
+
+  [[nodiscard]] at::Tensor values_of(const Entry& entry) const {
+    if (!entry.offset) return entry.values;
+    at::Tensor values = at::empty(entry.memory.sizes(), entry.memory.dtype());
+    file_.read(*entry.offset, values.data_ptr(), values.nbytes());
+    return values;
+  }
 
   FULMEN_DETAIL_PREBUILT void add(const at::Tensor& tensor, std::size_t& memory_left) {
     Entry& entry =

@@ -17,8 +17,32 @@
 
 namespace fulmen {
 
+namespace detail {
+
+inline std::uint64_t present_seed() { return at::detail::getDefaultCPUGenerator().current_seed(); }
+
+/// What the program has done about seeds.
+struct Seeding {
+  /// While the host's generator has this seed, nobody has chosen one. LibTorch starts each process with another.
+  std::atomic<std::uint64_t> unchosen = present_seed();
+  std::atomic<std::uint64_t> calls = 0;   ///< Of `seed_everything`.
+  std::atomic<std::uint64_t> latest = 0;  ///< Its argument.
+};
+
+inline Seeding seeding;
+
+/// Whether the program has seeded the generators, with `seed_everything` or through LibTorch.
+inline bool is_seeded() { return present_seed() != seeding.unchosen; }
+
+}  // namespace detail
+
 /// Seeds LibTorch's generators on all devices. Loaders made afterwards take their seeds from there.
-inline void seed_everything(std::uint64_t seed) { at::manual_seed(seed); }
+inline void seed_everything(std::uint64_t seed) {
+  at::manual_seed(seed);
+  detail::seeding.unchosen = ~seed;
+  detail::seeding.latest = seed;
+  ++detail::seeding.calls;
+}
 
 namespace detail {
 
@@ -50,7 +74,9 @@ void for_each_generator(const Devices& devices, Visitor visitor) {
     const std::string type = c10::DeviceTypeName(owner.type(), /*lower_case=*/true);
     visitor(place == 0 ? type : fmt::format("{}+{}", type, place), generator);
   };
+  const bool was_seeded = is_seeded();
   visit(c10::kCPU, 0);
+  if (!was_seeded) seeding.unchosen = present_seed();  // a seed that fulmen sets is not the program's choice
   for (std::size_t place = 0; place < devices.size(); ++place) {
     if (!devices[place].is_cpu() && !devices[place].is_meta()) visit(devices[place], place);
   }
@@ -72,6 +98,11 @@ FULMEN_DETAIL_PREBUILT void set_random_state(const Devices& devices, const State
   });
 }
 
+/// A hash of a generator's state.
+inline std::uint64_t digest_of_state(const at::Tensor& state) {
+  return std::hash<std::string_view>{}({static_cast<const char*>(state.const_data_ptr()), state.nbytes()});
+}
+
 /// While it lives the global generators give another stream of numbers, and then they go on where they were. So what
 /// is drawn meanwhile changes nothing that follows, and no thread sees a number twice, as it would after a rewind.
 class [[nodiscard]] RandomDetour {
@@ -83,9 +114,8 @@ class [[nodiscard]] RandomDetour {
   RandomDetour(const Devices& devices, std::uint64_t salt, std::optional<std::uint64_t> seed = {}) : devices_{devices} {
     for_each_generator(devices, [&](const auto& name, at::Generator& generator) {
       const at::Tensor state = generator.get_state();
-      const std::string_view bytes{static_cast<const char*>(state.const_data_ptr()), state.nbytes()};
       before_[name] = state;
-      generator.set_current_seed(mix_seed(seed ? *seed : std::hash<std::string_view>{}(bytes), salt));
+      generator.set_current_seed(mix_seed(seed ? *seed : digest_of_state(state), salt));
     });
   }
   RandomDetour(const RandomDetour&) = delete;

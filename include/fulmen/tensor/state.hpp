@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <initializer_list>
 #include <list>
+#include <map>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -50,14 +52,25 @@ class State {
     if (value.defined()) value_ = std::move(value);
   }
   State(List value) : value_{std::move(value)} {}
-  State(Dict value) : value_{std::move(value)} {}
+  State(Dict value) : value_{std::move(value)} { make_index(); }
   /// A dictionary: `State{{"best", 0.5}, {"wait", 2}}`.
-  State(std::initializer_list<std::pair<std::string, State>> entries) : value_{Dict(entries)} {}
+  State(std::initializer_list<std::pair<std::string, State>> entries) : State(Dict(entries)) {}
   template <class T>
   State(const std::vector<T>& values) : value_{List(values.begin(), values.end())} {}
   template <class T>
   State(const std::optional<T>& value) {
     if (value) *this = State(*value);
+  }
+
+  State(const State& other) : value_{other.value_} { make_index(); }
+  State(State&&) noexcept = default;
+  ~State() = default;
+
+  /// By value, since the other may be a part of this one.
+  State& operator=(State other) noexcept {
+    value_ = std::move(other.value_);
+    index_ = std::move(other.index_);
+    return *this;
   }
 
   /// Whether it holds nothing, as Python's `None`.
@@ -98,6 +111,10 @@ class State {
   /// The entry of that name, or null if there is none or this is no dictionary.
   [[nodiscard]] const State* find(std::string_view key) const {
     if (!is<Dict>()) return nullptr;
+    if (index_) {
+      const auto indexed = index_->find(key);
+      return indexed == index_->end() ? nullptr : indexed->second;
+    }
     const auto found = std::ranges::find(dict(), key, &Dict::value_type::first);
     return found == dict().end() ? nullptr : &found->second;
   }
@@ -115,9 +132,14 @@ class State {
   State& operator[](std::string_view key) {
     if (is_none()) value_ = Dict{};
     if (!is<Dict>()) mismatch(Value{Dict{}}.index());
-    auto& entries = std::get<Dict>(value_);
-    const auto found = std::ranges::find(entries, key, &Dict::value_type::first);
-    return found != entries.end() ? found->second : entries.emplace_back(key, State{}).second;
+    if (const State* found = find(key)) return const_cast<State&>(*found);
+    auto& [name, value] = std::get<Dict>(value_).emplace_back(key, State{});
+    if (index_) {
+      index_->emplace(name, &value);
+    } else {
+      make_index();
+    }
+    return value;
   }
 
   /// Calls `visitor` with what is held; nothing is `std::monostate`.
@@ -128,6 +150,7 @@ class State {
 
  private:
   using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string, at::Tensor, List, Dict>;
+  using Index = std::map<std::string_view, const State*>;
 
   template <class T>
   [[nodiscard]] const T& get() const {
@@ -141,7 +164,16 @@ class State {
     throw StateError{fmt::format("expected {} in the state, found {}", kinds.at(wanted), kinds.at(value_.index()))};
   }
 
+  /// Without one, going through a large dictionary by name would take quadratic time.
+  void make_index() {
+    constexpr std::size_t few_entries = 64;
+    if (!is<Dict>() || dict().size() <= few_entries) return;
+    index_ = std::make_unique<Index>();
+    for (const auto& [name, value] : dict()) index_->emplace(name, &value);
+  }
+
   Value value_;
+  std::unique_ptr<Index> index_;
 };
 
 namespace detail {

@@ -58,7 +58,7 @@ auto optimize(Parts& parts, Optimizer& optimizer, std::int64_t optimizer_idx, Ba
       return {};
     }
 
-    const LossWatch::Step step{parts.run.global_step(), parts.run.current_epoch(), parts.run.batch_idx()};
+    const LossWatch::Step step = present_step(parts.run);
     if (!is_trial)
       differentiated ? state.loss_watch.observe(loss->mean(), step) : state.loss_watch.observe(*loss, step);
     const auto [divisor, earlier_factor] = progress.add_batch(weight, expected, state.accumulation.full_window());

@@ -13,6 +13,7 @@
 #include <fulmen/protocol/dispatch.hpp>
 #include <fulmen/protocol/stage_hooks.hpp>
 #include <fulmen/tensor/batch.hpp>
+#include <fulmen/trainer/random_streams.hpp>
 
 // What all loops do with their data: count it, fetch it, move it and step on it.
 
@@ -82,8 +83,9 @@ class HookData {
  public:
   template <class Hook, class Parts>
   auto& get(Parts& parts) {
-    if (!held_) held_.emplace(InPlace{[&] { return Held{call_on<Hook>(parts, provider_of<Hook>(parts))}; }});
-    return held_->value;
+    if (held_) return held_->value;
+    const SetupStream on_all_ranks{parts.state, /*taken=*/parts.run.world_size() > 1};
+    return held_.emplace(InPlace{[&] { return Held{call_on<Hook>(parts, provider_of<Hook>(parts))}; }}).value;
   }
 
  private:

@@ -100,7 +100,8 @@ FULMEN_DETAIL_PREBUILT void check_training_options(const RunState& state, Capabi
     misconfigured("[Trainer] the policies do not support gradient clipping, but gradient_clip_val is {}. Set it to 0.",
                   options.gradient_clip_val);
   }
-  if (options.on_non_finite != NonFinite::warn && allowed.differentiates) {
+  if ((options.on_non_finite == NonFinite::skip || options.on_non_finite == NonFinite::stop) &&
+      allowed.differentiates) {
     misconfigured(
         "[Trainer] on_non_finite cannot hold back an update that the strategy makes within its step. Leave it out.");
   }

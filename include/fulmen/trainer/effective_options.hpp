@@ -68,6 +68,8 @@ FULMEN_DETAIL_PREBUILT TrainerOptions effective_options(TrainerOptions options) 
   if (!options.max_epochs && !options.max_steps && !options.max_time) {
     options.max_epochs = std::max<std::int64_t>(1000, options.min_epochs);
   }
+  if (options.lightning_compatible && options.on_non_finite == NonFinite::guard)
+    options.on_non_finite = NonFinite::warn;
   if (!options.overfit_batches.is_zero()) {
     options.limit_train_batches = options.overfit_batches;
     if (!options.limit_val_batches.is_zero()) options.limit_val_batches = options.overfit_batches;

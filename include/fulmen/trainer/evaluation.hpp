@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -10,6 +11,7 @@
 #include <fulmen/base/holders.hpp>
 #include <fulmen/data/source_checks.hpp>
 #include <fulmen/protocol/step_output.hpp>
+#include <fulmen/tensor/batch_structure.hpp>
 #include <fulmen/tensor/guards.hpp>
 #include <fulmen/trainer/batches.hpp>
 #include <fulmen/trainer/reporting.hpp>
@@ -71,6 +73,36 @@ constexpr bool keeps_outputs() {
   }
 }
 
+/// The outputs of all ranks in the order of the data, from this rank's and the indices of their batches.
+template <class Parts, class Output>
+std::vector<Output> join_outputs([[maybe_unused]] Parts& parts, [[maybe_unused]] const std::vector<Output>& own,
+                                 [[maybe_unused]] const std::vector<std::int64_t>& indices) {
+  std::vector<Output> all;
+  if constexpr (is_savable<Output>()) {
+    State::List sent;
+    for (const Output& output : own)
+      sent.push_back({{"index", indices[sent.size()]}, {"output", save_batch<false>(output)}});
+    const std::vector<State> ranks = parts.accelerator.all_gather(State(std::move(sent)));
+    std::multimap<std::int64_t, const State*> in_order;  // equal indices keep the order of the ranks
+    for (const State& rank : ranks) {
+      for (const State& each : rank.list()) in_order.emplace(each.at("index").as<std::int64_t>(), &each.at("output"));
+    }
+    for (const auto& [index, saved] : in_order) {
+      Output output{};
+      load_batch(output, *saved);
+      all.push_back(std::move(output));
+    }
+  }
+  return all;
+}
+
+[[noreturn]] inline void refuse_to_join_outputs() {
+  misconfigured(
+      "[predict] these outputs cannot be sent to the other ranks. Return tensors, numbers or strings, or a struct "
+      "whose "
+      "batch_members lists all of it. Or return nothing, and write each rank's results in predict_step.");
+}
+
 /// Runs one loader. Returns its outputs if something takes them.
 template <Stage stage, bool several_loaders, class Parts, class Source>
 auto evaluate_source(Parts& parts, Source& source, std::int64_t loader, const Seeds& seeds) {
@@ -81,6 +113,11 @@ auto evaluate_source(Parts& parts, Source& source, std::int64_t loader, const Se
   using Output = decltype(evaluate_batch<stage, several_loaders>(parts, *cursor.next(), 0, 0));
   constexpr bool keep = keeps_outputs<stage, Parts>() && Something<Output>;
   std::vector<std::conditional_t<keep, Kept<Output>, Nothing>> outputs;
+  constexpr bool may_join = keep && stage == Stage::predict && requires { limited.source().joins_outputs(); };
+  [[maybe_unused]] std::vector<std::int64_t> indices;
+  if constexpr (may_join) {
+    if (limited.source().joins_outputs() && !is_savable<Kept<Output>>()) refuse_to_join_outputs();
+  }
 
   for (std::int64_t index = 0; index < limited.batches.value_or(unlimited); ++index) {
     auto batch = timed(parts, Section::loop, "data", [&] { return cursor.next(); });
@@ -93,7 +130,11 @@ auto evaluate_source(Parts& parts, Source& source, std::int64_t loader, const Se
       detach_output(output);
       if constexpr (stage == Stage::predict) for_each_tensor(output, [](at::Tensor& each) { each = each.cpu(); });
       outputs.push_back(without_optional(std::move(output)));
+      if constexpr (may_join) indices.push_back(index);
     }
+  }
+  if constexpr (may_join) {
+    if (limited.source().joins_outputs()) outputs = join_outputs(parts, outputs, indices);
   }
   return outputs;
 }

@@ -6,8 +6,9 @@
 #include <utility>
 
 #include <fulmen/base/holders.hpp>
+#include <fulmen/trainer/data_position.hpp>
 #include <fulmen/trainer/evaluation.hpp>
-#include <fulmen/trainer/run_detour.hpp>
+#include <fulmen/trainer/random_streams.hpp>
 #include <fulmen/trainer/training.hpp>
 #include <fulmen/trainer/validation_plan.hpp>
 
@@ -15,41 +16,9 @@
 
 namespace fulmen::detail {
 
-/// Brings a source that cannot seek to where a resumed epoch had got, by reading the epoch again.
-template <class Source, class Range>
-void fast_forward(RunState& state, Cursor<Range>& cursor) {
-  if constexpr (!SeekableSource<Source> && !KeepsItsPosition<Source>) {
-    const Devices& devices = state.setup.placement.devices;
-    const std::int64_t batches = state.position.batches();
-    if (state.position.is_resumed() && !InFixedOrder<Source> && state.training_data.take_first_rereading()) {
-      warn(
-          fmt::format("the training data cannot seek, so it is read again up to batch {}. The resume is exact only if "
-                      "its order follows from LibTorch's generator alone; fulmen's loaders are always exact.",
-                      batches));
-    }
-    if (batches == 0) {
-      state.training_data.start_pass(random_state(devices));
-      return;
-    }
-    const RandomDetour detour{devices};
-    if (!InFixedOrder<Source>) set_random_state(devices, state.training_data.random_at_epoch_start());
-    for (std::int64_t skipped = 0; skipped < batches && cursor.advance();) ++skipped;
-  }
-}
-
 inline void set_epoch_length(RunState& state, std::optional<std::int64_t> batches) {
   state.training_data.set_batches(batches);
   state.loop.batches = batches;
-}
-
-inline void warn_if_resized(RunState& state) {
-  const auto saved = state.training_data.take_saved_batches();
-  const auto now = state.training_data.batches();
-  if (!saved || !now || saved == now || state.position.batches() == 0 || state.position.is_exhausted()) return;
-  warn(fmt::format(
-      "the checkpoint was written after batch {} of {}, but the epoch now has {}. It goes on from that batch, so "
-      "it may skip or repeat rows.",
-      state.position.batches(), *saved, *now));
 }
 
 /// `validate(scheduled)` runs a validation.
@@ -77,19 +46,24 @@ class FitLoop {
     // Each epoch asks for the length anew, since a source such as a replay buffer grows.
     set_epoch_length(parts_.state, limited_length<Stage::fit>(parts_.run, source_));
     plan_.fit_to(parts_.run.options(), data().batches());
-    warn_if_resized(parts_.state);
+    follow_new_batches(parts_.state, source_);
     if (!after_batch()) return;
     if constexpr (SeekableSource<Source>) data().offer_seed(source_.seed(), position().is_resumed());
-    const std::int64_t order = parts_.run.options().overfit_batches.is_zero() ? position().epoch() : 0;
-    auto&& range = open_pass(source_, {.epoch = order, .first_batch = position().batches(), .seed = data().seed()});
+    auto&& range = open_pass(source_, rest_of_epoch(parts_.state));
+
     Cursor cursor{range};
     fast_forward<Source>(parts_.state, cursor);
     do {  // NOLINT(*-avoid-do-while)
       const std::int64_t remaining = data().batches().value_or(unlimited) - position().batches();
+      mark_batch_start(parts_);
       auto batch = timed(parts_, Section::loop, "data", [&] { return remaining > 0 ? cursor.next() : std::nullopt; });
+      if constexpr (takes_batches_back_v<Parts>) {
+        if (!batch) parts_.batch_start.forget();
+      }
       if (batch) {
+        data().rows().pending = batch_size(*batch);
         train_batch(parts_, *std::move(batch), remaining);
-      } else if (position().batches() > 0) {
+      } else if (position().batches() > 0 || data().rows().skipped > 0) {
         exhaust_data(parts_, /*may_validate=*/plan_.at_epoch_end());
         plan_.warn_if_out_of_reach(position().batches());
       } else {
@@ -145,7 +119,7 @@ void check_sanity(Parts& parts, GetValidation& get_validation) {
   notify<hooks::on_sanity_check_start>(parts);
   auto& sources = get_validation();
   {
-    const RunDetour detour{state, /*taken=*/true};
+    const RunDetour detour{state};
     evaluate<Stage::validate>(parts, sources);
   }
   notify<hooks::on_sanity_check_end>(parts);
@@ -163,8 +137,7 @@ void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation 
   RunState& state = parts.state;
   const GradientsOn gradients_on;
   const bool validates = !parts.run.options().limit_val_batches.is_zero();
-  // Hooks that make loaders draw seeds, but not twice in an unbroken run.
-  std::optional<RunDetour> detour{std::in_place, state, /*taken=*/state.position.is_resumed()};
+  std::optional<SetupStream> setting_up{std::in_place, state};  // hooks that make loaders draw seeds
 
   if constexpr (Something<GetValidation>) {
     using Validation = std::remove_reference_t<decltype(get_validation())>;
@@ -172,7 +145,14 @@ void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation 
     if (validates && parts.run.options().num_sanity_val_steps > 0 && !any_keeps_its_position<Validation>())
       check_sanity(parts, get_validation);
   }
-  auto training = prepare_source<Stage::fit>(parts, dereference(get_training()));
+  auto& given = dereference(get_training());
+  if constexpr (RowLoader<std::remove_reference_t<decltype(given)>>) {
+    if (!state.training_data.has_salt()) {
+      const std::uint64_t salt = given.salt_for_fit();
+      state.training_data.set_salt(parts.run.world_size() > 1 ? parts.accelerator.broadcast(salt) : salt);
+    }
+  }
+  auto training = prepare_source<Stage::fit>(parts, given);
   set_epoch_length(state, training.batches);
   ValidationPlan plan;
   Seeds restored_seeds;
@@ -183,7 +163,7 @@ void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation 
       plan = {parts.run.options(), training.batches};
     }
   }
-  detour.reset();
+  setting_up.reset();
   state.training_data.set_has_validation(Something<GetValidation> && validates);
   using Source = std::remove_reference_t<decltype(training.source())>;
   if (!SeekableSource<Source> && !InFixedOrder<Source> && !parts.run.options().overfit_batches.is_zero()) {

@@ -20,16 +20,18 @@ inline bool is_from_lightning(const State& checkpoint) {
   return !checkpoint.contains("loop") && checkpoint.contains("loops") && checkpoint.contains("optimizer_states");
 }
 
-/// Lightning counts an epoch as processed before its closing hooks, and a step for each optimizer.
+/// Lightning counts an epoch as processed before its closing hooks. It counts a step for each optimizer that makes
+/// one, where fulmen counts one for the batch.
 FULMEN_DETAIL_PREBUILT State progress_from_lightning(const State& checkpoint, std::int64_t optimizers) {
   const State& loop = checkpoint.at("loops").at("fit_loop");
   const State& epochs = loop.at("epoch_progress").at("current");
   const State& batches = loop.at("epoch_loop.batch_progress");
+  const std::int64_t steps = saved_count(checkpoint, "global_step");
   const bool is_in_epoch = saved_count(epochs, "started") > saved_count(epochs, "processed");
   const bool is_exhausted = is_in_epoch && batches.at("is_last_batch").as<bool>();
   return {{"next", static_cast<int>(is_in_epoch ? Next::validation : Next::start_epoch)},
           {"epoch", epochs.at("processed")},
-          {"global_step", saved_count(checkpoint, "global_step") / std::max<std::int64_t>(1, optimizers)},
+          {"global_step", optimizers > 1 ? std::min(steps, saved_count(batches.at("total"), "processed")) : steps},
           {"batches", is_in_epoch ? saved_count(batches.at("current"), "processed") : 0},
           {"total_batches", batches.at("total").at("processed")},
           {"window_batches", 0},
@@ -73,9 +75,10 @@ FULMEN_DETAIL_PREBUILT State::List order_from_lightning(const State::List& indic
   std::unordered_map<const void*, std::size_t> here;
   std::unordered_map<const void*, std::size_t> there;
   const Weights own = own_weights(module);
+  const PlainNames plain{own};
   for (const auto& weight : own) here.emplace(weight->unsafeGetTensorImpl(), here.size());
   for (const auto& [name, value] : checkpoint.at("state_dict").dict()) {
-    if (const at::Tensor* weight = own.find(name)) there.emplace(weight->unsafeGetTensorImpl(), there.size());
+    if (const at::Tensor* weight = own.find(plain(name))) there.emplace(weight->unsafeGetTensorImpl(), there.size());
   }
   const auto is_known = [&](const at::Tensor& each) { return there.contains(each.unsafeGetTensorImpl()); };
   const auto place_here = [&](const at::Tensor& each) { return here.at(each.unsafeGetTensorImpl()); };

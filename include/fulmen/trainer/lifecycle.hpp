@@ -10,12 +10,13 @@
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/io/frozen_weights.hpp>
 #include <fulmen/protocol/bound_accelerator.hpp>
+#include <fulmen/trainer/batch_start.hpp>
 #include <fulmen/trainer/checks.hpp>
 #include <fulmen/trainer/effective_options.hpp>
+#include <fulmen/trainer/random_streams.hpp>
 #include <fulmen/trainer/repeats.hpp>
 #include <fulmen/trainer/reporting.hpp>
 #include <fulmen/trainer/restoring.hpp>
-#include <fulmen/trainer/run_detour.hpp>
 #include <fulmen/trainer/schedules.hpp>
 
 // What happens before a run's first batch and after its last.
@@ -79,6 +80,7 @@ void configure_optimizers(Parts& parts) {
   parts.optimizers.emplace(InPlace{[&] { return call_on<hooks::configure_optimizers>(parts, parts.module); }});
   state.accumulation.set_optimizer_count(Parts::Optimizers::size);
   bool takes_closure = false;
+  state.loss_watch.expects_overflows = policies_have_v<calls::unscale_gradients, Parts>;
   state.uses_update_result = is_manual_v<typename Parts::ModuleType>;
   parts.optimizers.for_each_entry([&]<class Entry>(Entry& entry, std::int64_t) {
     drop_duplicate_parameters(unwrap_optimizer(entry));
@@ -87,15 +89,12 @@ void configure_optimizers(Parts& parts) {
     if constexpr (Specializes<Entry, optim::Scheduled>) {
       visit_schedule(entry.schedule, [&]<class S>([[maybe_unused]] S& schedule) {
         if constexpr (std::derived_from<S, optim::ReduceLROnPlateau>) {
-          if (parts.run.options().lightning_compatible) PyTorchThreshold::apply_to(schedule);
+          if (parts.run.options().lightning_compatible) PlateauAccess::use_pytorch_threshold(schedule);
         }
       });
       entry.start();
       state.uses_update_result |= entry.options.interval == Interval::step && !parts.run.options().lightning_compatible;
-      if (!parts.run.is_global_zero()) return;
-      visit_schedule(entry.schedule, [&](const auto& schedule) {
-        warn_if_sized_in_updates(schedule, entry.options.interval, parts.run.options());
-      });
+      check_interval(entry, parts.state);
     }
   });
   check_training_options(state, Parts::capabilities, is_manual_v<typename Parts::ModuleType>, takes_closure);
@@ -123,7 +122,8 @@ void make_ready(Parts& parts) {
   } else {
     prepare(nullptr);
   }
-  const RunDetour detour{parts.state, /*taken=*/parts.state.position.is_resumed()};
+  if (parts.run.world_size() > 1) begin_as_rank(parts.state, parts.accelerator.all_gather(starting_point(parts.state)));
+  const SetupStream setting_up{parts.state};
   parts.policies.pre_dispatch();
   if constexpr (trains) {
     notify_of_start<hooks::on_fit_start>(parts);
@@ -145,6 +145,21 @@ FULMEN_DETAIL_PREBUILT void warn_of_lost_error(std::string_view hook, const std:
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the sink threw too, and nobody is left to tell
   }
+}
+
+/// Tells everyone of the exception that is being handled. If one of them saves, the batch that failed is taken back.
+template <class Parts>
+void notify_of_exception(Parts& parts) noexcept {
+  std::optional<ScopedValue<State>> saved_random;
+  if constexpr (takes_batches_back_v<Parts>) {
+    try {
+      if (auto random = parts.batch_start.put_back(parts))
+        saved_random.emplace(parts.state.main_random, *std::move(random));
+    } catch (...) {
+      warn_of_lost_error("load_state_dict", std::current_exception());
+    }
+  }
+  warn_of_lost_error("on_exception", notify_regardless<hooks::on_exception>(parts, std::current_exception()));
 }
 
 }  // namespace fulmen::detail

@@ -20,14 +20,14 @@ namespace fulmen::detail {
 /// What gives back their states to those who have taken one from a checkpoint that then fails to load.
 class Undo {
  public:
-  /// Calls `load(saved)`, having asked `get` for the present state.
+  /// Asks `get` for the present state, which `load` is to be given if loading fails, and returns it.
   template <class Get, class Load>
-  void load(const State& saved, Get get, Load load) {
-    try {
-      steps_.push_back([load, before = deep_copy(get())] { load(before); });
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): one that has no state yet has none to lose
-    }
-    load(saved);
+  State keep(Get get, Load load) try {
+    State before = deep_copy(get());
+    steps_.push_back([load, before] { load(before); });
+    return before;
+  } catch (const std::exception&) {
+    return {};  // one that has no state yet has none to lose
   }
 
   void run() noexcept {

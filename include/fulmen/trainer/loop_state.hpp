@@ -21,7 +21,8 @@ FULMEN_DETAIL_PREBUILT State save_loop_state(RunState& state) {
           {"validated_batches", state.logbook.evaluated_batches(Stage::validate)},
           {"data_seed", state.training_data.seed()},
           {"validation_seeds", state.training_data.validation_seeds()},
-          {"epoch_batches", state.training_data.batches()},
+          {"epoch_batches", state.training_data.counted_batches()},
+          {"epoch_rows", state.training_data.rows().state()},
           {"random", state.main_random.is_none() ? random_state(state.setup.placement.devices) : state.main_random},
           {"random_at_epoch_start", state.training_data.random_at_epoch_start()}};
 }
@@ -37,22 +38,30 @@ FULMEN_DETAIL_PREBUILT void load_loop_state(RunState& state, const State& saved)
   state.training_data.load(saved.at("data_seed").as<std::optional<std::uint64_t>>(),
                            saved_or<Seeds>(saved, "validation_seeds", {}), saved.at("random_at_epoch_start"),
                            saved_or<std::optional<std::int64_t>>(saved, "epoch_batches", {}));
+  state.training_data.rows() = EpochRows::from(saved.find("epoch_rows"));
 }
 
-/// Makes the best of a state that another number of ranks wrote: as many rows of the epoch count as seen, while what
-/// each rank had accumulated is dropped.
-FULMEN_DETAIL_PREBUILT void adapt_to_world_size(RunState& state, std::int64_t saved_ranks) {
-  const int ranks = state.setup.placement.world_size;
-  state.logbook.clear_training_totals();
+/// For a state that another number of ranks wrote, each of which had `logged` some values. The gradients that they had
+/// accumulated are dropped, and those batches are done again.
+FULMEN_DETAIL_PREBUILT void adapt_to_world_size(RunState& state, const State::List& logged) {
+  const Placement& placement = state.setup.placement;
+  Position& position = state.position;
+  state.logbook.current() = LoggedValues::merge(logged, 0);
+
+  if (placement.global_rank != 0) state.logbook.clear_training_totals();
   state.training_data.take_saved_batches();
+  state.training_data.rows().seen.reset();
   for (OptimizerProgress& optimizer : state.accumulation.optimizers()) optimizer.reset_window();
-  if (!state.position.is_in_epoch() || state.position.is_exhausted()) return;
-  state.position.change_ranks(saved_ranks, ranks);
-  state.loop.batch_idx = state.position.batches();
-  warn(fmt::format(
-      "the checkpoint was written inside an epoch by {} rank(s), and there are now {}. The epoch goes on "
-      "from about the same row, if each rank's batch_size is as it was, and its metrics cover only the rest.",
-      saved_ranks, ranks));
+  if (!position.is_in_epoch() || position.is_exhausted()) return;
+  position.drop_window();
+  if (!state.training_data.rows().per_batch) {
+    position.renumber(position.batches() * std::ssize(logged) / placement.world_size);
+    warn(fmt::format(
+        "the checkpoint was written inside an epoch by {} rank(s), and there are now {}. The epoch goes on from about "
+        "the same row, if each rank's batch_size is as it was.",
+        logged.size(), placement.world_size));
+  }
+  state.loop.batch_idx = position.batches();
 }
 
 }  // namespace fulmen::detail

@@ -25,8 +25,7 @@ class ManualOptimizers {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast{c10::autocast_dispatch_keyset};  // we are inside the step
     parts_.policies.manual_backward(loss, options, [&](const at::Tensor& root, const BackwardOptions& how) {
       detail::RunState& state = parts_.state;
-      const RunContext& run = parts_.run;
-      if (root.numel() == 1) state.loss_watch.observe(root, {run.global_step(), run.current_epoch(), run.batch_idx()});
+      if (root.numel() == 1) state.loss_watch.observe(root, detail::present_step(parts_.run));
       parts_.manual_step.result.loss = parts_.policies.backward(root, how);
       for (detail::OptimizerProgress& optimizer : state.accumulation.optimizers()) optimizer.take_gradients_as_given();
     });

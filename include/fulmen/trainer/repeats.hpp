@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -16,7 +17,9 @@
 
 #include <fulmen/optim/access.hpp>
 #include <fulmen/protocol/dispatch.hpp>
+#include <fulmen/tensor/model_snapshot.hpp>
 #include <fulmen/tensor/tensors.hpp>
+#include <fulmen/trainer/party_states.hpp>
 
 namespace fulmen::detail {
 
@@ -61,13 +64,18 @@ class RepeatedAdditions {
   std::vector<std::pair<void*, std::unique_ptr<torch::optim::OptimizerParamState>>> held_;
 };
 
-/// Tells everyone but the callbacks that write checkpoints of a start, which a resumed run has had once already.
+/// Tells everyone but the callbacks that write checkpoints of a start. A resumed run has had one already, so there the
+/// weights and states stay as the checkpoint gave them.
 template <class Hook, class Parts>
 void notify_of_start(Parts& parts) {
   if constexpr (anyone_has_v<Hook, Parts>) {
-    const torch::nn::Module& module = parts.module;
-    const bool is_repeat = parts.state.position.is_resumed() && parts.run.global_step() > 0;
-    const std::int64_t writes = is_repeat ? count_writes(module.parameters()) : 0;
+    std::optional<ModelSnapshot> weights;
+    KeptStates<Hook> states;
+    if (parts.state.position.is_resumed() && parts.run.total_batches() > 0) {
+      weights.emplace(parts.module, ModelSnapshot::little_memory);
+      states.keep(parts);
+    }
+
     std::list<RepeatedAdditions> additions;
     parts.optimizers.for_each([&]<class O>([[maybe_unused]] O& optimizer, [[maybe_unused]] std::int64_t index) {
       if constexpr (TorchOptimizer<O>) {
@@ -76,11 +84,9 @@ void notify_of_start(Parts& parts) {
       }
     });
     notify_before_checkpoints<Hook>(parts);
-    if (!is_repeat || count_writes(module.parameters()) == writes) return;
-    warn(fmt::format(
-        "{} runs again in a resumed fit, and has changed the weights that the checkpoint gave. If that is not "
-        "meant, let it return early when global_step() is above 0.",
-        Hook::label));
+    if (!weights) return;
+    weights->restore_values();
+    states.put_back(parts);
   }
 }
 

@@ -8,92 +8,83 @@
 #include <vector>
 
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/io/latest_checkpoint.hpp>
 #include <fulmen/io/restore_weights.hpp>
 #include <fulmen/optim/detail/known.hpp>
 #include <fulmen/tensor/tensors.hpp>
+#include <fulmen/trainer/changed_options.hpp>
 #include <fulmen/trainer/loading.hpp>
 #include <fulmen/trainer/optimizer_setup.hpp>
-#include <fulmen/trainer/overruled_options.hpp>
+#include <fulmen/trainer/own_states.hpp>
+#include <fulmen/trainer/party_states.hpp>
 #include <fulmen/trainer/saving.hpp>
 
 // Gives a checkpoint's state back to a run.
 
 namespace fulmen::detail {
 
-/// The `load_state_dict` of the module or the data module.
+/// The `load_state_dict` of the module or the data module. Returns the state that it had, if that is known.
 template <class Parts, class Owner>
-void load_owner(Parts& parts, Loading& loading, Owner& owner, const State& saved) {
-  const State state = loading.reader.filled(saved);
+State load_owner(Parts& parts, Loading& loading, Owner& owner, const State& saved) {
   const auto load = [&](const State& given) { call_on<hooks::load_state_dict>(parts, owner, given); };
-  if constexpr (is_overridden_v<hooks::state_dict, Owner>) {
-    loading.undo.load(state, [&] { return as_state(call_on<hooks::state_dict>(parts, owner)); }, load);
-  } else {
-    load(state);
-  }
+  State before;
+  if constexpr (is_overridden_v<hooks::state_dict, Owner>)
+    before = loading.undo.keep([&] { return as_state(call_on<hooks::state_dict>(parts, owner)); }, load);
+  const bool evaluates = parts.run.entry_point() != Stage::fit;
+  load(loading.reader.filled(evaluates ? with_live_buffers(saved, before) : saved));
+  return before;
 }
 
-/// A callback's or policy's `load_state_dict` takes the state alone, or after the run and the module.
 template <class Parts, class Observer>
 void load_observer(Parts& parts, Loading& loading, Section section, Observer& observer, const State& saved) {
-  const State state = loading.reader.filled(saved);
-  using Load = hooks::load_state_dict;
-  const auto load = [&parts, &observer, section](const State& given) {
-    as_hook<Load, Observer>(parts, section, [&] {
-      if constexpr (Invocable<Load, Observer, decltype(parts.run), typename Parts::ModuleType, const State>) {
-        observer.load_state_dict(parts.run, parts.module, given);
-      } else {
-        call_hook<Load>(observer, given);
-      }
-    });
-  };
-  if constexpr (is_overridden_v<hooks::state_dict, Observer>) {
-    loading.undo.load(
-        state, [&] { return as_state(call_on_observer<hooks::state_dict>(parts, section, observer)); }, load);
-  } else {
-    load(state);
-  }
+  const auto load = [&parts, &observer, section](const State& given) { give_state(parts, section, observer, given); };
+  if constexpr (is_overridden_v<hooks::state_dict, Observer>)
+    loading.undo.keep([&] { return as_state(call_on_observer<hooks::state_dict>(parts, section, observer)); }, load);
+  load(loading.reader.filled(saved));
 }
 
-/// What this rank saved under `key`, or what rank 0 did if the number of ranks has changed.
-inline const State* saved_by_this_rank(const RunContext& run, const State& checkpoint, const std::string& key) {
-  const State* ranks = checkpoint.find(key + "_by_rank");
-  if (ranks == nullptr || std::ssize(ranks->list()) != run.world_size()) return checkpoint.find(key);
-  return &ranks->list().at(static_cast<std::size_t>(run.global_rank()));
-}
-
-/// The weights, and the states of the module, the data module and the callbacks.
+/// The weights, and the states of the module, the data module and the callbacks. An evaluation only borrows the data
+/// module's, and of the callbacks only tells the loggers, so that they add to that run's logs.
 template <class Parts>
 void restore_model(Parts& parts, Loading& loading) {
   using Load = hooks::load_state_dict;
   State& checkpoint = loading.checkpoint;
+  const bool evaluates = parts.run.entry_point() != Stage::fit;
   notify_module_and_policies<hooks::on_load_checkpoint>(parts, checkpoint);
   if (const auto spoiled = restore_weights(parts.module, checkpoint, loading.reader.fetcher())) {
     warn(fmt::format("the weight '{}' is not finite in the checkpoint {}.", *spoiled,
                      parts.state.setup.checkpoint->shown().string()));
   }
+  take_own_states(checkpoint, parts.run.global_rank(), parts.run.world_size(), loading.reader.fetcher());
   if constexpr (module_has_v<Load, Parts>) {
-    if (const State* saved = saved_by_this_rank(parts.run, checkpoint, "module"))
-      load_owner(parts, loading, parts.module, *saved);
+    if (const State* saved = checkpoint.find("module")) load_owner(parts, loading, parts.module, *saved);
   }
   if constexpr (data_has_v<Load, Parts>) {
-    if (const State* saved = saved_by_this_rank(parts.run, checkpoint, "data_module"))
-      load_owner(parts, loading, parts.data, *saved);
+    if (const State* saved = checkpoint.find("data_module")) {
+      State before = load_owner(parts, loading, parts.data, *saved);
+      if (evaluates) parts.data_state_before = std::move(before);
+    }
   }
   notify_callbacks<hooks::on_load_checkpoint, CallbackOrder::ordinary, CallbackOrder::checkpoint>(parts, checkpoint);
-
-  if (parts.run.entry_point() == Stage::fit && !loading.resumes) return;  // a fast_dev_run counts from 0
+  if (!evaluates && !loading.resumes) return;  // a fast_dev_run counts from 0
   if (loading.from_lightning && loading.resumes) convert_from_lightning(checkpoint, parts.state);
   const State* loop = checkpoint.find("loop");
   if (loop == nullptr) return;  // Lightning's file: its callbacks' states are not ours
   parts.state.position.take_counters(Position::resumed_from(saved_element(*loop, 0).at("progress")));
-  if (const State* ranks = checkpoint.find("callbacks_by_rank");
-      ranks != nullptr && std::ssize(ranks->list()) == parts.run.world_size()) {
-    apply_patch(checkpoint["callbacks"], ranks->list().at(static_cast<std::size_t>(parts.run.global_rank())));
-  }
-  for_each_keyed_callback<Load>(parts, [&](auto& callback, const std::string& key) {
-    if (const State* saved = checkpoint.at("callbacks").find(key))
+  for_each_keyed_callback<Load>(parts, [&]<class Callback>(Callback& callback, const std::string& key) {
+    const State* saved = checkpoint.at("callbacks").find(key);
+    if (saved != nullptr && (!evaluates || is_overridden_v<hooks::on_log_metrics, Callback>))
       load_observer(parts, loading, Section::callback, callback, *saved);
   });
+}
+
+/// At the end of an evaluation.
+template <class Parts>
+void give_back_data_state([[maybe_unused]] Parts& parts) {
+  if constexpr (data_has_v<hooks::state_dict, Parts>) {
+    const State before = std::exchange(parts.data_state_before, {});
+    if (!before.is_none()) call_on<hooks::load_state_dict>(parts, parts.data, before);
+  }
 }
 
 FULMEN_DETAIL_PREBUILT void restore_gradients(const std::vector<at::Tensor>& parameters, const State::List& saved,
@@ -142,29 +133,22 @@ void restore_optimizer(Parts& parts, Loading& loading, O& optimizer, State saved
                            (TorchOptimizer<O> && !requires { optimizer.state_dict(); });
   const TensorTransform fetch = loading.reader.fetcher();
   const ScopedValue fetching{fetch_saved_tensor, &fetch};
-  loading.undo.load(
-      streams ? saved : loading.reader.filled(saved), [&] { return optim::state_dict(optimizer); },
-      [&optimizer](const State& given) { optim::load_state_dict(optimizer, given); });
+  const auto load = [&optimizer](const State& given) { optim::load_state_dict(optimizer, given); };
+  loading.undo.keep([&] { return optim::state_dict(optimizer); }, load);
+  load(streams ? saved : loading.reader.filled(saved));
 }
 
-/// Warns where the hooks that close the resumed epoch will not act as in an unbroken run.
+/// Gives `training_epoch_end` what the epoch's earlier batches returned.
 template <class Parts>
-void warn_of_inexact_resume(const Parts& parts, bool epoch_was_closed, bool stop_was_watched) {
-  const Position& position = parts.state.position;
-  constexpr bool cannot_be_undone = AmongCallbacks<typename Parts::Callbacks>::one_cannot_be_undone ||
-                                    (module_has_v<hooks::on_save_checkpoint, Parts> &&
-                                     may_leave_trace<typename Parts::ModuleType, hooks::on_train_epoch_end>);
-  if (epoch_was_closed && !stop_was_watched) {
-    warn(
-        "on_train_epoch_end ran when this epoch was cut short, and will run again. To have its first run undone, save "
-        "from a ModelCheckpoint, or from a callback whose order is CallbackOrder::checkpoint.");
-  } else if (epoch_was_closed && cannot_be_undone) {
-    warn(
-        "on_train_epoch_end ran when this epoch was cut short, and will run again. What it did to a state that "
-        "on_save_checkpoint keeps is not undone. Keep that in state_dict, or return early if epoch_cut_short().");
-  }
-  if (module_has_v<hooks::training_epoch_end, Parts> && position.batches() > 0 && !position.is_ending_epoch()) {
-    warn("step outputs are not saved, so this epoch's training_epoch_end gets only those from after the resume.");
+void restore_outputs([[maybe_unused]] Parts& parts, [[maybe_unused]] const State* saved) {
+  if constexpr (module_has_v<hooks::training_epoch_end, Parts>) {
+    const Position& position = parts.state.position;
+    if (saved != nullptr) {
+      parts.outputs.load(*saved, parts.run.device());
+    } else if (position.batches() > 0 && !position.is_ending_epoch()) {
+      warn(
+          "the checkpoint holds no step outputs, so this epoch's training_epoch_end gets only those that are to come.");
+    }
   }
 }
 
@@ -194,29 +178,38 @@ void restore_training(Parts& parts, Loading& loading) {
   const State gradients = take_entry(own, "gradients");
   own = loading.reader.filled(own);
   load_loop_state(state, own);
-  if (!same_world) adapt_to_world_size(state, std::ssize(ranks));
+  if (!same_world) {
+    State::List logged;
+    for (const State& rank : ranks) logged.push_back(loading.reader.filled(rank.at("logged").at("training")));
+    adapt_to_world_size(state, logged);
+  }
+  if (had_this_rank) restore_outputs(parts, own.find("outputs"));
 
   auto schedule = schedules.begin();
   std::vector<Difference> overruled;
   parts.optimizers.for_each_entry([&]<class Entry>(Entry& entry, std::int64_t optimizer_idx) {
     const auto index = static_cast<std::size_t>(optimizer_idx);
     auto& optimizer = unwrap_optimizer(entry);
-    State::List& in_force = parts.configured.at(index).options;
-    const State::List configured = in_force;
+    const State::List& configured = parts.configured.at(index).options;
+
     State saved = optimizers[index];
     if (const State* groups = saved.find("param_groups")) saved["param_groups"] = loading.reader.filled(*groups);
     State saved_schedule = Specializes<Entry, optim::Scheduled> ? *schedule++ : State{};
+    std::vector<std::optional<double>> new_rates;
+    if (const State* setups = checkpoint.find("optimizer_setup")) {
+      const State& setup = saved_element(*setups, index);
+      add_saved_groups(optimizer, setup, parts.module);
+      new_rates = take_changed_options(saved, setup.at("configured").list(), configured);
+    } else {
+      compare_options(inferred_options(saved, saved_schedule, configured), configured, optimizer_idx,
+                      parts.run.is_global_zero(), overruled);
+    }
     if (loading.from_lightning && !saved_schedule.is_none())
       saved_schedule = schedule_from_lightning(saved_schedule, saved);
-    if (const State* setups = checkpoint.find("optimizer_setup")) {
-      in_force = saved_element(*setups, index).at("configured").list();
-      add_saved_groups(optimizer, saved_element(*setups, index), parts.module);
-    } else {
-      in_force = inferred_options(saved, saved_schedule.is_none() ? nullptr : &saved_schedule, configured);
-    }
     restore_optimizer(parts, loading, optimizer, std::move(saved));
-    compare_options(in_force, configured, optimizer_idx, parts.run.is_global_zero(), overruled);
     if constexpr (Specializes<Entry, optim::Scheduled>) entry.load_state_dict(saved_schedule);
+    set_initial_rates(entry, new_rates);
+
     restore_gradients(optim::parameters(optimizer), same_world ? saved_element(gradients, index).list() : State::List{},
                       loading.reader);
   });
@@ -225,11 +218,15 @@ void restore_training(Parts& parts, Loading& loading) {
       load_observer(parts, loading, Section::accelerator, policy, *saved);
   });
   parts.module_changes.load(checkpoint);
-  const bool epoch_was_closed = saved_or(checkpoint, "epoch_was_closed", false);
-  const bool stop_was_watched = saved_or(checkpoint, "stop_was_watched", true);
+  const bool closes_twice =
+      saved_or(checkpoint, "epoch_was_closed", false) && !saved_or(checkpoint, "stop_was_watched", true);
+  const RunId run = run_of([&](const char* key) { return saved_or<State>(checkpoint, key, {}); });
+  State setup_random = random_state(state.setup.placement.devices);
   if (had_this_rank) set_random_state(state.setup.placement.devices, own.at("random"));
 
   // Nothing fails from here on.
+  state.setup_random = std::move(setup_random);
+  state.id = run.name.empty() ? RunId{.follows_unnamed = true} : run;
   parts.module_changes.apply(parts.module);
   if constexpr (std::is_base_of_v<Module, typename Parts::ModuleType>) {
     Module& module = parts.module;
@@ -238,7 +235,11 @@ void restore_training(Parts& parts, Loading& loading) {
           hyperparameters_in_force(*saved, module.hparams(), overruled, parts.run.is_global_zero()));
     }
   }
-  warn_of_inexact_resume(parts, epoch_was_closed, stop_was_watched);
+  if (closes_twice) {
+    warn(
+        "on_train_epoch_end ran when this epoch was cut short, and will run again. To have its first run undone, save "
+        "from a ModelCheckpoint, or from a callback whose order is CallbackOrder::checkpoint.");
+  }
 }
 
 }  // namespace fulmen::detail

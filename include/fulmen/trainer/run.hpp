@@ -80,6 +80,8 @@ class Run : public RunContext {
       const detail::GradientsOn gradients_on;
       detail::enter_own_epoch(parts_);
       in_own_loop_ = true;
+      detail::report_between_steps(parts_);
+      detail::mark_batch_start(parts_);
       typename detail::Owned<Batch>::type own = std::move(batch);
       StepResult result = detail::train_batch(parts_, std::move(own), unlimited);
       detail::end_batch(parts_);
@@ -258,10 +260,7 @@ class Run : public RunContext {
     try {
       return action();
     } catch (...) {
-      if (outermost) {
-        detail::warn_of_lost_error("on_exception",
-                                   detail::notify_regardless<hooks::on_exception>(parts_, std::current_exception()));
-      }
+      if (outermost) detail::notify_of_exception(parts_);
       throw;
     }
   }
@@ -286,6 +285,12 @@ class Run : public RunContext {
       detail::report_between_steps(parts_);
     } catch (...) {
       detail::warn_of_lost_error("a logger", std::current_exception());
+    }
+    try {
+      detail::end_as_rank(parts_.state);
+      detail::give_back_data_state(parts_);
+    } catch (...) {
+      detail::warn_of_lost_error("load_state_dict", std::current_exception());
     }
     std::exception_ptr error = detail::notify_regardless<hooks::teardown>(parts_, entry_point());
     parts_.policies.disconnect();

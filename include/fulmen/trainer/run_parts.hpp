@@ -6,7 +6,9 @@
 
 #include <fulmen/io/frozen_weights.hpp>
 #include <fulmen/protocol/attached_modules.hpp>
+#include <fulmen/trainer/batch_start.hpp>
 #include <fulmen/trainer/batches.hpp>
+#include <fulmen/trainer/buffers_before.hpp>
 #include <fulmen/trainer/manual.hpp>
 #include <fulmen/trainer/module_changes.hpp>
 #include <fulmen/trainer/non_finite.hpp>
@@ -46,6 +48,8 @@ struct RunParts {
   ModuleChanges module_changes{};
   Fingerprints first_weights{};
   BuffersBefore buffers_before{};
+  BatchStart batch_start{};
+  State data_state_before{};  ///< Of the data module, while an evaluation has lent it a checkpoint's.
   WindDown wind_down{};
   bool has_own_loop = false;  ///< Whether the user holds the run, and so may save at any time.
 };

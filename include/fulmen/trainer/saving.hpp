@@ -1,59 +1,38 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include <fulmen/base/type_name.hpp>
 #include <fulmen/io/checkpoint_file.hpp>
 #include <fulmen/io/checkpoint_job.hpp>
 #include <fulmen/io/frozen_weights.hpp>
+#include <fulmen/io/latest_checkpoint.hpp>
+#include <fulmen/io/set_aside.hpp>
 #include <fulmen/io/shards.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/weights.hpp>
 #include <fulmen/protocol/dispatch.hpp>
 #include <fulmen/protocol/module.hpp>
+#include <fulmen/tensor/secret.hpp>
 #include <fulmen/trainer/loop_state.hpp>
 #include <fulmen/trainer/optimizer_set.hpp>
 #include <fulmen/trainer/optimizer_setup.hpp>
+#include <fulmen/trainer/own_states.hpp>
+#include <fulmen/trainer/party_states.hpp>
 #include <fulmen/trainer/wind_down.hpp>
 
 // Gathers a run's state into a checkpoint.
 
 namespace fulmen::detail {
 
-/// Calls `function(callback, key)` for each callback that declares the hook. The key is its `state_key` or its type's
-/// name, numbered from the second of that name on.
-template <class Hook, class Parts, class Function>
-void for_each_keyed_callback(Parts& parts, Function function) {
-  std::map<std::string, int> seen;
-  for_each_callback<Hook>(parts.callbacks, [&]<class Callback>(Callback& callback) {
-    std::string key = bare_name(type_name<std::remove_const_t<Callback>>());
-    if constexpr (requires { callback.state_key(); }) key = callback.state_key();
-    const int earlier = seen[key]++;
-    function(callback, earlier == 0 ? key : fmt::format("{}#{}", key, earlier));
-  });
-}
-
-/// Calls `function(policy, index)` for each of the policies and their per-run states that declares the hook.
-template <class Hook, class Parts, class Function>
-void for_each_policy_with(Parts& parts, Function function) {
-  auto policies = parts.policies.observers();
-  for_each_element(policies, [&]<class Holder>([[maybe_unused]] Holder& holder, [[maybe_unused]] std::size_t index) {
-    if constexpr (is_overridden_v<Hook, CallbackIn<Holder>>) {
-      with_callback(holder, [&](auto& policy) { function(policy, index); });
-    }
-  });
-}
-
-template <class Result>
-State as_state(Result result) {
-  static_assert(std::is_convertible_v<Result, State>,
-                "fulmen: state_dict must return a fulmen::State. If it is no hook, add `using not_hooks = "
-                "fulmen::hook_list<fulmen::hooks::state_dict>;`.");
-  return result;
+/// This rank's place in training, with what the epoch has kept for `training_epoch_end`.
+template <class Parts>
+State loop_state(Parts& parts) {
+  State saved = save_loop_state(parts.state);
+  if constexpr (module_has_v<hooks::training_epoch_end, Parts>) saved["outputs"] = parts.outputs.state();
+  return saved;
 }
 
 /// This rank's loop state, with the gradients of the windows that are open.
@@ -61,7 +40,7 @@ template <class Parts>
 State rank_state(Parts& parts) {
   const std::optional<State>& at_stop = parts.state.stops.state_at_stop();
   State saved = at_stop ? *at_stop : parts.wind_down.loop;
-  if (saved.is_none()) saved = save_loop_state(parts.state);
+  if (saved.is_none()) saved = loop_state(parts);
   // Who clears the gradients by hand may let them add up over several updates.
   constexpr bool may_keep = is_manual_v<typename Parts::ModuleType> || module_has_v<hooks::optimizer_zero_grad, Parts>;
   State::List gradients;
@@ -106,14 +85,6 @@ State entries_held(Parts& parts, const O& optimizer, const State& state, bool by
   return held;
 }
 
-/// What rank 0's callbacks saved, and for each rank a patch that makes its own of that.
-template <class Parts>
-void share_callback_states(Parts& parts, State& states) {
-  if (parts.run.world_size() == 1 || states.at("callbacks").dict().empty()) return;
-  const State first = parts.accelerator.broadcast(states.at("callbacks"));
-  states["callbacks_by_rank"] = parts.accelerator.all_gather(patch_between(first, states.at("callbacks")));
-}
-
 /// The weights, and the states of the optimizers and of everyone who has one.
 template <class Parts>
 State collect_states(Parts& parts) {
@@ -144,17 +115,13 @@ State collect_states(Parts& parts) {
         Policies::key_of(index) + (Policies::is_stacked(index) ? ":" + Policies::name_of(index) : "");
     states[key] = as_state(call_on_observer<Get>(parts, Section::accelerator, policy));
   });
-  [[maybe_unused]] const auto save_on_each_rank = [&](const std::string& key, auto& owner) {
-    states[key] = as_state(call_on<Get>(parts, owner));
-    if (parts.run.world_size() > 1) states[key + "_by_rank"] = parts.accelerator.all_gather(states.at(key));
-  };
-  if constexpr (data_has_v<Get, Parts>) save_on_each_rank("data_module", parts.data);
-  if constexpr (module_has_v<Get, Parts>) save_on_each_rank("module", module);
+  if constexpr (data_has_v<Get, Parts>) states["data_module"] = as_state(call_on<Get>(parts, parts.data));
+  if constexpr (module_has_v<Get, Parts>) states["module"] = as_state(call_on<Get>(parts, module));
+
   states["callbacks"] = State::Dict{};
   for_each_keyed_callback<Get>(parts, [&](auto& callback, const std::string& key) {
     states["callbacks"][key] = as_state(call_on_observer<Get>(parts, Section::callback, callback));
   });
-  share_callback_states(parts, states);
   return states;
 }
 
@@ -174,12 +141,33 @@ bool expects_saves(const Parts& parts) {
   return AmongCallbacks<typename Parts::Callbacks>::one_writes_checkpoints || parts.has_own_loop;
 }
 
+/// What those who hear of an epoch's end add in `on_save_checkpoint`, as a patch.
+template <class Parts>
+State::List added_by_hooks(Parts& parts, State checkpoint) {
+  using Save = hooks::on_save_checkpoint;
+  checkpoint["epoch"] = parts.run.current_epoch();
+  checkpoint["global_step"] = parts.run.global_step();
+  const State before = checkpoint;
+  for_each_callback<Save>(parts.callbacks, [&]<class Callback>([[maybe_unused]] Callback& callback) {
+    if constexpr (may_leave_trace<Callback, hooks::on_train_epoch_end>)
+      call_on_observer<Save>(parts, Section::callback, callback, checkpoint);
+  });
+  if constexpr (module_has_v<Save, Parts> && may_leave_trace<typename Parts::ModuleType, hooks::on_train_epoch_end>)
+    call_on<Save>(parts, parts.module, checkpoint);
+  State::List patch;
+  for (const auto& [key, value] : checkpoint.dict()) {
+    if (!before.contains(key)) patch.push_back({{"path", State::List(1, key)}, {"value", deep_copy(value)}});
+  }
+  return patch;
+}
+
 /// Keeps a copy of what these hooks might change, if anyone has one of them and a checkpoint could follow.
 template <class... Hooks, class Parts>
 void watch_wind_down([[maybe_unused]] Parts& parts, [[maybe_unused]] bool copies_optimizers) {
   if constexpr (anyone_may_leave_trace<Parts, Hooks...>) {
     if (!expects_saves(parts)) return;
     State states = without_checkpoint_callbacks(parts, collect_states(parts));
+    if (copies_optimizers) parts.wind_down.added = added_by_hooks(parts, states);
     const State optimizers = copies_optimizers ? State{} : std::exchange(states["optimizer_states"], {});
     states = deep_copy(states);
     if (!copies_optimizers) states["optimizer_states"] = optimizers;
@@ -204,17 +192,21 @@ State collect_checkpoint(Parts& parts) {
   }
   State own = rank_state(parts);
   State checkpoint = collect_states(parts);
-  checkpoint["at_stop"] = parts.wind_down.patch(without_checkpoint_callbacks(parts, checkpoint));
+  State::List at_stop = parts.wind_down.patch(without_checkpoint_callbacks(parts, checkpoint));
+  at_stop.insert(at_stop.end(), parts.wind_down.added.begin(), parts.wind_down.added.end());
+  checkpoint["at_stop"] = std::move(at_stop);
   checkpoint["epoch_was_closed"] =
       parts.run.epoch_cut_short() && !parts.run.agreed_stop_requests().contains(StopReason::signal);
   checkpoint["stop_was_watched"] = expects_saves(parts) || !anyone_may_leave_trace<Parts, hooks::on_train_epoch_end>;
   checkpoint["epoch"] = own.at("progress").at("epoch");
   checkpoint["global_step"] = parts.run.global_step();
+  checkpoint[run_key] = to_state(parts.state.id);
+  if (parts.run.world_size() > 1) add_own_states(parts.accelerator, checkpoint);
   if constexpr (Parts::capabilities.shards_state) split_off_shard(checkpoint, take_entry(own, "gradients"));
   checkpoint["loop"] = parts.accelerator.all_gather(own);
   if constexpr (std::is_base_of_v<Module, typename Parts::ModuleType>) {
     const State& hparams = parts.module.fulmen::Module::hparams();
-    if (!hparams.is_none()) checkpoint["hyper_parameters"] = hparams;
+    if (!hparams.is_none()) checkpoint["hyper_parameters"] = masked(hparams);
   }
   notify<hooks::on_save_checkpoint>(parts, checkpoint);
   if (!parts.run.options().save_frozen_weights && parts.run.is_global_zero())
@@ -224,10 +216,12 @@ State collect_checkpoint(Parts& parts) {
 
 /// Weights that are not finite take no other file's place.
 FULMEN_DETAIL_PREBUILT void spare_earlier_file(const State& checkpoint, CheckpointJob::Paths& paths) {
-  const auto name = spoiled_weight(checkpoint);
-  if (!name) return;
-  if (std::error_code unknown; is_regular_file(paths.front(), unknown)) paths.front() += ".not_finite";
-  warn(fmt::format("the weight '{}' is not finite in the checkpoint {}.", *name, paths.front().string()));
+  const auto [weight, buffer] = spoilage_of(checkpoint);
+  if (!weight && !buffer) return;
+  if (std::error_code unknown; weight && is_regular_file(paths.front(), unknown)) paths.front() += ".not_finite";
+  if (buffer && has_sound_buffer(paths.front(), *buffer)) set_aside(paths.front(), paths.front());
+  warn(fmt::format("the weight '{}' is not finite in the checkpoint {}.", weight ? *weight : *buffer,
+                   paths.front().string()));
 }
 
 /// All ranks call this, and all hear if it fails.

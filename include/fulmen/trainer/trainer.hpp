@@ -76,17 +76,27 @@ class Trainer {
 
   /// A trainer that also owns these callbacks. `std::ref` lends one, and `std::optional` makes one a run-time choice.
   template <class... More>
-  [[nodiscard("fulmen: with returns a new trainer, and it is that one which has the callbacks.")]] Trainer<
-      A, S, P, Callbacks..., More...>
-  with(More... more) && {
-    return {std::tuple_cat(std::move(callbacks_), std::tuple<More...>{std::move(more)...}), options_,
-            std::move(accelerator_)};
+  [[nodiscard("fulmen: with returns a new trainer, and it is that one which has the callbacks.")]] auto with(
+      More&&... more) && {
+    constexpr bool can_move = (std::is_move_constructible_v<std::decay_t<More>> && ...);
+    constexpr bool can_take = (std::is_constructible_v<std::decay_t<More>, More> && ...);
+    static_assert(can_move,
+                  "fulmen: this callback can be neither copied nor moved. Give it a name, and lend it to the trainer "
+                  "with .with(std::ref(callback)).");
+    static_assert(!can_move || can_take,
+                  "fulmen: this callback cannot be copied. Give it to the trainer with .with(std::move(callback)), or "
+                  "lend it with .with(std::ref(callback)).");
+    return Trainer<A, S, P, Callbacks..., std::decay_t<More>...>{
+        std::tuple_cat(std::move(callbacks_), std::tuple<std::decay_t<More>...>{std::forward<More>(more)...}), options_,
+        std::move(accelerator_)};
   }
   template <class... More>
-  [[nodiscard("fulmen: with returns a new trainer, and it is that one which has the callbacks.")]] Trainer<
-      A, S, P, Callbacks..., More...>
-  with(More... more) const& {
-    return Trainer(*this).with(std::move(more)...);
+  [[nodiscard("fulmen: with returns a new trainer, and it is that one which has the callbacks.")]] auto with(
+      More&&... more) const& {
+    static_assert(std::is_copy_constructible_v<Trainer>,
+                  "fulmen: with copies a trainer that has a name, but a callback or policy of this one cannot be "
+                  "copied. Write std::move(trainer).with(...), or lend that callback with std::ref.");
+    return Trainer(*this).with(std::forward<More>(more)...);
   }
 
   /// The options, as they were given.

@@ -7,11 +7,12 @@
 #include <torch/csrc/autograd/anomaly_mode.h>
 
 #include <fulmen/trainer/automatic.hpp>
+#include <fulmen/trainer/batch_start.hpp>
 #include <fulmen/trainer/loop_state.hpp>
 #include <fulmen/trainer/manual.hpp>
+#include <fulmen/trainer/random_streams.hpp>
 #include <fulmen/trainer/repeats.hpp>
 #include <fulmen/trainer/reporting.hpp>
-#include <fulmen/trainer/run_detour.hpp>
 #include <fulmen/trainer/saving.hpp>
 #include <fulmen/trainer/schedules.hpp>
 
@@ -34,7 +35,7 @@ void start_training(Parts& parts) {
   Position& position = parts.state.position;
   if (position.has_started()) return;
   position.start_training();
-  const RunDetour detour{parts.state, /*taken=*/position.is_resumed()};
+  const SetupStream setting_up{parts.state};
   notify_of_start<hooks::on_train_start>(parts);
   parts.module_changes.start_training(parts.module);
   notify_callbacks<hooks::on_train_start, CallbackOrder::checkpoint>(parts);
@@ -70,6 +71,12 @@ void report_update([[maybe_unused]] Parts& parts) {
   }
 }
 
+/// Call it before a batch is fetched.
+template <class Parts>
+void mark_batch_start([[maybe_unused]] Parts& parts) {
+  if constexpr (takes_batches_back_v<Parts>) parts.batch_start.keep(parts);
+}
+
 /// Trains on one batch. At most `remaining` batches are left in the epoch, this one included.
 template <class Parts, class Batch>
 StepResult train_batch(Parts& parts, Batch fetched, std::int64_t remaining) {
@@ -85,7 +92,7 @@ StepResult train_batch(Parts& parts, Batch fetched, std::int64_t remaining) {
   auto batch = transfer(parts, std::move(fetched));
   notify<hooks::on_train_batch_start>(parts, batch, batch_idx, loader);
 
-  if (guards_buffers) parts.buffers_before.keep(parts.module);
+  if (guards_buffers) parts.buffers_before.keep(parts.module, position.epoch());
   StepResult result;
   auto output = [&] {
     const auto updating = accumulation.in_update();
@@ -97,20 +104,26 @@ StepResult train_batch(Parts& parts, Batch fetched, std::int64_t remaining) {
       return optimize_automatically(parts, batch, until_update, result);
     }
   }();
-  if (guards_buffers) parts.buffers_before.put_back_if_spoiled();
+  if (const at::Tensor was_spoiled = parts.buffers_before.put_back_if_spoiled(result.loss); was_spoiled.defined())
+    state.loss_watch.observe(was_spoiled, present_step(parts.run, LossWatch::Subject::buffer));
   if (accumulation.closes_window()) parts.policies.share_buffers();
+  if constexpr (takes_batches_back_v<Parts>) parts.batch_start.forget();
   position.count_batch(/*is_last=*/remaining == 1, /*joins_window=*/!manual);
+  state.training_data.rows().count_batch();
   if (accumulation.closes_window()) count_update(parts);
   if (position.is_exhausted()) advance_schedules<false>(parts, Interval::epoch);
 
   using End = hooks::on_train_batch_end;
   constexpr bool kept = module_has_v<hooks::training_epoch_end, Parts>;
+  constexpr bool kept_first = kept && std::is_copy_constructible_v<decltype(output)>;  // so that a checkpoint has it
   if constexpr (kept || anyone_has_v<End, Parts>) detach_output(output);
+  if constexpr (kept_first) parts.outputs.keep(output);
   notify_before_checkpoints<End>(parts, std::as_const(output), batch, batch_idx, loader);
   if (accumulation.closes_window()) report_update(parts);
   notify_callbacks<End, CallbackOrder::checkpoint>(parts, std::as_const(output), batch, batch_idx, loader);
-  if constexpr (kept) parts.outputs.keep(std::move(output));
+  if constexpr (kept && !kept_first) parts.outputs.keep(std::move(output));
   state.loop.batch_idx = position.batches();
+  require_progress(parts);
   return result;
 }
 
@@ -153,7 +166,7 @@ void cut_epoch_short(Parts& parts) {
   Stops& stops = parts.state.stops;
   if (stops.state_at_stop()) return;
   report_between_steps(parts);
-  stops.cut_epoch_short(save_loop_state(parts.state));
+  stops.cut_epoch_short(loop_state(parts));
   if (stops.agreed().contains(StopReason::signal)) return;  // no hook closes that epoch
   with_closing_hooks([&]<class... Hooks>() { watch_wind_down<Hooks...>(parts, /*copies_optimizers=*/true); });
 }
@@ -175,6 +188,7 @@ void end_epoch(Parts& parts, bool counts = true) {
   EpochValues epoch;
   report_between_steps(parts);
   state.loss_watch.flush();
+  require_progress(parts);
   if constexpr (is_manual_v<typename Parts::ModuleType>) warn_if_never_stepped(parts.run);
   // After a signal it is the resumed run that ends the epoch, so that its closing hooks take effect exactly once.
   const bool left_to_resume = cut_short && state.stops.agreed().contains(StopReason::signal);
@@ -207,7 +221,8 @@ void end_training(Parts& parts) {
   using End = hooks::on_train_end;
   parts.policies.share_buffers();
   parts.policies.post_training();
-  if constexpr (anyone_may_leave_trace<Parts, End>) parts.wind_down.loop = save_loop_state(parts.state);
+  parts.state.loss_watch.report_total();
+  if constexpr (anyone_may_leave_trace<Parts, End>) parts.wind_down.loop = loop_state(parts);
   watch_wind_down<End>(parts, /*copies_optimizers=*/false);
   notify_before_checkpoints<End>(parts);
   stop_watching_wind_down<End>(parts);

@@ -96,19 +96,17 @@ template <class Parts, class Optimizer, class Compute>
 bool update(Parts& parts, Optimizer& optimizer, std::int64_t optimizer_idx, Compute&& compute) {
   bool computed = false;
   bool had_gradients = false;
-  bool was_spoiled = false;
   bool loss_was_spoiled = false;
+  UpdateGuard guard{parts, optimizer, optimizer_idx};
   const TrainerOptions& options = parts.run.options();
   auto closure = [&]() -> at::Tensor {
     const c10::AutoGradMode gradients_on{true};  // a hook that steps may well have turned them off
     const auto trial = parts.state.logbook.muted(computed && !options.lightning_compatible);
     at::Tensor loss = compute();
     had_gradients = finish_gradients(parts, optimizer, optimizer_idx);
-    if (options.on_non_finite != NonFinite::warn && !computed &&
-        drop_if_non_finite(parts, optim::parameters(optimizer))) {
-      was_spoiled = true;
-      loss_was_spoiled = loss.defined() && !all_finite({loss});
-    }
+    guard.check_gradients();
+    if (options.on_non_finite == NonFinite::stop && loss.defined()) loss_was_spoiled |= !is_finite(loss);
+
     computed = true;
     if constexpr (may_need_closure_v<Optimizer>) {
       if (!loss.defined()) return at::scalar_tensor(0.0);
@@ -122,10 +120,15 @@ bool update(Parts& parts, Optimizer& optimizer, std::int64_t optimizer_idx, Comp
         "optimizer.step().");
   }
 
-  // A loss scaler overflows now and then by design, and drops that update itself.
-  if (was_spoiled && options.on_non_finite == NonFinite::stop && (stepped || loss_was_spoiled)) {
+  const bool was_spoiled = guard.finish();
+  // A loss scaler overflows now and then by design.
+  if (was_spoiled && options.on_non_finite == NonFinite::stop &&
+      (loss_was_spoiled || loss_scale(parts).value_or(stepped ? 0 : 1) < 1))
     parts.run.request_stop(StopReason::non_finite);
+  if constexpr (Parts::capabilities.differentiates) {
+    if (options.on_non_finite != NonFinite::warn) require_finite_weights(parts.run, optim::parameters(optimizer));
   }
+
   const bool updated = stepped && had_gradients && !was_spoiled;
   parts.state.accumulation.optimizer(optimizer_idx).close_window(updated);
   return updated;

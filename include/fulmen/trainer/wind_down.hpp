@@ -28,10 +28,10 @@ struct AmongCallbacks<std::tuple<Holders...>> {
                                                 may_leave_trace<CallbackIn<Holders>, Hooks...>) ||
                                                ...);
 
-  /// Only what `state_dict` gives is watched, and not what `on_save_checkpoint` adds.
-  static constexpr bool one_cannot_be_undone = ((is_overridden_v<hooks::on_save_checkpoint, CallbackIn<Holders>> &&
-                                                 may_leave_trace<CallbackIn<Holders>, hooks::on_train_epoch_end>) ||
-                                                ...);
+  /// A callback that saves after an exception needs the run as it was before the batch that failed.
+  static constexpr bool one_saves_on_exception = ((order_of<CallbackIn<Holders>>() == CallbackOrder::checkpoint &&
+                                                   is_overridden_v<hooks::on_exception, CallbackIn<Holders>>) ||
+                                                  ...);
 };
 
 template <class Parts, class... Hooks>
@@ -60,6 +60,9 @@ class WindDown {
 
   /// The loop's state from before `on_train_end`.
   State loop;
+
+  /// The entries that `on_save_checkpoint` added before the epoch was closed, as a patch.
+  State::List added;
 
  private:
   State before_;

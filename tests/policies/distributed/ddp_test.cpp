@@ -292,7 +292,7 @@ TEST_CASE("evaluation sees each row once, and metrics are reduced by name", "[st
     CHECK_THAT(metrics.at("mean"), WithinAbs(static_cast<double>(count - 1) / 2, 1e-12));
     CHECK(metrics.at("a") == 0.5);
     if (count > 1 && detect_cluster()->world_size > 1) CHECK_THAT(metrics.at("b"), WithinAbs(0.7, 1e-12));
-    CHECK(sorted_rows(trainer.accelerator().all_gather(flat(trainer.predict(net, source)))) == up_to(count));
+    CHECK(sorted_rows({flat(trainer.predict(net, source))}) == up_to(count));
   };
   check(TensorLoader{rows(5), {.batch_size = 2, .seed = own_rank(), .shuffle = true}}, 5);
   check(TensorLoader{rows(1), {.batch_size = 2}}, 1);
@@ -420,8 +420,10 @@ TEST_CASE("the mean takes in what on_after_backward does to a gradient's data", 
 
 TEST_CASE("a line search sees the loss of all ranks", "[strategies]") {
   if (support::passed_on({2})) return;
-  const Batch data = rows(16);
+  // In float32 the order of a sum could change the search's path.
+  const Batch data = map_tensors(rows(16), [](const torch::Tensor& each) { return each.to(torch::kDouble); });
   LineSearching alone{0};
+  alone.to(torch::kDouble);
   const auto optimizer = alone.configure_optimizers();
   optimizer->step([&] {
     optimizer->zero_grad();
@@ -430,7 +432,7 @@ TEST_CASE("a line search sees the loss of all ranks", "[strategies]") {
     return loss;
   });
   LineSearching net{0};
-  ddp_trainer({.max_epochs = 1}).fit(net, TensorLoader{data, {.batch_size = 8}});
+  ddp_trainer({.max_epochs = 1}, {}, Fp64{}).fit(net, TensorLoader{data, {.batch_size = 8}});
   CHECK(same_on_all_ranks(everything(net)));
   CHECK((everything(net) - everything(alone)).abs().max().item<double>() < 1e-5);
 }
@@ -488,7 +490,7 @@ TEST_CASE("a signal to one rank stops all, and the resume is exact", "[strategie
     } else {
       const support::Warnings quiet;
       CHECK(fit(net, file, true, ddp).global_step == 6);
-      CHECK(net.note == 10);
+      CHECK(net.note == (own_rank() == 1 ? 11 : 10));  // a rank that is new gets the first one's state
       CHECK(net.seen.size() == 2);  // 32 of 48 rows were done, which is 2 of each rank's 4 batches now
       CHECK(same_on_all_ranks(flat(net.parameters())));
     }

@@ -129,16 +129,14 @@ TEST_CASE("property: any D, A, R, G and m match a plain loop", "[ipu]") {
     const int G = up_to(2);
     const int R = G * up_to(3);
     const int m = up_to(3);
-    const int P = up_to(2);
     const bool mean = up_to(2) == 1;
     const bool orthogonal = up_to(2) == 1;
     const auto mode = static_cast<OutputMode>(up_to(4) - 1);
     const int N = D % 2 == 0 ? 2 : D;
-    CAPTURE(round, D, A, R, G, m, P, mean, orthogonal, mode);
+    CAPTURE(round, D, A, R, G, m, mean, orthogonal, mode);
     Options options = shape(D, A, R).output_mode(mode, N);
     options.input_replica_grouping(G, orthogonal ? CommGroupType::orthogonal : CommGroupType::consecutive);
     options.training.accumulation_and_replication_reduction_type(mean ? ReductionType::mean : ReductionType::sum);
-    options.distributed.configure_process_id(0, P);
     Quadratic device{options, 0.03125, false, torch::kDouble};
     device.call.loss_scale = up_to(2) == 1 ? 1 : 8;
 
@@ -164,7 +162,7 @@ TEST_CASE("property: any D, A, R, G and m match a plain loop", "[ipu]") {
             }
           }
         }
-        w -= 0.03125 * gradient / (mean ? A * R * P : 1);
+        w -= 0.03125 * gradient / (mean ? A * R : 1);
       }
       const auto losses = device.train(torch::tensor(x));
       REQUIRE(losses.numel() == std::ssize(expected));

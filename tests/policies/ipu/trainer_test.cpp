@@ -183,9 +183,20 @@ struct Echo : torch::nn::Module {
   }
 };
 
-struct Meddling : Boring {
-  void backward(const Tensor& /*loss*/) { FAIL("the host ran backward"); }
-  void optimizer_zero_grad(optim::SGD& /*optimizer*/) {}
+struct WithBackward {
+  void backward(const Tensor& /*loss*/) {}
+};
+struct Clipper {
+  void on_before_optimizer_step() {}
+};
+
+struct WithOptimizerStep : Boring {
+  void optimizer_step(auto& optimizer, auto& closure) { optimizer.step(closure); }
+};
+
+struct WithStepEnd : Boring {
+  std::function<Tensor(const Tensor&)> end;
+  Tensor training_step_end(const Tensor& losses) const { return end(losses); }
 };
 
 }  // namespace
@@ -570,9 +581,17 @@ TEST_CASE("combined batches keep the loader's shuffling, and processes take bloc
     return values(torch::cat(rows));
   };
   CHECK(seen_by("") == expected(5, 0, 24));
-  CHECK(seen_by("randomSeed(9).Distributed.configureProcessId(1, 2)") == expected(9, 12, 24));
-  CHECK_THAT(warnings().at(0), ContainsSubstring("exchange of gradients between processes is not emulated"));
-  CHECK_THROWS_WITH(seen_by("Distributed.configureProcessId(0, 2)"), ContainsSubstring("Set random_seed"));
+
+  using Combined = fulmen::detail::ipu::CombinedLoader<const Loader>;
+  const Combined second{data, config("replicationFactor(2).randomSeed(9).Distributed.configureProcessId(1, 2)"),
+                        nullptr};
+  std::vector<Tensor> share;
+  for (const int epoch : {0, 1}) {
+    for (const Tensor& call : second.batches({.epoch = epoch, .seed = second.seed()})) share.push_back(call);
+  }
+  CHECK(values(torch::cat(share)) == expected(9, 12, 24));
+  CHECK_THROWS_WITH((Combined{data, config("Distributed.configureProcessId(0, 2)"), nullptr}),
+                    ContainsSubstring("Set random_seed"));
 }
 
 TEST_CASE("a resumed fit repeats the device's random numbers and loss scale", "[ipu]") {
@@ -633,13 +652,37 @@ TEST_CASE("another runtime plugs in, and each of LibTorch's loaders gets its own
   CHECK(values(outputs.at(1).at(2).at("data")) == Values{5, 6});
 }
 
-TEST_CASE("hooks that the device takes over are named", "[ipu]") {
-  const support::Warnings collected;
-  Meddling model;
-  Trainer<EmulatedIpu> trainer{{.track_grad_norm = 2}};
-  CHECK(trainer.start(model).step(torch::ones({1, 32})).updated);
-  REQUIRE(warnings().size() == 3);
-  CHECK_THAT(warnings()[0], ContainsSubstring("backward has no effect"));
-  CHECK_THAT(warnings()[1], ContainsSubstring("optimizer_zero_grad has no effect"));
-  CHECK_THAT(warnings()[2], ContainsSubstring("track_grad_norm sees no gradients"));
+TEST_CASE("hooks that the device would ignore are refused", "[ipu]") {
+  WithOptimizerStep model;
+  Trainer<EmulatedIpu> trainer;
+  CHECK_THROWS_WITH(trainer.start(model), ContainsSubstring("optimizer_step would never be called"));
+  CHECK_THROWS_AS((fulmen::detail::ipu::check_not_replaced<hooks::backward, WithBackward>()), MisconfigurationError);
+
+  Boring plain;
+  auto clipping = trainer.with(Clipper{});
+  CHECK_THROWS_WITH(clipping.start(plain),
+                    ContainsSubstring("Clipper::on_before_optimizer_step would see no gradients"));
+  CHECK_NOTHROW(fulmen::detail::ipu::check_needs_no_gradients<LearningRateMonitor>());
+  CHECK_THROWS_WITH(Rig{{.track_grad_norm = 2}}.fit(), ContainsSubstring("track_grad_norm would see no gradients"));
+}
+
+TEST_CASE("training_step_end may reduce the replicas' losses, and not change them", "[ipu]") {
+  WithStepEnd model;
+  model.make_quadratic();
+  Trainer<EmulatedIpu> trainer{{}, EmulatedIpu{{.devices = 2}}};
+  const auto loss_with = [&](std::function<Tensor(const Tensor&)> end) {
+    model.end = std::move(end);
+    return values(trainer.start(model).step(torch::tensor({2.0, 4.0})).loss);
+  };
+  CHECK(loss_with([](const Tensor& losses) { return losses.mean(); }) == Values{5});
+  CHECK_THROWS_WITH(loss_with([](const Tensor& losses) { return losses * 3; }), ContainsSubstring("changes the loss"));
+  CHECK_THROWS_WITH(loss_with([&](const Tensor& losses) { return losses + (model.weight * 1e-9); }),
+                    ContainsSubstring("changes the loss"));
+}
+
+TEST_CASE("the host model refuses to train as one of several processes", "[ipu]") {
+  Rig rig{quick, 1, {.training_opts = config("Distributed.configureProcessId(1, 2)")}};
+  CHECK_THROWS_WITH(rig.fit(), ContainsSubstring("one of 2 processes") && ContainsSubstring("without mpirun"));
+  CHECK(rig.probe.outputs.empty());
+  CHECK(rig.trainer.test(rig.model, rig.data).contains("mean"));
 }

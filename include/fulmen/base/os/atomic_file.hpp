@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <exception>
 #include <filesystem>
-#include <random>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -21,14 +20,9 @@
 #include <fulmen/base/os/failure.hpp>
 #include <fulmen/base/os/file_lock.hpp>
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/base/run_id.hpp>
 
 namespace fulmen::detail {
-
-/// Hexadecimal digits that no other call or process gives.
-inline std::string unique_name() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
-}
 
 /// A file that takes its name only once it is whole and on disk. Until `commit`, an earlier file of that name stays.
 class AtomicFile {
@@ -40,6 +34,9 @@ class AtomicFile {
   ~AtomicFile() {
     if (!committed_) ::unlink(partial_.c_str());
   }
+
+  /// Its name until then.
+  [[nodiscard]] const std::filesystem::path& partial() const { return partial_; }
 
   /// A failure waits for `commit`: LibTorch's zip writer writes from its destructor, where it would end the process.
   void write(const void* data, std::uint64_t count) noexcept {

@@ -19,7 +19,8 @@ namespace fulmen::detail {
 
 /// Goes by the spelling, since a machine's own name may mean loopback to it and a real address to the others.
 inline bool is_loopback(const std::string& machine) {
-  return machine == "localhost" || machine == "::1" || machine.starts_with("127.");
+  return machine == "localhost" || machine == "::1" ||
+         (machine.starts_with("127.") && machine.find_first_not_of("0123456789.") == std::string::npos);
 }
 
 /// A name was not found, or a socket could not be used. The message starts with "cannot".
@@ -67,15 +68,27 @@ class Socket {
     socklen_t size = sizeof storage;
     auto* const own = reinterpret_cast<sockaddr*>(&storage);
     check(getsockname(descriptor_, own, &size), "find a route to");
-    std::array<char, NI_MAXHOST> text{};
-    getnameinfo(own, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-    return text.data();
+    return in_digits(own, size);
+  }
+
+  /// The address that the machine's name has here.
+  [[nodiscard]] std::string address() const { return in_digits(address_->ai_addr, address_->ai_addrlen); }
+
+  /// Whether an interface of this machine has the address. Finding out uses the socket up.
+  [[nodiscard]] bool is_local() const {
+    return bind(descriptor_, address_->ai_addr, address_->ai_addrlen) == 0 || errno != EADDRNOTAVAIL;
   }
 
  private:
   struct FreeAddress {
     void operator()(addrinfo* address) const { freeaddrinfo(address); }
   };
+
+  static std::string in_digits(const sockaddr* address, socklen_t size) {
+    std::array<char, NI_MAXHOST> text{};
+    getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+    return text.data();
+  }
 
   void check(int result, const char* action) const {
     if (result >= 0) return;

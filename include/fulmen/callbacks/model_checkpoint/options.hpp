@@ -19,11 +19,11 @@ struct ModelCheckpointOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   bool auto_insert_metric_name = true;            ///< Whether `{epoch}` gives `epoch=3`, or `3`.
   std::filesystem::path dirpath = "checkpoints";  ///< The folder, created if absent.
-  std::optional<Count> every_n_epochs{};          ///< Saves in every n-th epoch. 1 if no interval is set.
+  std::optional<Count> every_n_epochs{};          ///< Saves in every n-th epoch.
   std::optional<Count> every_n_train_steps{};     ///< Saves after every n-th update.
   std::string filename = "{epoch}-{step}";        ///< Fields are these two and any metric: `{val_loss:.2f}`.
   bool in_background = false;         ///< Training waits only for a copy in memory, which the run then keeps.
-  Mode mode = Mode::min;              ///< Which way the monitor is better.
+  std::optional<Mode> mode{};         ///< Which way the monitor is better. By default the metric tells.
   std::string monitor{};              ///< The metric that ranks files. Without one, newer is better.
   bool restore_best_weights = false;  ///< The model has those of the best file when the fit ends.
   bool save_last = false;             ///< Also writes `last.ckpt`, at each interval and at the end.
@@ -50,7 +50,7 @@ FULMEN_DETAIL_PREBUILT void validate(const ModelCheckpointOptions& options) {
   }
   if (options.save_top_k > 1 && options.monitor.empty()) {
     misconfigured(
-        "[ModelCheckpoint] save_top_k = {} needs a monitor. Name a logged metric, or \"step\" with Mode::max.",
+        "[ModelCheckpoint] save_top_k = {} needs a monitor. Name a logged metric, or \"step\" to keep the newest.",
         options.save_top_k);
   }
   if (options.restore_best_weights && (options.monitor.empty() || options.save_top_k == 0)) {

@@ -11,6 +11,7 @@
 
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
 #include <fulmen/io/checkpoint_job.hpp>
+#include <fulmen/io/set_aside.hpp>
 #include <fulmen/io/spoiled_weights.hpp>
 #include <fulmen/io/staging.hpp>
 #include <fulmen/optim/access.hpp>
@@ -21,15 +22,15 @@ namespace fulmen::detail {
 /// Until it has ended, it alone may change the folder.
 class Saver {
  public:
-  /// What is to be written. `ranking` is the folder's from before `dropped` left it.
+  /// What is to be written. The folder's ranking has the `ranked` file already, in place of the `loser`.
   struct Save {
     std::vector<FileSignature> files;
-    std::vector<std::string> dropped;
-    Ranking ranking;
-    std::unique_ptr<FileLock> lock;
+    std::optional<std::string> ranked;
+    std::optional<Ranking::Entry> loser;
   };
 
-  [[nodiscard]] bool has_refused() const { return has_refused_; }
+  /// Whether it has met a weight that is not finite, after which earlier files are worth more.
+  [[nodiscard]] bool has_met_spoilage() const { return has_refused_ || has_spared_; }
 
   /// Call it after an update, when the optimizers have their state. It acts once, and not for a GPU, which would have
   /// to be asked for its step counts.
@@ -63,11 +64,7 @@ class Saver {
     auto unless_running = c10::make_scope_exit([&] { end(folder); });
     if (!pending_->job->advance(run.accelerator(), waits)) return unless_running.release();
     if (run.world_size() > 1) pending_->is_written = run.accelerator().broadcast(pending_->is_written);
-    if (pending_->spoiled && !std::exchange(has_refused_, true)) {
-      warn(
-          fmt::format("[ModelCheckpoint] saves nothing while the weight '{}' is not finite, so the earlier files stay.",
-                      *pending_->spoiled));
-    }
+    report(pending_->spoiled);
   }
 
   /// For the end of a run, when the other ranks may have gone.
@@ -83,7 +80,7 @@ class Saver {
   struct Pending {
     explicit Pending(Save given) : save{std::move(given)} {}
     Save save;
-    std::optional<std::string> spoiled;
+    Spoilage spoiled;
     bool is_written = false;
     std::optional<CheckpointJob> job;
   };
@@ -106,28 +103,48 @@ class Saver {
     Pending& pending = *pending_;
     return {.before =
                 [&pending](const State& checkpoint, CheckpointJob::Paths& paths) {
-                  pending.spoiled = spoiled_weight(checkpoint);
-                  if (pending.spoiled) paths.clear();
+                  const auto& [weight, buffer] = pending.spoiled = spoilage_of(checkpoint);
+                  if (weight) paths.clear();
+                  for (const auto& path : paths) {
+                    if (buffer && has_sound_buffer(path, *buffer)) set_aside(path, path);
+                  }
                 },
             .after =
                 [&pending, &folder] {
                   pending.is_written = true;
-                  folder.mark_in_use(pending.save.files.back().name);
-                  folder.discard(pending.save.dropped);
-                  pending.save.lock.reset();
-                }};
+                  folder.discard(pending.save.loser, pending.spoiled.buffer);
+                },
+            .sweeps = !is_tidy_};
+  }
+
+  FULMEN_DETAIL_PREBUILT void report(const Spoilage& spoiled) {
+    if (spoiled.weight && !std::exchange(has_refused_, true)) {
+      warn(
+          fmt::format("[ModelCheckpoint] saves nothing while the weight '{}' is not finite, so the earlier files stay.",
+                      *spoiled.weight));
+    }
+    if (spoiled.buffer && !std::exchange(has_spared_, true)) {
+      warn(fmt::format(
+          "[ModelCheckpoint] the buffer '{}' is not finite, so the files from before that stay beside the new ones.",
+          *spoiled.buffer));
+    }
   }
 
   FULMEN_DETAIL_PREBUILT void end(CheckpointFolder& folder) {
     if (!pending_) return;
     pending_->job.reset();
-    if (!pending_->is_written) folder.ranking = std::move(pending_->save.ranking);
+    const Save& save = pending_->save;
+    if (!pending_->is_written && save.ranked) folder.ranking.take_back(*save.ranked, save.loser);
+    folder.release_names();
+    is_tidy_ = pending_->is_written;
     pending_.reset();
   }
 
   Staging staging_;
   bool has_memory_ = false;
   bool has_refused_ = false;
+  bool has_spared_ = false;
+  bool is_tidy_ = false;              // going through the folder at each save would take quadratic time
   std::shared_ptr<Pending> pending_;  // shared, so that a trainer can be copied
 };
 

@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 #include <fulmen/base/prebuilt.hpp>
 #include <fulmen/io/checkpoint_file.hpp>
+#include <fulmen/io/latest_checkpoint.hpp>
 
 namespace fulmen::detail {
 
@@ -21,32 +21,44 @@ struct FileSignature {
   std::int64_t step = 0;
   bool is_ranked = false;
   std::optional<double> score{};
+  bool is_for_restarts = true;  ///< It is kept for being new, and not for being good.
 
   [[nodiscard]] State state() const {
-    return {{"id", id}, {"name", name}, {"step", step}, {"is_ranked", is_ranked}, {"score", score}};
+    return {{"id", id},       {"name", name},
+            {"step", step},   {"is_ranked", is_ranked},
+            {"score", score}, {"is_for_restarts", is_for_restarts}};
   }
 
-  FULMEN_DETAIL_PREBUILT static std::optional<FileSignature> of(const std::filesystem::path& file) try {
-    State author = author_of(file);
+  /// From the file's entry "written_by".
+  FULMEN_DETAIL_PREBUILT static std::optional<FileSignature> from(const State& entry,
+                                                                  const std::filesystem::path& file) try {
     // One state is written under two names, and so bears two signatures.
-    if (const State* twin = author.find("twin");
-        twin != nullptr && twin->at("name").as<std::string>() == file.filename())
-      author = State(*twin);
+    const State* twin = entry.find("twin");
+    const State& author = twin != nullptr && twin->at("name").as<std::string>() == file.filename() ? *twin : entry;
     if (author.is_none() || author.at("name").as<std::string>() != file.filename()) return std::nullopt;
-    return FileSignature{author.at("id").as<std::string>(), file.filename(), author.at("step").as<std::int64_t>(),
-                         author.at("is_ranked").as<bool>(), author.at("score").as<std::optional<double>>()};
+    const auto step = author.at("step").as<std::int64_t>();
+    const auto score = author.at("score").as<std::optional<double>>();
+    return FileSignature{author.at("id").as<std::string>(),
+                         file.filename(),
+                         step,
+                         author.at("is_ranked").as<bool>(),
+                         score,
+                         saved_or(author, "is_for_restarts", !score || score == static_cast<double>(step))};
   } catch (const StateError&) {
     return std::nullopt;
+  }
+
+  static std::optional<FileSignature> of(const std::filesystem::path& file) {
+    return from(peek(file, "written_by"), file);
   }
 
   /// Of the files in a folder that bear this id, oldest first.
   FULMEN_DETAIL_PREBUILT static std::vector<FileSignature> all_with(const std::string& id,
                                                                     const std::filesystem::path& folder) {
     std::vector<FileSignature> found;
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry{folder, error}; entry != end(entry); entry.increment(error)) {
-      if (entry->path().extension() != ".ckpt" || entry->is_symlink()) continue;
-      if (auto signature = of(entry->path()); signature && signature->id == id) found.push_back(*std::move(signature));
+    for (const std::filesystem::path& file : checkpoints_in(folder)) {
+      if (auto signature = of(file); signature && signature->id == id && !is_symlink(file))
+        found.push_back(*std::move(signature));
     }
     std::ranges::sort(found, {}, [](const FileSignature& each) { return std::pair{each.step, each.name}; });
     return found;

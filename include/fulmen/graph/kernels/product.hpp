@@ -10,7 +10,8 @@
 #include <vector>
 
 #include <fulmen/graph/kernels/loop.hpp>
-#include <fulmen/graph/kernels/threads.hpp>
+#include <fulmen/graph/kernels/tile.hpp>
+#include <fulmen/tensor/threads.hpp>
 
 namespace fulmen::detail::graph {
 

@@ -15,6 +15,7 @@
 #include <fulmen/graph/passes/dead_code.hpp>
 #include <fulmen/graph/record/follower.hpp>
 #include <fulmen/graph/record/registration.hpp>
+#include <fulmen/tensor/finite.hpp>
 
 namespace fulmen::detail::graph::onnx {
 
@@ -99,6 +100,7 @@ inline Draft draft_of(const Forward& forward, const Tensors& inputs) {
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     const Input& input = follower.step().inputs.all()[i];
     if (i >= inputs.size()) {
+      if (looks_ruined(input.tensor)) refuse("its weight of shape {} is not finite", input.tensor.sizes().vec());
       values.fix(graph.inputs[i], input.data());
       continue;
     }

@@ -1,124 +1,111 @@
 #pragma once
 
-// Finds a file's delimiter and header in its first rows. A wrong guess gives names that nobody asks for, whose error
-// tells which row was taken.
+// Tries each delimiter on a file's first rows, and takes the one that makes the best table of them.
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
-#include <fulmen/io/csv/number.hpp>
-#include <fulmen/io/csv/rows.hpp>
+#include <fmt/format.h>
+
+#include <fulmen/io/csv/sample.hpp>
 
 namespace fulmen::detail {
 
+/// How well a delimiter fits. Commas and spaces rank low, since they occur within cells too.
+enum class DelimiterFit : std::uint8_t { none, no_rows, few_rows, spaces, most_rows, most_rows_without_commas };
+
 struct CsvLayout {
   char delimiter = ',';
+  bool merges_spaces = false;  ///< Several spaces are one delimiter.
+  bool has_row_names = false;  ///< As R writes them: a first cell that has no name.
   std::int64_t header_row = 0;
-  std::vector<std::string> names;  ///< Empty if no row has them.
+  std::vector<std::string> names{};     ///< Empty if no row has them.
+  std::vector<bool> is_numeric{};       ///< For each column, whether over a third of its first cells are numbers.
+  std::ptrdiff_t numbers_in_a_row = 0;  ///< If the data is all numbers.
+  std::tuple<DelimiterFit, double, std::size_t> score{};  ///< The fit, then the share of numbers, then the width.
 };
 
-/// The first rows of a file, as one delimiter parts them.
-class CsvSample {
- public:
-  CsvSample(std::string_view text, char delimiter, const ReadCsvOptions& options)
-      : layout_{.delimiter = delimiter, .names{}} {
-    constexpr std::size_t most_rows = 100;
-    const auto keep = [&](std::int64_t number, Cells cells) {
-      if (used_width(cells) == 0 || number < options.header_row.value_or(0) ||
-          number > options.last_row.value_or(number))
-        return;
-      const auto is_number = [&](std::string_view cell) {
-        return csv_number(cell, {}) || looks_numeric(cell) || cell == quoted_nothing ||
-               std::ranges::count(options.missing_texts, cell) > 0;
-      };
-      rows_.push_back({number,
-                       {cells.begin(), cells.end()},
-                       std::ssize(cells) - std::ranges::count(cells, ""),
-                       std::ranges::count_if(cells, is_number),
-                       is_number(cells.front())});
-    };
-    try {
-      CsvRows rows{text.substr(0, 4 * max_csv_row_bytes), delimiter};
-      for (int block = 0; block < 1000 && rows_.size() < most_rows && rows.read(10, keep);) ++block;
-    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): reading meets it again, if this is the one
-    }
-    if (const Row* header = find_header(options)) layout_ = {delimiter, header->number, header->cells};
-    if (!options.names.empty()) layout_ = {delimiter, options.header_row.value_or(0), options.names};
+/// The layout that one delimiter gives the start of a file.
+inline CsvLayout layout_by(std::string_view start, char delimiter, const ReadCsvOptions& options) {
+  const CsvSample sample{start, delimiter, options};
+  CsvLayout layout{.delimiter = delimiter, .header_row = options.header_row.value_or(0), .names = options.names};
+  const SampledRow* header = options.header_row ? sample.row(*options.header_row) : sample.header();
+  if (header != nullptr && options.names.empty()) {
+    layout.header_row = header->number;
+    layout.names = header->cells;
   }
 
-  [[nodiscard]] const CsvLayout& layout() const { return layout_; }
-
-  /// Higher is better: several columns that most rows have, best of all without commas, which occur within cells too.
-  /// Then the share of numbers in such rows.
-  [[nodiscard]] std::tuple<int, double, std::size_t> score() const {
-    const std::size_t width = used_width(layout_.names);
-    double rows = 0;
-    double fitting = 0;
-    double numbers = 0;
-    for (const Row& row : rows_) {
-      if (row.number <= layout_.header_row) continue;
-      ++rows;
-      if (row.cells.size() < width || used_width(row.cells) > layout_.names.size() || width == 0) continue;
-      ++fitting;
-      numbers += static_cast<double>(row.numbers) / static_cast<double>(row.filled);
-    }
-    if (width < 2 || 2 * fitting < rows) return {width > 1 && fitting > 0 ? 1 : 0, numbers, width};
-    return {layout_.delimiter != ',' && numbers > 0 ? 3 : 2, numbers, width};
-  }
-
- private:
-  struct Row {
-    std::int64_t number;
-    std::vector<std::string> cells;
-    std::ptrdiff_t filled;
-    std::ptrdiff_t numbers;
-    bool starts_with_number;
+  std::vector<SampledRow> data = sample.rows();
+  std::erase_if(data, [&](const SampledRow& row) { return row.number <= layout.header_row; });
+  const auto is_named = [&](const SampledRow& row) {
+    return row.starts_quoted && row.cells.size() == layout.names.size() + 1;
   };
+  layout.has_row_names = header != nullptr && header->starts_quoted && std::ranges::all_of(data, is_named) &&
+                         std::ranges::any_of(data, [&](const SampledRow& row) { return !row.fits(layout.names); });
 
-  /// The last of the fullest rows of text above the data. Lines such as "Rate,100" may stand above a wider one.
-  [[nodiscard]] const Row* find_header(const ReadCsvOptions& options) const {
-    if (rows_.empty()) return nullptr;
-    if (options.header_row) return rows_.front().number == *options.header_row ? &rows_.front() : nullptr;
-    const auto last_with_number =
-        std::ranges::find_if(rows_.rbegin(), rows_.rend(), [](const Row& row) { return row.numbers > 0; });
-    const Row* header = nullptr;
-    bool has_data = false;
-    for (const Row& row : rows_) {
-      if (last_with_number != rows_.rend() && row.number > last_with_number->number) break;
-      if (row.numbers > 0) {
-        has_data = header != nullptr;
-        if (has_data && used_width(header->cells) > 1 && (row.starts_with_number || row.numbers > 1)) break;
-      } else if (has_data) {
-        if (std::ranges::count(row.cells, header->cells.front()) > 0) break;  // a second table, with further columns
-        if (used_width(row.cells) > used_width(header->cells)) header = &row;
-        has_data = header != &row;
-      } else if (header == nullptr || row.filled > header->filled ||
-                 (row.filled == header->filled && last_with_number != rows_.rend())) {
-        header = &row;
-      }
+  const std::size_t width = used_width(layout.names);
+  std::vector<int> votes(layout.names.size());
+  std::size_t fitting = 0;
+  double numbers = 0;
+  for (SampledRow& row : data) {
+    if (layout.has_row_names) row.cells.erase(row.cells.begin());
+    if (width == 0 || !row.fits(layout.names)) continue;
+    ++fitting;
+    double count = 0;
+    for (std::size_t i = 0; i < width; ++i) {
+      const std::string& cell = row.cells[i];
+      const bool is_number = looks_numeric(cell) || is_truth_value(cell);
+      if (!is_gap(cell, options)) votes[i] += is_number ? 2 : -1;
+      if (is_number) count += cell.ends_with(',') || cell.find(' ') != std::string::npos ? 0.5 : 1;  // or two cells
     }
-    return header;
+    numbers += count / static_cast<double>(row.filled);
   }
+  for (const int vote : votes) layout.is_numeric.push_back(vote > 0);
 
-  std::vector<Row> rows_;
-  CsvLayout layout_;
-};
+  using enum DelimiterFit;
+  const SampledRow* usual = sample.usual_data();
+  DelimiterFit fit = none;
+  if (width > 1 && usual != nullptr && usual->cells.size() > 1) fit = no_rows;  // reading then tells what differs
+  if (width > 1 && (fitting > 0 || data.empty())) fit = few_rows;
+  if (fit == few_rows && 2 * fitting >= data.size()) {
+    fit = numbers > 0 && delimiter != ',' ? most_rows_without_commas : most_rows;
+    if (delimiter == ' ') fit = options.names.empty() ? spaces : most_rows;
+    if (delimiter == ' ' && numbers == 0) fit = none;
+  }
+  if (usual != nullptr && usual->is_all_numbers()) layout.numbers_in_a_row = usual->numbers;
+  layout.score = {fit, numbers, width};
+  return layout;
+}
 
 inline CsvLayout find_csv_layout(std::string_view text, const ReadCsvOptions& options) {
-  std::vector<CsvSample> samples;
-  for (const char delimiter : options.delimiter ? std::string{*options.delimiter} : ",;\t|")
-    samples.emplace_back(text, delimiter, options);
-  CsvLayout layout = std::ranges::max_element(samples, {}, &CsvSample::score)->layout();
-  if (layout.names.empty()) {
-    file_failure(
-        "no row of names stands above its numbers. Give .header_row, or .names if it has none. It must be UTF-8 text");
+  const std::string_view start = text.substr(0, 4 * max_csv_row_bytes);
+  std::vector<CsvLayout> layouts;
+  for (const char delimiter : options.delimiter ? std::string{*options.delimiter} : ",;\t| ") {
+    if (delimiter == ' ' && (options.delimiter || options.thousands != ' '))
+      layouts.emplace_back(layout_by(with_single_spaces(start), ' ', options)).merges_spaces = true;
+    // Between single spaces a cell can be empty.
+    if (delimiter != ' ' || (options.delimiter && options.missing))
+      layouts.push_back(layout_by(start, delimiter, options));
   }
+  CsvLayout layout = *std::ranges::max_element(layouts, {}, &CsvLayout::score);
+  if (layout.names.empty())
+    file_failure("no row of names stands above its numbers. Give .header_row, or .names if it has none");
+  // Otherwise such a file would be one column, with one long name.
+  if (const CsvLayout& spaced = layouts.back(); std::get<0>(layout.score) == DelimiterFit::none &&
+                                                spaced.merges_spaces && spaced.numbers_in_a_row > 1 &&
+                                                layout.names.size() == 1) {
+    file_failure(
+        fmt::format("spaces separate {} numbers in its rows, but no row has as many names. Give .names and "
+                    ".header_row, or .thousands if the spaces group digits",
+                    spaced.numbers_in_a_row));
+  }
+  if (!std::ranges::all_of(layout.names, is_utf8))
+    file_failure(fmt::format("the names in row {} are not UTF-8 text. {}", layout.header_row, encoding_fix));
   return layout;
 }
 

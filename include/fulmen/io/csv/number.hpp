@@ -1,28 +1,38 @@
 #pragma once
 
+// How people write numbers. Arrow reads them, once they are in its plain form.
+
 #include <algorithm>
-#include <charconv>
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include <fulmen/io/csv/options.hpp>
 
 namespace fulmen::detail {
 
-struct CsvNumber {
-  double value = 0;
-  char decimal = 0;           ///< '.' or ',', if it has one.
-  bool may_be_whole = false;  ///< As 1,234 is, if that mark groups digits.
-};
+inline constexpr std::string_view minus_sign = "\xe2\x88\x92";
 
 inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
-/// Digits, and signs that may stand among them.
+/// Whether the text is `lower`, in any letter case.
+inline bool is_word(std::string_view text, std::string_view lower) {
+  return std::ranges::equal(text, lower, [](char letter, char wanted) { return (letter | ' ') == wanted; });
+}
+
+inline bool is_truth_value(std::string_view cell) { return is_word(cell, "true") || is_word(cell, "false"); }
+
+/// Whether a cell has the letters of a number. A date has them too.
 inline bool looks_numeric(std::string_view cell) {
-  return cell.find_first_not_of("+-0123456789.,' \xc2\xa0\xe2\x80\xaf") == std::string_view::npos &&
-         std::ranges::any_of(cell, is_digit);
+  if (cell.starts_with('+') || cell.starts_with('-')) cell.remove_prefix(1);
+  if (is_word(cell, "nan") || is_word(cell, "inf") || is_word(cell, "infinity")) return true;
+  const std::string_view digits = cell.substr(0, cell.find_first_of("eEdD"));
+  const std::string_view exponent = cell.substr(digits.size());
+  return digits.find_first_not_of("+-0123456789.,' \xc2\xa0\xe2\x80\xaf\x88\x92") == std::string_view::npos &&
+         std::ranges::any_of(digits, is_digit) &&
+         (exponent.empty() ||
+          (exponent.find_first_not_of("+-0123456789", 1) == std::string_view::npos && is_digit(exponent.back())));
 }
 
 /// Whether the digits before a mark at `place` could be a first group, and exactly three follow it.
@@ -49,34 +59,38 @@ inline bool ungroup(std::string& text, char mark) {
   return true;
 }
 
-/// The number in a trimmed cell, whatever the locale. NaN counts as one here.
-inline std::optional<CsvNumber> csv_number(std::string_view text, const ReadCsvOptions& options) {
-  constexpr std::size_t longest = 1100;  // the smallest double, in full
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  if (text.empty() || text.size() > longest) return std::nullopt;
-  CsvNumber number;
-  const auto is_read_from = [&](std::string_view digits) {
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number.value);
-    return error == std::errc{} && end == digits.data() + digits.size();
-  };
-  std::string copy;
-  if (options.thousands) {
-    copy = text;
-    if (!ungroup(copy, *options.thousands)) return std::nullopt;
-    text = copy;
+/// A cell as C writes numbers, if it is one.
+struct PlainNumber {
+  std::string_view text;
+  char decimal = 0;           ///< '.' or ',', if the cell has one.
+  bool may_be_whole = false;  ///< As 1,234 is, if that mark groups digits.
+};
+
+/// Nothing if the cell goes against the options. The result points into `cell`, or into `copy`.
+inline std::optional<PlainNumber> plain_number(std::string_view cell, const ReadCsvOptions& options,
+                                               std::string& copy) {
+  if (cell.size() > 1 && cell[0] == '+' && cell[1] != '-') cell.remove_prefix(1);
+  const bool is_odd =
+      options.thousands || cell.starts_with(minus_sign) ||
+      std::ranges::count_if(cell, [](char letter) { return letter == ',' || (letter | ' ') == 'd'; }) > 0;
+  const bool is_rewritten = is_odd && looks_numeric(cell);
+  if (is_rewritten) {
+    copy = cell;
+    if (copy.starts_with(minus_sign)) copy.replace(0, minus_sign.size(), "-");
+    if (options.thousands && !ungroup(copy, *options.thousands)) return std::nullopt;
+    if (const std::size_t fortran = copy.find_first_of("dD"); fortran != std::string::npos) copy[fortran] = 'e';
+    cell = copy;
   }
-  const auto* mark = std::ranges::find_if(text, [](char letter) { return letter == '.' || letter == ','; });
-  if (mark == text.end()) return is_read_from(text) ? std::optional{number} : std::nullopt;
-  const auto place = static_cast<std::size_t>(mark - text.begin());
-  number.decimal = *mark;
-  number.may_be_whole = text.size() == place + 4 && could_group(text, place);
+  const auto is_mark = [](char letter) { return letter == '.' || letter == ','; };
+  const auto place = static_cast<std::size_t>(std::ranges::find_if(cell, is_mark) - cell.begin());
+  if (place == cell.size()) return PlainNumber{cell};
+  const PlainNumber number{cell, cell[place], cell.size() == place + 4 && could_group(cell, place)};
   if (number.decimal != options.decimal.value_or(number.decimal)) return std::nullopt;
-  if (number.decimal == ',') {
-    if (!options.thousands) copy = text;
+  if (is_rewritten) {
+    if (std::ranges::count_if(cell, is_mark) > 1) return std::nullopt;
     copy[place] = '.';
-    text = copy;
   }
-  return is_read_from(text) ? std::optional{number} : std::nullopt;
+  return number;
 }
 
 }  // namespace fulmen::detail

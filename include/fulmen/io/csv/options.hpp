@@ -15,8 +15,10 @@ namespace fulmen {
 /// What `read_csv` cannot tell from a file. Rows count from 1, as in a spreadsheet.
 struct ReadCsvOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
+  std::optional<bool> comments{};            ///< Whether all rows that start with '#' or '%' are comments, or none.
   std::optional<char> decimal{};             ///< '.' or ','.
-  std::optional<char> delimiter{};           ///< What parts the cells. ',', ';', '|' and a tab are recognized.
+  std::optional<char> delimiter{};           ///< What separates cells. ',', ';', '|', a tab and spaces are recognized.
+  std::string encoding{};                    ///< Such as "windows-1252". By default UTF-8. A byte order mark wins.
   std::optional<Count> first_row{};          ///< The first row of data, if others follow the header.
   std::optional<Count> header_row{};         ///< The row of names.
   std::optional<Count> last_row{};           ///< The last row of data, if others follow it.
@@ -30,6 +32,8 @@ struct ReadCsvOptions {
 // [/csv-options]
 
 namespace detail {
+
+inline constexpr std::string_view encoding_fix = R"(Give .encoding, such as "windows-1252" or "UTF-16LE")";
 
 /// The options, checked, with what follows from them filled in.
 inline ReadCsvOptions completed(ReadCsvOptions options) {

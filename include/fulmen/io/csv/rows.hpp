@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -22,6 +23,18 @@ inline constexpr std::size_t max_csv_row_bytes = 1 << 20;
 inline constexpr std::string_view quoted_nothing = R"("")";
 
 using Cells = std::span<const std::string_view>;
+
+/// One row of a file. A blank line has no cells, or empty ones.
+struct TableRow {
+  std::int64_t number = 0;
+  Cells cells{};
+  bool starts_quoted = false;
+  bool has_quotes = false;
+};
+
+inline void require_ok(const arrow::Status& status) {
+  if (!status.ok()) file_failure(status.message());
+}
 
 /// A cell without the spaces around it, and without the quotes that such spaces have hidden from the parser.
 inline std::string_view trimmed_cell(std::string_view cell) {
@@ -53,13 +66,13 @@ class CsvRows {
     options_.newlines_in_values = true;
   }
 
-  /// Calls `take(row, cells)` for the next rows, at most `most` of them, and returns whether it got any. Rows that are
-  /// as wide as the first are fastest. `take` gets a blank line as no cells or as empty ones.
+  /// Calls `take(row)` for the next rows, at most `most` of them, and returns whether it got any. Rows that are
+  /// as wide as the first are fastest.
   bool read(std::int32_t most, const auto& take) {
     const std::int64_t before = row_;
     for (; most > 0 && (rest_.starts_with('\n') || rest_.starts_with('\r')); --most) {
       rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
-      take(++row_, Cells{});
+      take(TableRow{++row_});
     }
     if (row_ > before || rest_.empty()) return row_ > before;
     std::map<std::int64_t, std::string> others;  // the parser leaves out those of another width
@@ -77,40 +90,45 @@ class CsvRows {
     }
     rest_.remove_prefix(size);
 
-    const std::vector<std::string_view> cells = cells_of(parser);
-    const auto width = static_cast<std::size_t>(parser.num_cols());
-    for (Cells left = cells; !left.empty() || !others.empty();) {
+    const Block block{parser};
+    for (std::size_t next = 0; next < block.first_quoted.size() || !others.empty();) {
       if (const auto other = others.extract(++row_)) {
         arrow::csv::BlockParser alone{options_, -1, row_, 1};
-        require(alone.ParseFinal(other.mapped(), &size));
-        take(row_, Cells{cells_of(alone)});
+        require_ok(alone.ParseFinal(other.mapped(), &size));
+        take(Block{alone}.row(0, row_));
       } else {
-        take(row_, left.first(width));
-        left = left.subspan(width);
+        take(block.row(next++, row_));
       }
     }
     return true;
   }
 
  private:
-  static void require(const arrow::Status& status) {
-    if (!status.ok()) file_failure(status.message());
-  }
-
-  static std::vector<std::string_view> cells_of(const arrow::csv::BlockParser& parser) {
-    const auto width = static_cast<std::size_t>(parser.num_cols());
-    std::vector<std::string_view> cells(width * static_cast<std::size_t>(parser.num_rows()));
-    for (std::int32_t column = 0; column < parser.num_cols(); ++column) {
-      std::size_t place = column;
-      require(parser.VisitColumn(column, [&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
-        cells[place] = trimmed_cell({reinterpret_cast<const char*>(data), size});
-        if (quoted && size == 0 && width == 1) cells[place] = quoted_nothing;
-        place += width;
-        return arrow::Status::OK();
-      }));
+  /// A parser's cells, row by row.
+  struct Block {
+    explicit Block(const arrow::csv::BlockParser& parser)
+        : width(parser.num_cols()), first_quoted(parser.num_rows(), width), cells(width * first_quoted.size()) {
+      for (std::int32_t column = 0; column < parser.num_cols(); ++column) {
+        std::size_t row = 0;
+        require_ok(parser.VisitColumn(column, [&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
+          if (quoted) first_quoted[row] = std::min<std::size_t>(first_quoted[row], column);
+          cells[(row++ * width) + column] = quoted && size == 0 && width == 1
+                                                ? quoted_nothing
+                                                : trimmed_cell({reinterpret_cast<const char*>(data), size});
+          return arrow::Status::OK();
+        }));
+      }
     }
-    return cells;
-  }
+
+    [[nodiscard]] TableRow row(std::size_t index, std::int64_t number) const {
+      return {number, Cells{cells}.subspan(index * width, width), first_quoted[index] == 0,
+              first_quoted[index] < width};
+    }
+
+    std::size_t width;
+    std::vector<std::size_t> first_quoted;  ///< For each row, a column or `width`.
+    std::vector<std::string_view> cells;
+  };
 
   std::string_view rest_;
   arrow::csv::ParseOptions options_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -9,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -17,8 +17,10 @@
 #include <ATen/ops/from_blob.h>
 #include <fmt/ranges.h>
 
+#include <fulmen/base/os/encoding.hpp>
 #include <fulmen/base/os/input_file.hpp>
 #include <fulmen/io/csv/contents.hpp>
+#include <fulmen/io/csv/dtype.hpp>
 #include <fulmen/io/failure.hpp>
 
 namespace fulmen {
@@ -48,16 +50,10 @@ class Table {
     at::Tensor converted = exact.to(dtype);
     const at::Tensor back = converted.to(at::kDouble);
     const std::span kept{back.const_data_ptr<double>(), found.values().size()};
-    const bool rounds = c10::isFloatingType(dtype);
-    for (std::size_t i = 0; i < kept.size(); ++i) {
-      const double value = found.values()[i];
-      // From 2^53 on, a double may already differ from the whole number that was written.
-      if (rounds ? std::isinf(kept[i]) == std::isinf(value) && (kept[i] == 0) == (value == 0)
-                 : kept[i] == value && std::abs(value) < 0x1p53) {
-        continue;
-      }
-      refuse(contents_.rows()[i], name,
-             fmt::format("{} cannot be given as {}. Ask for torch::kDouble", value, c10::toString(dtype)));
+    if (const auto changed = detail::first_changed(found, kept, c10::isFloatingType(dtype))) {
+      refuse(contents_.rows()[*changed], name,
+             fmt::format("{} cannot be given as {}. Ask for torch::kDouble", found.values()[*changed],
+                         c10::toString(dtype)));
     }
     return converted;
   }
@@ -66,50 +62,54 @@ class Table {
   friend Table read_csv(const std::filesystem::path& path, const ReadCsvOptions& options);
 
   Table(std::filesystem::path path, detail::CsvContents contents)
-      : path_{std::move(path)}, contents_{std::move(contents)} {}
+      : path_{std::move(path)}, contents_{std::move(contents)} {
+    for (std::size_t place = 0; const std::string& name : names()) places_[folded(name)].push_back(++place);
+  }
 
   [[noreturn]] void refuse(std::int64_t row, std::string_view name, std::string_view problem) const {
     throw IoError{path_, fmt::format("row {}, column '{}': {}", row, name, problem)};
   }
 
-  /// `np.savetxt` starts its header with "# ".
   static std::string folded(std::string_view name) {
-    std::string text{detail::trimmed_cell(name.substr(name.starts_with("# ") ? 2 : 0))};
+    std::string text{detail::trimmed_cell(detail::without_comment_mark(name))};
     for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
     return text;
   }
 
   [[nodiscard]] std::size_t index_of(std::string_view name) const {
-    const bool is_exact = std::ranges::find(names(), name) != names().end();
-    const std::string wanted = folded(name);
     std::vector<std::size_t> places;
-    for (std::size_t i = 0; i < names().size(); ++i) {
-      if (is_exact ? names()[i] == name : folded(names()[i]) == wanted) places.push_back(i + 1);
-    }
+    if (const auto alike = places_.find(folded(name)); alike != places_.end()) places = alike->second;
+    const auto differs = [&](std::size_t place) { return names()[place - 1] != name; };
+    if (!std::ranges::all_of(places, differs)) std::erase_if(places, differs);
     if (places.size() == 1) return places.front() - 1;
     if (!places.empty()) {
       throw IoError{path_, fmt::format("columns {} are all called '{}'. Give .names and .header_row to rename them",
                                        fmt::join(places, ", "), name)};
     }
     throw IoError{path_, fmt::format("it has no column '{}'. Row {} names {:.500}. If that is not its header, give "
-                                     ".header_row, .first_row or .delimiter. It must be UTF-8 text",
+                                     ".header_row, .first_row, .delimiter or .names",
                                      name, contents_.layout().header_row, fmt::format("{}", names()))};
   }
 
   std::filesystem::path path_;
   detail::CsvContents contents_;
+  std::unordered_map<std::string, std::vector<std::size_t>> places_;  ///< Of the columns with a folded name, from 1.
 };
 
-/// Reads a CSV file as spreadsheets and programs save it. Throws `IoError`.
+/// Reads a table as spreadsheets and simulators save it. Throws `IoError`.
 [[nodiscard]] inline Table read_csv(const std::filesystem::path& path, const ReadCsvOptions& options) {
   const ReadCsvOptions checked = detail::completed(options);
   try {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
     const detail::InputFile file{path};
-    std::string text(file.size() + 1, '\n');
-    file.read(0, text.data(), file.size());
-    const std::size_t start = text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
-    return {path, {std::string_view{text}.substr(start), checked}};
+    std::string bytes;
+    bytes.reserve(file.size() + 1);  // for the line break, so that a large file is not copied
+    bytes.resize(file.size());
+    file.read(0, bytes.data(), file.size());
+    std::string text = detail::decoded(std::move(bytes), checked.encoding);
+    if (text.find('\0') < text.find('\n'))
+      detail::file_failure(fmt::format("it is not UTF-8 text. {}, or save it as CSV", detail::encoding_fix));
+    text += '\n';
+    return {path, {std::move(text), checked}};
   } catch (...) {
     detail::rethrow_as_io_error(path);
   }

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -17,43 +19,56 @@ struct Point {
   double value = 0;
 };
 
-/// The points that wait for the server, oldest first. Memory holds one batch, and a temporary file the rest.
+/// The points that wait for the server, in batches, oldest first. Full batches go to a temporary file, if it has room.
 class Backlog {
  public:
   static constexpr std::size_t batch_size = 1000;  ///< The most that MLflow takes at once.
 
   void push(const Point& point) {
-    newest_.push_back(point);
-    if (newest_.size() < batch_size) return;
-    const bool is_kept = file_.append(newest_.data(), batch_bytes).has_value();
-    (is_kept ? written_ : lost_) += 1;
-    newest_.clear();
+    if (!is_open_) batches_.emplace_back();
+    Batch& newest = batches_.back();
+    newest.points.push_back(point);
+    ++size_;
+    is_open_ = newest.points.size() < batch_size;
+    if (is_open_) return;
+    newest.offset = file_.append(newest.points.data(), batch_bytes);
+    if (newest.offset) newest.points = std::vector<Point>{};
   }
 
-  std::vector<Point> take() {
-    if (!has_full_batch()) return std::exchange(newest_, {});
-    std::vector<Point> batch(batch_size);
-    file_.read(static_cast<std::int64_t>(read_++ * batch_bytes), batch.data(), batch_bytes);
-    if (!has_full_batch()) {
-      file_ = {};
-      read_ = written_ = 0;
-    }
-    return batch;
+  /// The batch stays, and no longer grows, until `pop`.
+  std::vector<Point> oldest() {
+    if (batches_.size() == 1) is_open_ = false;
+    return batch(0);
   }
 
-  [[nodiscard]] bool has_full_batch() const { return read_ < written_; }
-  [[nodiscard]] std::size_t size() const { return ((written_ - read_) * batch_size) + newest_.size(); }
-  /// The points for which the disk had no room.
-  [[nodiscard]] std::size_t lost() const { return lost_ * batch_size; }
+  void pop() {
+    size_ -= batches_.front().offset ? batch_size : batches_.front().points.size();
+    batches_.pop_front();
+    if (batches_.empty() || (batches_.size() == 1 && is_open_)) file_ = {};
+  }
+
+  [[nodiscard]] std::vector<Point> batch(std::size_t index) const {
+    if (!batches_[index].offset) return batches_[index].points;
+    std::vector<Point> points(batch_size);
+    file_.read(*batches_[index].offset, points.data(), batch_bytes);
+    return points;
+  }
+
+  [[nodiscard]] std::size_t batches() const { return batches_.size(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
 
  private:
   static constexpr std::size_t batch_bytes = batch_size * sizeof(Point);
 
-  std::vector<Point> newest_;
+  struct Batch {
+    std::vector<Point> points;
+    std::optional<std::int64_t> offset;  ///< In the file, in place of `points`.
+  };
+
+  std::deque<Batch> batches_;
   ScratchFile file_;
-  std::size_t read_ = 0;  // these three count batches
-  std::size_t written_ = 0;
-  std::size_t lost_ = 0;
+  std::size_t size_ = 0;
+  bool is_open_ = false;  // whether the newest batch takes more
 };
 
 }  // namespace fulmen::detail::mlflow

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
-#include <stdexcept>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -12,41 +12,25 @@
 
 #include <curl/curl.h>
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <fulmen/base/errors.hpp>
+#include <fulmen/base/os/broken_pipes.hpp>
 #include <fulmen/base/os/environment.hpp>
+#include <fulmen/loggers/mlflow/answers.hpp>
 
 namespace fulmen::detail::mlflow {
-
-using Json = nlohmann::json;
-
-/// The server could not be reached, or may well take the same request later.
-struct Outage : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-/// The server will never take this request.
-struct Refusal : std::runtime_error {
-  Refusal(std::string its_code, const std::string& message) : std::runtime_error{message}, code{std::move(its_code)} {}
-  std::string code;  ///< Such as RESOURCE_DOES_NOT_EXIST.
-};
 
 /// One connection to a tracking server's REST API. No message of its own holds a credential.
 class Client {
  public:
-  /// Reads MLflow's variables for credentials and TLS. Requests end early once `abort` is requested.
-  Client(std::string uri, std::stop_token abort) : uri_{std::move(uri)}, abort_{std::move(abort)} {
-    if (!uri_.starts_with("http://") && !uri_.starts_with("https://")) {
-      misconfigured(
-          "[MlflowLogger] tracking_uri, or else MLFLOW_TRACKING_URI, must start with http:// or https://. For a local "
-          "store, run `mlflow server` and give its address.");
-    }
-    while (uri_.ends_with('/')) uri_.pop_back();
+  /// Reads MLflow's variables. Requests end early once `abort` is requested. Only the server and `artifact_server` get
+  /// the credentials.
+  Client(const std::string& uri, std::stop_token abort, const std::string& artifact_server = "")
+      : server_{checked(uri, "tracking_uri, or else MLFLOW_TRACKING_URI,")},
+        artifact_origin_{artifact_server.empty() ? "" : checked(artifact_server, "artifact_server").origin},
+        abort_{std::move(abort)} {
     if (!curl_) throw std::bad_alloc{};
-    if (token_.find_first_of("\r\n") != std::string::npos)
-      misconfigured("[MlflowLogger] MLFLOW_TRACKING_TOKEN holds a line break. Remove it.");
-    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_NOSIGNAL, 1L);  // or libcurl would change the whole process's handlers
     set(CURLOPT_CONNECTTIMEOUT, 10L);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_LOW_SPEED_TIME, 120L);  // MLflow's own timeout, but an upload that moves may take longer
@@ -55,67 +39,92 @@ class Client {
     set(CURLOPT_XFERINFODATA, this);
     set(CURLOPT_WRITEFUNCTION, &Client::receive);
     set(CURLOPT_WRITEDATA, this);
-    set_credentials();
+    set_certificates();
   }
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
-  ~Client() = default;
-
-  /// The address without a name and password.
-  [[nodiscard]] std::string shown() const {
-    const std::size_t host = uri_.find("//") + 2;
-    const std::size_t at = uri_.rfind('@');
-    return at == std::string::npos ? uri_ : uri_.substr(0, host) + uri_.substr(at + 1);
+  ~Client() {
+    const QuietBrokenPipes quiet;  // TLS says goodbye
+    curl_.reset();
   }
 
+  /// The address for messages and files. A password with a bare `/` may have passed for a port and a path.
+  [[nodiscard]] std::string shown() const {
+    const std::string& plain = server_.plain;
+    const std::size_t at = plain.rfind('@');
+    return at == std::string::npos ? plain : plain.substr(0, plain.find("//") + 2) + "***" + plain.substr(at);
+  }
+  [[nodiscard]] const std::string& workspace() const { return workspace_; }
+
+  /// `value` ends the query that `key` begins.
   Json get(std::string_view endpoint, std::string_view key, const std::string& value) {
     set(CURLOPT_HTTPGET, 1L);
-    return perform(fmt::format("mlflow/{}?{}={}", endpoint, key, escaped(value)), "Accept: application/json");
+    return perform(fmt::format("{}/api/2.0/mlflow/{}?{}={}", server_.plain, endpoint, key, percent_encoded(value)),
+                   "Accept: application/json");
   }
 
   Json post(std::string_view endpoint, const Json& body) {
-    const std::string text = body.dump(-1, ' ', false, Json::error_handler_t::replace);
+    const std::string text = json_text(body);
     set(CURLOPT_POSTFIELDS, text.c_str());
     // libcurl sends a request again if a reused connection closes without an answer, which would make a second run.
     set(CURLOPT_FRESH_CONNECT, endpoint == "runs/create" ? 1L : 0L);
-    return perform(fmt::format("mlflow/{}", endpoint), "Content-Type: application/json");
+    return perform(fmt::format("{}/api/2.0/mlflow/{}", server_.plain, endpoint), "Content-Type: application/json");
   }
 
-  /// `folder` is a path in the server's store of artifacts.
-  void upload(const std::filesystem::path& file, std::string_view folder) {
-    const std::unique_ptr<std::FILE, Free> input{std::fopen(file.c_str(), "rbe")};
+  /// Puts a file into a folder of artifacts. Returns why not, if trying again is of no use.
+  std::optional<std::string> upload(const std::filesystem::path& file, const std::string& artifact_uri) {
+    const std::optional<Url> folder = Url::parse(over_http(artifact_uri));
+    if (!folder) return "the server does not take this experiment's artifacts. Start it with --serve-artifacts";
+    const auto close = [](std::FILE* open) { std::fclose(open); };
+    const std::unique_ptr<std::FILE, decltype(close)> input{std::fopen(file.c_str(), "rbe")};
     std::error_code error;
     const auto size = static_cast<curl_off_t>(file_size(file, error));
-    if (!input || error) throw Refusal{"", "the file cannot be read"};
+    if (!input || error) return "the file cannot be read";
     set(CURLOPT_UPLOAD, 1L);
     set(CURLOPT_READDATA, input.get());
     set(CURLOPT_INFILESIZE_LARGE, size);
-    perform(fmt::format("mlflow-artifacts/artifacts/{}/{}", folder, escaped(file.filename())),
-            "Content-Type: application/octet-stream");
+    // Whoever makes an experiment chooses its place, and must not get the others' credentials by that.
+    const bool is_trusted = curl_strequal(folder->origin.c_str(), server_.origin.c_str()) != 0 ||
+                            curl_strequal(folder->origin.c_str(), artifact_origin_.c_str()) != 0;
+    try {
+      perform(folder->plain + '/' + percent_encoded(file.filename()), "Content-Type: application/octet-stream",
+              is_trusted);
+    } catch (const Failure& failure) {
+      if (failure.status == 413) return "it is too large for the server";
+      if (is_trusted || (failure.status != 401 && failure.status != 403)) throw;
+      return fmt::format("{} has had no credentials ({}). If you trust it with them, give it as artifact_server",
+                         printable(folder->origin), failure.what());
+    }
+    return std::nullopt;
   }
 
  private:
-  struct Free {
-    void operator()(CURL* handle) const { curl_easy_cleanup(handle); }
-    void operator()(curl_slist* list) const { curl_slist_free_all(list); }
-    void operator()(char* text) const { curl_free(text); }
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-
   static constexpr std::size_t max_reply_bytes = 16 << 20;
+
+  static Url checked(const std::string& uri, std::string_view name) {
+    if (std::optional<Url> url = Url::parse(uri); url && uri.find_first_of("?#") == std::string::npos) return *url;
+    misconfigured(
+        "[MlflowLogger] {} must start with http:// or https://, and have no query. In a password, spell / as %2F, @ as "
+        "%40, ? as %3F and # as %23. For a local store, run `mlflow server` and give its address.",
+        name);
+  }
+
+  /// As MLflow's client reads `mlflow-artifacts://host/path`: its host, if it has one, replaces the tracking server's.
+  [[nodiscard]] std::string over_http(std::string uri) const {
+    for (std::size_t place = 0; (place = uri.find(' ', place)) != std::string::npos;) uri.replace(place, 1, "%20");
+    constexpr std::string_view scheme = "mlflow-artifacts:";
+    if (!uri.starts_with(scheme)) return uri;
+    const std::string place = uri.substr(scheme.size());
+    const std::size_t path = std::min(place.find('/', place.starts_with("//") ? 2 : 0), place.size());
+    const std::string own_scheme = server_.origin.substr(0, server_.origin.find("//"));
+    return fmt::format("{}{}/api/2.0/mlflow-artifacts/artifacts{}",
+                       path > 2 ? own_scheme + place.substr(0, path) : server_.origin, server_.path,
+                       place.substr(path));
+  }
 
   void set(CURLoption option, auto value) { curl_easy_setopt(curl_.get(), option, value); }
 
-  void set_credentials() {
-    // As in MLflow's own client, a name and password go before a token.
-    if (const std::string user = environment_variable("MLFLOW_TRACKING_USERNAME");
-        !user.empty() && !password_.empty()) {
-      set(CURLOPT_USERNAME, user.c_str());
-      set(CURLOPT_PASSWORD, password_.c_str());
-    } else if (!token_.empty()) {
-      set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-      set(CURLOPT_XOAUTH2_BEARER, token_.c_str());
-    }
+  void set_certificates() {
     for (const auto& [option, name] : {std::pair{CURLOPT_CAINFO, "MLFLOW_TRACKING_SERVER_CERT_PATH"},
                                        std::pair{CURLOPT_SSLCERT, "MLFLOW_TRACKING_CLIENT_CERT_PATH"}}) {
       if (const std::string path = environment_variable(name); !path.empty()) set(option, path.c_str());
@@ -137,50 +146,36 @@ class Client {
     return reply.size() + count > max_reply_bytes ? 0 : (reply.append(data, count), count);
   }
 
-  [[nodiscard]] std::string escaped(const std::string& text) const {
-    return std::unique_ptr<char, Free>{curl_easy_escape(curl_.get(), text.data(), static_cast<int>(text.size()))}.get();
-  }
-
-  /// A server may repeat what it was sent.
-  [[nodiscard]] std::string without_secrets(std::string text) const {
-    for (const std::string& secret : {token_, password_}) {
-      for (std::size_t place = 0; !secret.empty() && (place = text.find(secret, place)) != std::string::npos;
-           place += 3)
-        text.replace(place, secret.size(), "***");
-    }
-    return fmt::format("{:.300}", text);
-  }
-
-  Json perform(std::string_view path, const char* header) {
-    if (abort_.stop_requested()) throw Outage{"time is up"};
-    const std::unique_ptr<curl_slist, Free> headers{curl_slist_append(nullptr, header)};
-    set(CURLOPT_URL, fmt::format("{}/api/2.0/{}", uri_, path).c_str());
+  Json perform(const std::string& url, const char* header, bool with_credentials = true) {
+    const std::unique_ptr<curl_slist, CurlFree> headers{curl_slist_append(nullptr, header)};
+    if (!headers) throw std::bad_alloc{};
+    if (with_credentials && !credentials_.header().empty())
+      curl_slist_append(headers.get(), credentials_.header().c_str());
+    if (!workspace_.empty()) curl_slist_append(headers.get(), ("X-MLFLOW-WORKSPACE: " + workspace_).c_str());
+    set(CURLOPT_URL, url.c_str());
     set(CURLOPT_HTTPHEADER, headers.get());
     reply_.clear();
-    const CURLcode result = curl_easy_perform(curl_.get());
+    const QuietBrokenPipes quiet;  // some TLS libraries write to the socket themselves
+    const CURLcode result = abort_.stop_requested() ? CURLE_ABORTED_BY_CALLBACK : curl_easy_perform(curl_.get());
     set(CURLOPT_UPLOAD, 0L);
     if (result == CURLE_PEER_FAILED_VERIFICATION)
       throw Outage{"its certificate is not trusted; name the right one in MLFLOW_TRACKING_SERVER_CERT_PATH"};
     if (result != CURLE_OK) throw Outage{curl_easy_strerror(result)};
     long status = 0;  // NOLINT(google-runtime-int): libcurl's type
+    const char* location = nullptr;
+    curl_off_t retry_after = 0;
     curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &status);
-    if (status == 401 || status == 403)
-      throw Outage{fmt::format("HTTP {}; check MLFLOW_TRACKING_TOKEN, or the name and password", status)};
-    Json reply = Json::parse(reply_, nullptr, /*allow_exceptions=*/false);
-    if (status == 200 && reply.is_object()) return reply;
-    if (status == 413) throw Refusal{"", "it is too large for the server"};
-    // An answer without MLflow's code comes from something in between, such as a proxy whose server is down.
-    if ((status != 400 && status != 404) || !reply.is_object() || !reply["error_code"].is_string())
-      throw Outage{fmt::format("HTTP {}, without MLflow's answer", status)};
-    throw Refusal{reply["error_code"],
-                  without_secrets(reply["message"].is_string() ? reply["message"] : reply["error_code"])};
+    curl_easy_getinfo(curl_.get(), CURLINFO_REDIRECT_URL, &location);
+    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &retry_after);
+    return accepted({status, std::move(reply_), location != nullptr ? location : "", retry_after}, credentials_);
   }
 
-  std::string uri_;
+  Url server_;
+  std::string artifact_origin_;
+  Credentials credentials_{server_};
+  std::string workspace_ = header_variable("MLFLOW_WORKSPACE");
   std::stop_token abort_;
-  std::string token_ = environment_variable("MLFLOW_TRACKING_TOKEN");
-  std::string password_ = environment_variable("MLFLOW_TRACKING_PASSWORD");
-  std::unique_ptr<CURL, Free> curl_{curl_easy_init()};
+  std::unique_ptr<CURL, CurlFree> curl_{curl_easy_init()};
   std::string reply_;
 };
 

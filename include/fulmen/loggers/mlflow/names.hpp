@@ -39,12 +39,16 @@ class Keys {
     std::string key = base;
     for (int number = 2; !taken_.insert(key).second; ++number) key = fmt::format("{}_{}", base, number);
     keys_.push_back(key);
+    names_.emplace_back(name);
     return indices_.emplace(name, std::ssize(keys_) - 1).first->second;
   }
 
   [[nodiscard]] const std::string& operator[](std::int64_t index) const {
     return keys_[static_cast<std::size_t>(index)];
   }
+
+  /// In the order of their indices.
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
  private:
   /// MLflow takes 250 letters, digits and `_-. :/`, if they make a relative path in its plainest form.
@@ -65,6 +69,7 @@ class Keys {
   std::map<std::string, std::int64_t, std::less<>> indices_;
   std::set<std::string> taken_;
   std::vector<std::string> keys_;
+  std::vector<std::string> names_;
 };
 
 }  // namespace fulmen::detail::mlflow

@@ -4,13 +4,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <set>
-#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include <fulmen/loggers/mlflow/client.hpp>
+#include <fulmen/loggers/mlflow/history.hpp>
 #include <fulmen/loggers/mlflow/names.hpp>
 
 namespace fulmen::detail::mlflow {
@@ -21,99 +22,111 @@ inline std::int64_t milliseconds_now() {
 }
 
 struct RunDescription {
-  std::string tracking_uri;
   std::string experiment;  ///< By name, unless there is an id.
   std::string experiment_id;
   std::string name;
   std::string id;   ///< Of a run that exists, or empty.
   std::string key;  ///< Tags a new run, so that it is found again though the server never told its id.
   std::map<std::string, std::string> tags;
+  std::int64_t start_time = 0;
   bool is_fit = false;
+  bool is_resumed = false;  ///< Whether the server may have some of its values already.
 };
 
-/// A run on the server. Each call may be repeated after an `Outage`, without harm.
+struct Ending {
+  std::string status;
+  std::string checkpoint;  ///< To upload, or empty.
+  std::int64_t time = 0;
+};
+
+/// A run on the server. Each call may be repeated after a `Failure`, without harm.
 class RemoteRun {
  public:
-  RemoteRun(RunDescription description, std::stop_token abort)
-      : wanted_{std::move(description)}, client_{wanted_.tracking_uri, std::move(abort)} {}
+  /// Why each key's entries were not taken.
+  using Refused = std::map<std::string, std::string>;
 
-  [[nodiscard]] std::string server() const { return client_.shown(); }
+  RemoteRun(Client& client, RunDescription description) : client_{&client}, wanted_{std::move(description)} {}
 
-  /// Finds the run or makes it, and returns its id.
-  const std::string& open() {
+  [[nodiscard]] const RunDescription& description() const { return wanted_; }
+
+  /// Finds the run or makes it, and returns its id. Given the time at which it ended, a later ending stands.
+  const std::string& open(std::optional<std::int64_t> ended = {}) {
     const Json run = find_or_make();
     const Json& info = run.at("info");
     const Json data = run.value("data", Json::object());
-    for (const Json& param : data.value("params", Json::array())) params_[param.at("key")] = param.value("value", "");
-    keeps_status_ = !wanted_.is_fit && info.value("status", "RUNNING") != "RUNNING";
     id_ = info.at("run_id");
     artifacts_ = info.value("artifact_uri", "");
-    set_status("RUNNING");
+    for (const Json& param : data.value("params", Json::array())) params_[param.at("key")] = param.value("value", "");
+    for (const Json& tag : data.value("tags", Json::array())) tags_.insert(tag.at("key").get<std::string>());
+    if (wanted_.is_resumed) history_ = History{id_, data.value("metrics", Json::array())};
+    keeps_status_ = (!wanted_.is_fit && info.value("status", "RUNNING") != "RUNNING") ||
+                    (ended && info.value("end_time", std::int64_t{0}) > *ended);
+    if (!keeps_status_ && !ended) client_->post("runs/update", {{"run_id", id_}, {"status", "RUNNING"}});
     return id_;
   }
 
-  /// `kind` is "metrics" or "params". The server refuses a whole batch for one name, so then each goes alone.
-  void send(const char* kind, const Json& entries) {
-    Json wanted = Json::array();
+  Refused send_metrics(const Json& entries) { return send("metrics", entries); }
+
+  /// MLflow never changes a parameter, so a fit's other value becomes a tag.
+  Refused send_params(const Json& entries) {
+    Json params = Json::array();
+    Json tags = Json::array();
     for (const Json& entry : entries) {
       const std::string key = entry.at("key");
-      if (kind == std::string_view{"params"} && has_param(key, entry.at("value"))) continue;
-      if (refused_.contains({kind, needs_ascii_.contains(key) ? in_ascii(key) : key})) continue;
-      wanted.push_back(entry);
-      if (needs_ascii_.contains(key)) wanted.back()["key"] = in_ascii(key);
-    }
-    if (wanted.empty()) return;
-    try {
-      client_.post("runs/log-batch", {{"run_id", id_}, {kind, wanted}});
-    } catch (const Refusal& refusal) {
-      std::map<std::string, Json> by_key;
-      for (const Json& entry : wanted) by_key[entry.at("key")].push_back(entry);
-      for (const auto& [key, own] : by_key) {
-        if (by_key.size() > 1) {
-          send(kind, own);
-        } else if (in_ascii(key) != key) {  // only the server knows which characters it takes for letters
-          needs_ascii_.insert(key);
-          send(kind, own);
-        } else {
-          refused_.emplace(kind, key);
-          warn(fmt::format("[MlflowLogger] the server refuses '{}' among the {}: {}", key, kind, refusal.what()));
-        }
+      auto known = params_.find(key);
+      if (known == params_.end()) known = params_.find(in_ascii(key));
+      if (known == params_.end()) {
+        params.push_back(entry);
+      } else if (const std::string tag = "changed." + known->first;
+                 wanted_.is_fit && (entry.at("value") != known->second || tags_.contains(tag))) {
+        tags.push_back({{"key", shortened(tag, 250)}, {"value", shortened(entry.at("value"), 5000)}});
       }
     }
+    if (!tags.empty()) client_->post("runs/log-batch", {{"run_id", id_}, {"tags", tags}});
+    return send("params", params);
   }
 
-  void upload_checkpoint(const std::filesystem::path& file) try {
-    constexpr std::string_view scheme = "mlflow-artifacts:";
-    if (!artifacts_.starts_with(scheme))
-      throw Refusal{"", "the server does not take this experiment's artifacts. Start it with --serve-artifacts"};
-    const std::string_view place = std::string_view{artifacts_}.substr(scheme.size());
-    const std::size_t path = place.find('/', place.starts_with("//") ? 2 : 0) + 1;
-    client_.upload(file, fmt::format("{}/checkpoints", place.substr(path)));
-  } catch (const Refusal& refusal) {
-    warn(fmt::format("[MlflowLogger] {} was not uploaded: {}.", file.string(), refusal.what()));
-  }
-
-  void set_status(std::string_view status) {
-    if (keeps_status_) return;
-    Json body{{"run_id", id_}, {"status", status}};
-    if (status != "RUNNING") body["end_time"] = milliseconds_now();
-    client_.post("runs/update", body);
+  void end(const Ending& ending) {
+    if (!keeps_status_)
+      client_->post("runs/update", {{"run_id", id_}, {"status", ending.status}, {"end_time", ending.time}});
+    keeps_status_ = true;
+    if (ending.checkpoint.empty()) return;
+    if (const auto obstacle = client_->upload(ending.checkpoint, artifacts_ + "/checkpoints"))
+      warn(fmt::format("[MlflowLogger] {} was not uploaded: {}.", ending.checkpoint, *obstacle));
   }
 
  private:
-  /// MLflow never changes one.
-  bool has_param(const std::string& key, const std::string& value) {
-    const auto known = params_.find(key);
-    if (known == params_.end()) return false;
-    if (wanted_.is_fit && known->second != value && refused_.emplace("params", key).second)
-      warn(fmt::format("[MlflowLogger] MLflow keeps the run's first value of '{}', {:.60}.", key, known->second));
-    return true;
+  /// The server refuses a whole batch for one key, so then each key goes alone.
+  Refused send(std::string_view kind, const Json& entries) {
+    try {
+      Json wanted = Json::array();
+      for (Json entry : entries) {
+        if (const std::string key = entry.at("key"); needs_ascii_.contains(key)) entry["key"] = in_ascii(key);
+        if (kind != "metrics" || !history_.has(*client_, entry)) wanted.push_back(std::move(entry));
+      }
+      if (!wanted.empty()) client_->post("runs/log-batch", {{"run_id", id_}, {std::string{kind}, wanted}});
+      return {};
+    } catch (const Refusal& refusal) {
+      std::map<std::string, Json> by_key;
+      for (const Json& entry : entries) by_key[entry.at("key")].push_back(entry);
+      if (by_key.size() > 1) {
+        Refused refused;
+        for (const auto& [key, own] : by_key) refused.merge(send(kind, own));
+        return refused;
+      }
+      // Only the server knows which characters it takes for letters.
+      const std::string& key = by_key.begin()->first;
+      const std::string reason = refusal.what();
+      const bool is_misspelled = in_ascii(key) != key && reason.find("may only contain") != std::string::npos;
+      if (is_misspelled && needs_ascii_.insert(key).second) return send(kind, entries);
+      return {{key, reason}};
+    }
   }
 
   std::string experiment_id() {
     if (!wanted_.experiment_id.empty()) return wanted_.experiment_id;
     const auto find = [&] {
-      return client_.get("experiments/get-by-name", "experiment_name", wanted_.experiment)
+      return client_->get("experiments/get-by-name", "experiment_name", wanted_.experiment)
           .at("experiment")
           .at("experiment_id");
     };
@@ -123,7 +136,7 @@ class RemoteRun {
       if (refusal.code != "RESOURCE_DOES_NOT_EXIST") throw;
     }
     try {
-      return client_.post("experiments/create", {{"name", wanted_.experiment}}).at("experiment_id");
+      return client_->post("experiments/create", {{"name", wanted_.experiment}}).at("experiment_id");
     } catch (const Refusal& refusal) {
       if (refusal.code != "RESOURCE_ALREADY_EXISTS") throw;  // another program was faster
     }
@@ -131,27 +144,28 @@ class RemoteRun {
   }
 
   Json find_or_make() {
-    if (!wanted_.id.empty()) return client_.get("runs/get", "run_id", wanted_.id).at("run");
+    if (!wanted_.id.empty()) return client_->get("runs/get", "run_id", wanted_.id).at("run");
     const std::string experiment = experiment_id();
-    const Json found = client_.post("runs/search", {{"experiment_ids", Json::array({experiment})},
-                                                    {"filter", fmt::format("tags.`fulmen.run` = '{}'", wanted_.key)}});
+    const Json found = client_->post("runs/search", {{"experiment_ids", Json::array({experiment})},
+                                                     {"filter", fmt::format("tags.`fulmen.run` = '{}'", wanted_.key)}});
     if (found.contains("runs") && !found.at("runs").empty()) return found.at("runs").at(0);
-    Json body{{"experiment_id", experiment}, {"start_time", started_}};
+    Json body{{"experiment_id", experiment}, {"start_time", wanted_.start_time}};
     if (!wanted_.name.empty()) body["run_name"] = wanted_.name;
-    wanted_.tags["fulmen.run"] = wanted_.key;
-    for (const auto& [key, value] : wanted_.tags) body["tags"].push_back({{"key", key}, {"value", value}});
-    return client_.post("runs/create", body).at("run");
+    std::map<std::string, std::string> tags = wanted_.tags;
+    tags["fulmen.run"] = wanted_.key;
+    for (const auto& [key, value] : tags) body["tags"].push_back({{"key", key}, {"value", value}});
+    return client_->post("runs/create", body).at("run");
   }
 
+  Client* client_;
   RunDescription wanted_;
-  Client client_;
-  std::int64_t started_ = milliseconds_now();
   std::string id_;
   std::string artifacts_;
   bool keeps_status_ = false;  // an evaluation leaves that of the fit
   std::map<std::string, std::string> params_;
+  std::set<std::string> tags_;
+  History history_;
   std::set<std::string> needs_ascii_;
-  std::set<std::pair<std::string, std::string>> refused_;
 };
 
 }  // namespace fulmen::detail::mlflow

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
 #include <filesystem>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -17,27 +17,35 @@
 
 #include <fulmen/base/metrics.hpp>
 #include <fulmen/loggers/hparams.hpp>
-#include <fulmen/loggers/mlflow/backlog.hpp>
-#include <fulmen/loggers/mlflow/names.hpp>
+#include <fulmen/loggers/mlflow/outbox.hpp>
 #include <fulmen/loggers/mlflow/remote_run.hpp>
+#include <fulmen/loggers/mlflow/unsent_file.hpp>
 
 namespace fulmen::detail::mlflow {
 
-/// Sends one run's values from a thread of its own, and tries again for as long as the server is away.
+struct Destination {
+  std::string tracking_uri;
+  std::string artifact_server;
+  std::filesystem::path unsent_dir;
+};
+
+/// Sends one run from a thread of its own. Whatever fails is tried again, and what is left at the end goes to a file.
 class Sender {
  public:
-  Sender(RunDescription description, const State& hparams)
-      : run_{std::move(description), abort_.get_token()}, params_(params_of(hparams)), thread_{[this] { work(); }} {}
+  Sender(const Destination& to, RunDescription description, const State& hparams, std::shared_ptr<Outbox> outbox)
+      : unsent_dir_{to.unsent_dir},
+        outbox_{std::move(outbox)},
+        client_{to.tracking_uri, abort_.get_token(), to.artifact_server},
+        run_{client_, std::move(description)},
+        params_(params_of(hparams)),
+        thread_{[this] { work(); }} {}
   Sender(const Sender&) = delete;
   Sender& operator=(const Sender&) = delete;
   ~Sender() { stop(); }
 
   void add(const Metrics& metrics, std::int64_t step) {
-    const std::int64_t now = milliseconds_now();
-    const std::scoped_lock lock{mutex_};
-    if (has_ended_) return;
-    for (const auto& [name, value] : metrics) backlog_.push({keys_.index_of(name), step, now, value});
-    if (backlog_.has_full_batch()) changed_.notify_all();
+    outbox_->add(metrics, step);
+    if (outbox_->has_full_batch()) changed_.notify_all();
   }
 
   /// Empty until the server has told it.
@@ -46,29 +54,23 @@ class Sender {
     return id_;
   }
 
-  /// Sends what is left, the status and the checkpoint, if there is one, for at most `timeout`.
-  void finish(std::string status, std::filesystem::path checkpoint, std::chrono::duration<double> timeout) {
+  /// Sends what is left and the ending, for at most `timeout`.
+  void finish(const Ending& ending, std::chrono::duration<double> timeout) {
+    const auto limit = std::chrono::duration_cast<Clock::duration>(timeout);
     std::unique_lock lock{mutex_};
-    ending_ = {std::move(status), std::move(checkpoint)};
+    ending_ = ending;
+    outage_deadline_ = Clock::now() + limit;
+    refusal_deadline_ = Clock::now() + std::min<Clock::duration>(limit / 2, std::chrono::seconds{5});
     changed_.notify_all();
-    const bool in_time = changed_.wait_for(lock, timeout, [&] { return has_ended_; });
+    changed_.wait_until(lock, outage_deadline_, [&] { return has_ended_; });
     lock.unlock();
     stop();
-    if (!in_time && !is_complete_) {
-      warn(fmt::format("[MlflowLogger] after finish_timeout ({} s), {} still lacks {} values{}.", timeout.count(),
-                       run_.server(), backlog_.size() + batch_.size(),
-                       has_status_ ? " and the checkpoint" : " and the final status"));
-    }
-    if (backlog_.lost() > 0)
-      warn(fmt::format("[MlflowLogger] {} values are lost: the folder for temporary files had no room.",
-                       backlog_.lost()));
+    if (!has_sent_ending_ || outbox_->size() > 0 || !params_.empty()) keep_unsent(ending);
   }
 
  private:
-  struct Ending {
-    std::string status;
-    std::filesystem::path checkpoint;
-  };
+  using Clock = std::chrono::steady_clock;
+  static constexpr const char* too_slow = "finish_timeout has passed";
 
   /// In batches that stay below MLflow's 100 parameters and 1 MB, even if each letter must be escaped.
   static std::vector<Json> params_of(const State& hparams) {
@@ -87,12 +89,37 @@ class Sender {
     if (thread_.joinable()) thread_.join();
   }
 
+  /// It does not throw, because the program may have yet to save its model.
+  void keep_unsent(Ending ending) const {
+    if (has_sent_ending_) ending.checkpoint.clear();
+    const auto write_to = [&](const std::filesystem::path& folder) {
+      return write_unsent(folder, client_, run_.description(), ending, [&](const auto& write) {
+        for (const Json& batch : params_) write("params", batch);
+        outbox_->for_each([&](const Json& batch) { write("metrics", batch); });
+      });
+    };
+    std::string fate;
+    try {
+      try {
+        fate = fmt::format("They are kept in {}, which the next run sends", write_to(unsent_dir_).string());
+      } catch (const IoError& error) {
+        fate = fmt::format("They are kept in {}, for send_unsent, as unsent_dir failed ({})",
+                           write_to(std::filesystem::temp_directory_path()).string(), error.what());
+      }
+    } catch (const std::exception& error) {
+      fate = fmt::format("They are lost, as neither unsent_dir nor the temporary folder takes them ({})", error.what());
+    }
+    warn(fmt::format("[MlflowLogger] {} still lacks {} values{}{} ({}). {}.", client_.shown(), outbox_->size(),
+                     params_.empty() ? "" : ", hyperparameters", has_sent_ending_ ? "" : " and the end of the run",
+                     obstacle_, fate));
+  }
+
   void work() noexcept {
     try {
       try {
         send_until_the_end();
       } catch (const std::exception& error) {
-        warn(fmt::format("[MlflowLogger] {} gets nothing more of this run: {}", run_.server(), error.what()));
+        report(Failure{error.what(), /*its_status=*/200});
       }
     } catch (...) {  // NOLINT(bugprone-empty-catch): the warnings' sink threw, and nobody is left to tell
     }
@@ -103,81 +130,109 @@ class Sender {
 
   void send_until_the_end() {
     using namespace std::chrono_literals;
-    std::chrono::milliseconds pause{0};  // between attempts, while there is an outage
-    while (!is_complete_ && !abort_.stop_requested()) {
+    std::chrono::milliseconds pause{0};  // between attempts that fail
+    while (!has_sent_ending_ && !abort_.stop_requested()) {
       try {
-        send_next();
+        send_round();
         pause = 0ms;
-      } catch (const Outage& outage) {
-        if (!std::exchange(is_in_outage_, true) && !abort_.stop_requested()) {
-          warn(fmt::format(
-              "[MlflowLogger] cannot log to {} ({}). Training goes on, and values are kept until it answers.",
-              run_.server(), outage.what()));
-        }
+      } catch (const Failure& failure) {
+        report(failure);
         pause = std::clamp(2 * pause, 100ms, 3200ms);
+        const auto next = Clock::now() + std::max<std::chrono::milliseconds>(pause, failure.retry_after);
+        const bool is_refusal = dynamic_cast<const Refusal*>(&failure) != nullptr;
+        const Clock::time_point& deadline = is_refusal ? refusal_deadline_ : outage_deadline_;
         std::unique_lock lock{mutex_};
-        changed_.wait_for(lock, abort_.get_token(), pause, [] { return false; });
+        if (changed_.wait_until(lock, abort_.get_token(), next, [&] { return next > deadline; })) return;
       }
     }
   }
 
-  /// One piece of work, which is done again if it throws.
-  void send_next() {
-    if (id_.empty()) {
-      const std::string& id = run_.open();
-      const std::scoped_lock lock{mutex_};
-      id_ = id;
-    } else if (!params_.empty()) {
-      run_.send("params", params_.back());
-      params_.pop_back();
-    } else if (!batch_.empty()) {
-      run_.send("metrics", batch_);
-      batch_.clear();
-      is_in_outage_ = false;
-    } else if (const std::optional<Ending> ending = wait_for_batch()) {
-      if (!has_status_) run_.set_status(ending->status);
-      has_status_ = true;
-      if (!ending->checkpoint.empty()) run_.upload_checkpoint(ending->checkpoint);
-      is_complete_ = true;
+  /// Sends all that waits, and then collects values for a second. It is done again if it throws.
+  void send_round() {
+    if (id_.empty()) open();
+    std::unique_lock lock{mutex_};
+    const std::optional<Ending> ending = ending_;  // read first, so that all values are in the outbox by then
+    const Clock::time_point deadline = refusal_deadline_;
+    lock.unlock();
+
+    const bool had_values = outbox_->size() > 0;
+    RemoteRun::Refused refused = send_params();
+    refused.merge(outbox_->send(run_));
+    if (!refused.empty()) {
+      report(Failure{fmt::format("it refuses '{}' with {}", refused.begin()->first, refused.begin()->second), 400});
+    } else if (had_values) {
+      reported_.reset();
+      obstacle_ = too_slow;
     }
+
+    if (ending && (refused.empty() || Clock::now() > deadline)) {
+      run_.end(*ending);
+      has_sent_ending_ = true;
+      return;
+    }
+    lock.lock();
+    changed_.wait_for(lock, abort_.get_token(), std::chrono::seconds{1},
+                      [&] { return (ending_ && !ending) || outbox_->has_full_batch(); });
   }
 
-  /// Collects values for a second. Returns the ending once none are left.
-  std::optional<Ending> wait_for_batch() {
-    std::unique_lock lock{mutex_};
-    changed_.wait_for(lock, abort_.get_token(), std::chrono::seconds{1},
-                      [&] { return ending_ || backlog_.has_full_batch(); });
-    if (backlog_.size() == 0) return ending_;
-    const std::vector<Point> points = backlog_.take();
-    std::vector<std::string> keys;
-    keys.reserve(points.size());
-    for (const Point& point : points) keys.push_back(keys_[point.key]);
-    lock.unlock();
-    for (auto key = keys.begin(); const Point& point : points) {
-      Json value = point.value;  // JSON has no numbers for the others, and Protobuf reads these words
-      if (std::isinf(point.value)) value = point.value > 0 ? "Infinity" : "-Infinity";
-      if (std::isnan(point.value)) value = "NaN";
-      batch_.push_back({{"key", *key++}, {"value", value}, {"timestamp", point.milliseconds}, {"step", point.step}});
+  /// Earlier runs' files go first, as one of them may be an earlier part of this run.
+  void open() {
+    const std::string id = run_.open();
+    const auto files = unsent_files(unsent_dir_, client_);
+    for (const std::filesystem::path& file : files) {
+      try {
+        send_unsent(file, client_);
+      } catch (const std::exception& error) {
+        const auto* outage = dynamic_cast<const Outage*>(&error);
+        if (outage != nullptr && outage->retry_after.count() > 0) throw;
+        if (std::error_code unknown; exists(file, unknown) && !abort_.stop_requested())
+          warn(fmt::format("[MlflowLogger] {} stays for the next run to send: {}", file.string(), error.what()));
+      }
     }
-    return std::nullopt;
+    if (!files.empty()) run_.open();
+    const std::scoped_lock lock{mutex_};
+    id_ = id;
+  }
+
+  RemoteRun::Refused send_params() {
+    RemoteRun::Refused refused;
+    for (auto batch = params_.begin(); batch != params_.end();) {
+      refused.merge(run_.send_params(*batch));
+      std::erase_if(batch->get_ref<Json::array_t&>(),
+                    [&](const Json& entry) { return !refused.contains(entry.at("key").get<std::string>()); });
+      batch = batch->empty() ? params_.erase(batch) : batch + 1;
+    }
+    return refused;
+  }
+
+  /// Warns once, until values get through or the server gives another kind of answer.
+  void report(const Failure& failure) {
+    if (abort_.stop_requested()) return;
+    obstacle_ = failure.what();
+    const std::int64_t kind = failure.status < 500 ? failure.status : 0;
+    if (std::exchange(reported_, kind) == kind) return;
+    warn(fmt::format("[MlflowLogger] cannot log to {} ({}). Training goes on, and values are kept until it takes them.",
+                     client_.shown(), obstacle_));
   }
 
   std::stop_source abort_;
+  std::filesystem::path unsent_dir_;
+  std::shared_ptr<Outbox> outbox_;
 
   // The thread's own, until it is joined.
+  Client client_;
   RemoteRun run_;
   std::vector<Json> params_;
-  Json batch_;
-  bool is_in_outage_ = false;  // until values get through
-  bool has_status_ = false;
-  bool is_complete_ = false;
+  std::string obstacle_ = too_slow;
+  std::optional<std::int64_t> reported_;
+  bool has_sent_ending_ = false;
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
-  Keys keys_;
-  Backlog backlog_;
   std::string id_;
   std::optional<Ending> ending_;
+  Clock::time_point outage_deadline_ = Clock::time_point::max();
+  Clock::time_point refusal_deadline_ = Clock::time_point::max();  // a refusal seldom passes, so it gets less time
   bool has_ended_ = false;
 
   std::thread thread_;

@@ -106,7 +106,7 @@ class FusedOptimizer {
           return false;
       }
     }
-    skip_ = flag;
+    skip_ = skip_ ? skip_->maximum(flag) : flag;
     return true;
   }
 

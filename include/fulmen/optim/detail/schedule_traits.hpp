@@ -2,6 +2,7 @@
 
 // What `Scheduled` and the trainer ask of a schedule of any type.
 
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -70,9 +71,17 @@ struct ScheduleLength {
   }
 };
 
-/// For `lightning_compatible`: PyTorch takes a plateau's relative threshold the wrong way round below 0.
-struct PyTorchThreshold {
-  static void apply_to(optim::ReduceLROnPlateau& schedule) { schedule.as_pytorch_ = true; }
+/// What a trainer tells a plateau schedule.
+struct PlateauAccess {
+  /// For `lightning_compatible`: PyTorch takes a relative threshold the wrong way round below 0.
+  static void use_pytorch_threshold(optim::ReduceLROnPlateau& schedule) { schedule.as_pytorch_ = true; }
+
+  static std::optional<Mode> given_mode(const optim::ReduceLROnPlateau& schedule) { return schedule.options_.mode; }
+
+  static void set_mode(optim::ReduceLROnPlateau& schedule, Mode mode) {
+    schedule.mode_ = mode;
+    if (std::isinf(schedule.best_)) schedule.best_ = worst_value(mode);
+  }
 };
 
 }  // namespace fulmen::detail

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -15,7 +16,7 @@
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen::detail {
-struct PyTorchThreshold;
+struct PlateauAccess;
 }  // namespace fulmen::detail
 
 namespace fulmen::optim {
@@ -30,7 +31,7 @@ struct ReduceLROnPlateauOptions {
   double eps = 1e-8;                                  ///< Smaller reductions are skipped.
   double factor = 0.1;                                ///< The factor of each reduction.
   PerGroup min_lr = 0.0;                              ///< The lowest rate.
-  Mode mode = Mode::min;                              ///< Which way is better.
+  std::optional<Mode> mode{};                         ///< Which way is better. By default the metric tells.
   Count patience = 10;                                ///< The bad values in a row that are put up with.
   double threshold = 1e-4;                            ///< By how much a value must beat the best.
   ThresholdMode threshold_mode = ThresholdMode::rel;  ///< How `threshold` is meant.
@@ -40,7 +41,7 @@ struct ReduceLROnPlateauOptions {
 class ReduceLROnPlateau {
  public:
   explicit ReduceLROnPlateau(ReduceLROnPlateauOptions options = {})
-      : options_{std::move(options)}, best_{detail::worst_value(options_.mode)} {
+      : options_{std::move(options)}, mode_{options_.mode.value_or(Mode::min)}, best_{detail::worst_value(mode_)} {
     check.at_least("cooldown", options_.cooldown, 0);
     check.not_negative("eps", options_.eps);
     check.below_one("factor", options_.factor);
@@ -95,17 +96,18 @@ class ReduceLROnPlateau {
   }
 
  private:
-  friend detail::PyTorchThreshold;
+  friend detail::PlateauAccess;
   static constexpr detail::OptionChecks check{"ReduceLROnPlateau"};
 
   [[nodiscard]] bool improves(double metric) const {
-    const double margin = options_.mode == Mode::min ? -options_.threshold : options_.threshold;
+    const double margin = mode_ == Mode::min ? -options_.threshold : options_.threshold;
     const double factor = best_ < 0 && !as_pytorch_ ? 1 - margin : 1 + margin;
     const double bar = options_.threshold_mode == ThresholdMode::rel ? best_ * factor : best_ + margin;
-    return detail::beats(options_.mode, metric, bar);
+    return detail::beats(mode_, metric, bar);
   }
 
   ReduceLROnPlateauOptions options_;
+  Mode mode_;
   bool as_pytorch_ = false;
   double best_;
   std::int64_t bad_values_ = 0;

@@ -97,8 +97,7 @@ class Replay : public EvaluationReplay {
   void backward(Run& run, const at::Tensor& root, const BackwardOptions& options, auto& next) {
     const at::Tensor loss = std::exchange(loss_, {});
     if (loss.defined() && root.is_same(loss) && !options.gradient.defined() && !graph::has_hooks(loss)) {
-      update_in_backward(run, engine_, static_cast<std::int64_t>(optimizer_idx_));
-      engine_.backward(one_like(loss));
+      backward_and_update(run, engine_, one_like(loss), static_cast<std::int64_t>(optimizer_idx_));
       return;
     }
     next(root, options);  // If the loop or the precision has scaled the loss, this finds out by how much.

@@ -6,10 +6,12 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
 #include <fulmen/graph/engine.hpp>
+#include <fulmen/optim/access.hpp>
 #include <fulmen/optim/adam.hpp>
 #include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/sgd.hpp>
@@ -74,7 +76,7 @@ void delegate_update([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t op
   using Optimizers = std::remove_cvref_t<decltype(run.optimizers())>;
   if constexpr (are_known<Optimizers>(std::make_index_sequence<Optimizers::size>{}) && steps_unwatched<Run>) {
     const TrainerOptions& options = run.options();
-    if (options.gradient_clip_val > 0 || options.track_grad_norm || options.on_non_finite != NonFinite::warn) return;
+    if (options.gradient_clip_val > 0 || options.track_grad_norm) return;
     graph::Update shared;  // neighbours mostly agree on all but their memory
     const void* shared_options = nullptr;
     UpdateCount shared_count;
@@ -94,34 +96,51 @@ void delegate_update([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t op
   }
 }
 
-/// Lets the engine's next backward pass update what it can.
+/// Makes the update of the small parameters, whose gradients are there already, unless the trainer is to drop it.
 template <class Run>
-void update_in_backward([[maybe_unused]] Run& run, [[maybe_unused]] graph::Engine& engine,
-                        [[maybe_unused]] std::int64_t optimizer_idx) {
+void update_small_parameters(Run& run, std::int64_t optimizer_idx) {
+  std::optional<bool> is_sound;
+  if (run.options().on_non_finite == NonFinite::warn) is_sound = true;
+  const auto wants = [&](const at::Tensor& parameter) {
+    const at::Tensor& gradient = parameter.grad();
+    if (!graph::is_short_row(parameter) || !graph::is_short_row(gradient) || parameter.sizes() != gradient.sizes())
+      return false;
+    if (!is_sound)
+      run.optimizers().visit(optimizer_idx, [&](auto& optimizer) { is_sound = has_finite_gradients(optimizer); });
+    return *is_sound;
+  };
+  delegate_update(run, optimizer_idx, wants, [](const graph::Update& update, const at::Tensor& parameter) {
+    graph::apply_update(update, parameter.grad());
+  });
+}
+
+/// Runs the engine's backward pass, and updates what it can. A guarded update must wait for the last gradient.
+template <class Run>
+void backward_and_update([[maybe_unused]] Run& run, graph::Engine& engine, const at::Tensor& seed,
+                         [[maybe_unused]] std::int64_t optimizer_idx) {
   if constexpr (!is_manual_v<typename Run::ModuleType> && owns_backward<Run> &&
                 nobody_has<Run, hooks::on_after_backward, calls::post_backward>) {
-    if (!run.is_stepping_batch() || run.accumulated_batches() > 0 || engine.parameters_have_hooks()) return;
-    graph::Update* place = nullptr;
-    const auto wants = [&](const at::Tensor& parameter) {
-      return !parameter.grad().defined() && (place = engine.update_for(parameter)) != nullptr;
-    };
-    delegate_update(run, optimizer_idx, wants,
-                    [&](const graph::Update& update, const at::Tensor&) { *place = update; });
+    if (run.is_stepping_batch() && run.accumulated_batches() == 0 && !engine.parameters_have_hooks() &&
+        !engine.is_exact()) {
+      if (run.options().on_non_finite != NonFinite::warn) {
+        engine.backward(seed);
+        return update_small_parameters(run, optimizer_idx);
+      }
+      graph::Update* place = nullptr;
+      const auto wants = [&](const at::Tensor& parameter) {
+        return !parameter.grad().defined() && (place = engine.update_for(parameter)) != nullptr;
+      };
+      delegate_update(run, optimizer_idx, wants,
+                      [&](const graph::Update& update, const at::Tensor&) { *place = update; });
+    }
   }
+  engine.backward(seed);
 }
 
 /// Makes a manual step's update of the small parameters.
 template <class Run>
 void update_now([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t optimizer_idx) {
-  if constexpr (Run::template parties_with<calls::manual_step> == 1) {
-    const auto wants = [](const at::Tensor& parameter) {
-      return graph::is_short_row(parameter) && graph::is_short_row(parameter.grad()) &&
-             parameter.sizes() == parameter.grad().sizes();
-    };
-    delegate_update(run, optimizer_idx, wants, [](const graph::Update& update, const at::Tensor& parameter) {
-      graph::apply_update(update, parameter.grad());
-    });
-  }
+  if constexpr (Run::template parties_with<calls::manual_step> == 1) update_small_parameters(run, optimizer_idx);
 }
 
 }  // namespace fulmen::detail::compiled

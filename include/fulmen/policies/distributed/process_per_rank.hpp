@@ -73,7 +73,8 @@ class ProcessPerRank {
              .divides = trains ? options_.shard_training_data : options_.shard_evaluation_data,
              .pads = trains || (run.options().lightning_compatible && stage != Stage::predict),
              .lockstep = trains,
-             .limit = trains ? std::nullopt : evaluation_limit(run, stage, length_of(source))}};
+             .limit = trains ? std::nullopt : evaluation_limit(run, stage, length_of(source)),
+             .joins_outputs = stage == Stage::predict && !run.options().lightning_compatible}};
   }
 
   /// Waits for all ranks.

@@ -23,6 +23,7 @@ struct ShardRules {
   bool lockstep = false;   ///< All ranks must take equally many batches.
   /// Only so many batches of the whole data count. They are dealt out whole, so any number of ranks sees the same rows.
   std::optional<std::int64_t> limit{};
+  bool joins_outputs = false;  ///< Batches are dealt out whole, and each rank gets the outputs of all.
 };
 
 /// One rank's share of a source: every n-th row if it can seek, and every n-th batch if not. Constructing it is a
@@ -39,8 +40,11 @@ class Shard {
 
   Shard(Source& source, C& communicator, ShardRules rules)
       : source_{&source}, communicator_{&communicator}, rules_{rules} {
-    if (rules.divides && seeks && !is_limited()) {
-      pass_ = {.pad = rules.pads, .rank = communicator.rank(), .world_size = communicator.size()};
+    if (rules.divides && seeks && !is_limited() && (!rules.joins_outputs || RowLoader<Source>)) {
+      pass_ = {.pad = rules.pads,
+               .rank = communicator.rank(),
+               .rows_per_turn = rules.joins_outputs ? batch_rows_of(source).value_or(1) : 1,
+               .world_size = communicator.size()};
     } else if (rules.divides) {
       turns_ = {.turn = communicator.rank(), .round = communicator.size()};
     }
@@ -52,6 +56,17 @@ class Shard {
 
   /// Tells the trainer not to apply its limit again.
   [[nodiscard]] bool is_limited() const { return sized && rules_.limit; }
+
+  /// The rows of the whole data that one batch of each rank makes, if a pass can begin at any row.
+  [[nodiscard]] std::optional<std::int64_t> rows_of_all_ranks() const {
+    const auto own = batch_rows_of(*source_);
+    return own ? std::optional{*own * pass_.world_size} : std::nullopt;
+  }
+
+  /// Whether the ranks' batches, taken in turn, are those of the whole data, and their outputs are to be joined so.
+  [[nodiscard]] bool joins_outputs() const {
+    return rules_.joins_outputs && rules_.divides && communicator_->size() > 1;
+  }
 
   /// In training this is a collective call, since a source may have grown or shrunk since the last epoch.
   [[nodiscard]] std::size_t size()
@@ -73,6 +88,7 @@ class Shard {
     Pass pass = pass_;
     pass.epoch = asked.epoch;
     pass.first_batch = asked.first_batch;
+    pass.skipped_rows = asked.skipped_rows;
     if (asked.seed) pass.seed = asked.seed;
     if (uneven_) turns_.warn_of_leftovers();
     return {[&]() -> Range { return open_pass(*source_, pass); }, *communicator_, turns_};

@@ -96,14 +96,17 @@ class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormIm
         at::stack({at::full_like(precise, own_count), precise * own_count, squares + (precise.square() * own_count)});
     const at::Tensor all = detail::SumOverRanks::apply(own, link_);
     const at::Tensor count = all[0].detach();
-    const at::Tensor mean = all[1] / count;
-    return {count, mean, (all[2] / count - mean.square()).clamp_min(0)};
+    const at::Tensor divisor = count.clamp_min(1);
+    const at::Tensor mean = all[1] / divisor;
+    return {count, mean, (all[2] / divisor - mean.square()).clamp_min(0)};
   }
 
+  /// Fewer than two values tell nothing of the variance, so such a batch does not count. No GPU waits for that choice.
   void track(const at::Tensor& count, const at::Tensor& mean, const at::Tensor& variance) {
-    num_batches_tracked.add_(1);
-    const at::Tensor share = options.momentum() ? at::full_like(mean, *options.momentum())
-                                                : num_batches_tracked.to(at::kDouble).reciprocal();
+    const at::Tensor counts = (count[0] > 1).to(at::kDouble);
+    num_batches_tracked.add_(counts.to(num_batches_tracked.scalar_type()));
+    const at::Tensor share =
+        options.momentum() ? counts * *options.momentum() : counts / num_batches_tracked.clamp_min(1);
     running_mean.copy_(running_mean.to(at::kDouble).lerp(mean, share));
     running_var.copy_(running_var.to(at::kDouble).lerp(variance * count / (count - 1).clamp_min(1), share));
   }

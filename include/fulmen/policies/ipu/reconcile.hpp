@@ -3,11 +3,10 @@
 #include <cstdint>
 #include <string_view>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/options.hpp>
-#include <fulmen/protocol/detect.hpp>
-#include <fulmen/run/context.hpp>
 
-// Where the trainer, the module and the IPU's options disagree.
+// Where the trainer and the IPU's options disagree.
 
 namespace fulmen::detail::ipu {
 
@@ -37,31 +36,5 @@ struct StageOptions {
     options.freeze();
   }
 };
-
-template <class Hook, class Model>
-void warn_if_overridden(std::string_view name, std::string_view fate) {
-  if constexpr (is_overridden_v<Hook, Model>) warn(fmt::format("[IpuStrategy] the module's {} {}.", name, fate));
-}
-
-/// Refuses any schedule but the constant `accumulation`.
-inline void check_no_schedule(const RunContext& run, std::int64_t accumulation) {
-  if (run.accumulation_schedule() == AccumulationSchedule{{0, accumulation}}) return;
-  misconfigured(
-      "[IpuStrategy] IPUs do not support an accumulation schedule. Set accumulate_grad_batches to an integer.");
-}
-
-/// What a device that differentiates and updates by itself cannot honour.
-template <class Model>
-void check_training(const RunContext& run) {
-  check_no_schedule(run, run.options().accumulate_grad_batches);
-  constexpr std::string_view ignored = "has no effect: the device does that itself";
-  constexpr std::string_view blind = "sees no gradients: they never leave the device";
-  warn_if_overridden<hooks::backward, Model>("backward", ignored);
-  warn_if_overridden<hooks::optimizer_step, Model>("optimizer_step", ignored);
-  warn_if_overridden<hooks::optimizer_zero_grad, Model>("optimizer_zero_grad", ignored);
-  warn_if_overridden<hooks::on_after_backward, Model>("on_after_backward", blind);
-  warn_if_overridden<hooks::on_before_optimizer_step, Model>("on_before_optimizer_step", blind);
-  if (run.options().track_grad_norm) warn(fmt::format("[IpuStrategy] track_grad_norm {}.", blind));
-}
 
 }  // namespace fulmen::detail::ipu

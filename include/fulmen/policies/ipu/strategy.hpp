@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include <fulmen/base/checks.hpp>
@@ -15,6 +16,7 @@
 #include <fulmen/policies/ipu/host/unemulated.hpp>
 #include <fulmen/policies/ipu/precision.hpp>
 #include <fulmen/policies/ipu/reconcile.hpp>
+#include <fulmen/policies/ipu/refusals.hpp>
 #include <fulmen/policies/ipu/steps.hpp>
 #include <fulmen/protocol/capabilities.hpp>
 #include <fulmen/tensor/backward.hpp>
@@ -74,10 +76,12 @@ class IpuStrategy {
   /// One process.
   [[nodiscard]] int world_size() const { return 1; }
 
-  /// Brings the options into line with the trainer's.
-  template <class Model>
-  void setup(auto& run, Model& /*module*/) {
-    if (run.entry_point() == Stage::fit) detail::ipu::check_training<Model>(run);
+  /// Refuses what the device would ignore, and brings the options into line with the trainer's.
+  void setup(auto& run, auto& /*module*/) {
+    if (run.entry_point() == Stage::fit) {
+      detail::ipu::check_training(run);
+      if (!run.accelerator().policy().runtime_.is_hardware) detail::ipu::check_one_process(training_opts());
+    }
     training_.reconcile(run.accelerator().device_count(), run.options().accumulate_grad_batches);
     inference_.reconcile(run.accelerator().device_count(), 1);
     if (!report_dir_) return;
@@ -126,6 +130,8 @@ class IpuStrategy {
         [&](auto& part) { return next(module, part); }, [&] { update(optimizer); });
     scale = call.loss_scale;
     updated_ = call.updates > 0;
+    if constexpr (std::remove_cvref_t<decltype(run)>::template parties_with<hooks::training_step_end> > 0)
+      trained_on_ = detail::loss_of(output)->clone();
     return output;
   }
   /// One call of the validation model.
@@ -136,7 +142,9 @@ class IpuStrategy {
   auto predict_step(auto& run, auto& module, auto& batch, auto& next) { return evaluate(run, module, batch, next); }
 
   /// Nothing is left to do on the host.
-  void backward(const RunContext& /*run*/, const at::Tensor& /*loss*/, const BackwardOptions& /*options*/) const {}
+  void backward(const RunContext& /*run*/, const at::Tensor& loss, const BackwardOptions& /*options*/) {
+    if (trained_on_.defined()) detail::ipu::check_loss_unchanged(loss, std::exchange(trained_on_, {}));
+  }
 
   /// The closure's call to the device makes the updates.
   bool optimizer_step(const RunContext& /*run*/, auto& /*optimizer*/, auto& closure) {
@@ -182,6 +190,7 @@ class IpuStrategy {
   detail::ipu::Report report_;
   std::set<std::string> said_;
   std::optional<detail::ipu::Tail> tail_;
+  at::Tensor trained_on_;  // the last losses, where a training_step_end could change them
   bool updated_ = false;
 };
 

@@ -101,7 +101,8 @@ class Fp16Mixed {
     using Model = std::remove_reference_t<decltype(run.module())>;
     if constexpr (detail::KnownOptimizer<Optimizer> && !is_overridden_v<hooks::optimizer_step, Model> &&
                   !is_overridden_v<hooks::optimizer_zero_grad, Model>) {
-      return overflow_.is_cuda() && run.options().on_non_finite == NonFinite::warn &&
+      const NonFinite action = run.options().on_non_finite;
+      return overflow_.is_cuda() && (action == NonFinite::guard || action == NonFinite::warn) &&
              (scaler_.options().count_dropped_updates || !run.uses_update_result()) &&
              optimizer.skip_step_if(overflow_);
     } else {

@@ -15,6 +15,7 @@
 #include <fulmen/policies/ipu/host/generator.hpp>
 #include <fulmen/policies/ipu/host/gradients.hpp>
 #include <fulmen/policies/ipu/host/outputs.hpp>
+#include <fulmen/policies/ipu/host/unemulated.hpp>
 #include <fulmen/policies/ipu/layout.hpp>
 #include <fulmen/policies/ipu/runtime.hpp>
 #include <fulmen/tensor/batch.hpp>
@@ -31,7 +32,9 @@ class HostExecutable {
         buffers_{blueprint.buffers, blueprint.options},
         synthetic_(blueprint.options.to_dict().value("syntheticDataMode", Json(0))),
         scales_loss_{blueprint.half && blueprint.options.training.automatic_loss_scaling()},
-        checks_values_{blueprint.options.precision.floating_point_exceptions()} {}
+        checks_values_{blueprint.options.precision.floating_point_exceptions()} {
+    if (blueprint.training) check_one_process(blueprint.options);
+  }
 
   Tensors run(Call& call, auto&& forward, auto&& update) {
     const DeviceGenerator generator{blueprint_.options.random_seed(), call.index};
@@ -103,12 +106,12 @@ class HostExecutable {
     if (scales_loss_) {
       call.loss_scale = next_loss_scale(call.loss_scale, gradients);
       // An IPU would saturate; here infinity would ruin the weights.
-      if (!all_finite(stored_values(gradients))) return false;
+      if (!std::ranges::all_of(stored_values(gradients), is_finite)) return false;
     }
     check_finite(gradients, "a gradient");
     const Options& options = blueprint_.options;
     if (options.training.accumulation_and_replication_reduction_type() == ReductionType::mean) {
-      divisor *= static_cast<double>(layout_.accumulation * layout_.replicas * options.distributed.num_processes());
+      divisor *= static_cast<double>(layout_.accumulation * layout_.replicas);
     }
     const at::NoGradGuard no_grad;
     for (const at::Tensor& gradient : gradients) gradient.div_(divisor);
@@ -116,7 +119,7 @@ class HostExecutable {
   }
 
   void check_finite(const Tensors& tensors, std::string_view what) const {
-    if (!checks_values_ || all_finite(stored_values(tensors))) return;
+    if (!checks_values_ || std::ranges::all_of(stored_values(tensors), is_finite)) return;
     throw FloatingPointError{fmt::format("[ipu] floating-point exception: {} is infinite or not a number.", what)};
   }
 

@@ -25,9 +25,14 @@ inline void warn_of_unemulated(const Options& options, std::set<std::string>& sa
            MeanReductionStrategy::post);
   say(values.at("instrumentWithHardwareCycleCounter") == true,
       "log_cycle_count needs hardware, so nothing is counted.");
-  say(options.distributed.num_processes() > 1,
-      "this process trains on its share of the data, but the exchange of gradients between processes is not emulated. "
-      "To train on all of it, call distributed.disable() on the options.");
+}
+
+inline void check_one_process(const Options& training) {
+  if (training.distributed.num_processes() == 1) return;
+  misconfigured(
+      "[EmulatedIpu] this is one of {} processes, which would exchange no gradients, so each would train on only its "
+      "share of the data. Start it without mpirun and raise devices, or call distributed.disable() on training_opts.",
+      training.distributed.num_processes());
 }
 
 }  // namespace fulmen::detail::ipu

@@ -1,30 +1,35 @@
 #pragma once
 
-// At a resume the checkpoint's optimizer options stay in force. This tells the user which of the code's they overrule.
+// At a resume an optimizer's option takes effect if the code has changed it since the run began. Files of Lightning and
+// of format 1 do not tell how it began, so their options stay in force, and the user hears which they overrule.
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <ranges>
 #include <string>
 #include <vector>
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/prebuilt.hpp>
+#include <fulmen/optim/scheduled.hpp>
 #include <fulmen/tensor/differences.hpp>
+#include <fulmen/tensor/secret.hpp>
 #include <fulmen/tensor/state_text.hpp>
 #include <fulmen/trainer/optimizer_setup.hpp>
 
 namespace fulmen::detail {
 
-/// What a checkpoint of format 1 tells of how an optimizer was configured. A schedule has since moved some options.
-FULMEN_DETAIL_PREBUILT State::List inferred_options(const State& optimizer, const State* schedule,
+/// What such a file tells of how an optimizer was configured. A schedule has since moved some options.
+FULMEN_DETAIL_PREBUILT State::List inferred_options(const State& optimizer, const State& schedule,
                                                     const State::List& now) {
   State::List groups = options_in(optimizer);
   if (groups.empty()) return now;
-  for (std::size_t i = 0; schedule != nullptr && i < std::min(groups.size(), now.size()); ++i) {
-    const State::List& rates = schedule->at("base_lrs").list();
-    if (i < rates.size()) groups[i]["lr"] = rates[i];
+  for (std::size_t i = 0; !schedule.is_none() && i < std::min(groups.size(), now.size()); ++i) {
+    // PyTorch's plateau forgets the first rates, and its one cycle replaces them.
+    const State* rates = groups[i].contains("max_lr") ? nullptr : schedule.find("base_lrs");
+    groups[i]["lr"] = rates != nullptr && i < rates->list().size() ? rates->list()[i] : State{};
     for (const char* cycled : {"momentum", "betas"}) {
       if (now[i].contains(cycled)) groups[i][cycled] = now[i].at(cycled);
     }
@@ -48,6 +53,44 @@ inline std::vector<Difference> changes_in(const std::string& name, const State& 
            each.before.as<double>() == each.after.as<double>();
   });
   return found;
+}
+
+/// Puts the options that have changed since the run `began` into the optimizer's `saved` state, but for the rates,
+/// which a schedule may have moved. It returns those.
+FULMEN_DETAIL_PREBUILT std::vector<std::optional<double>> take_changed_options(State& saved, const State::List& began,
+                                                                               const State::List& now) {
+  std::vector<std::optional<double>> rates;
+  const State* handovers = saved.find("handovers");
+  const auto is_over = [](const State& handover) { return saved_or(handover, "handed_over", false); };
+  if (handovers != nullptr && std::ranges::any_of(handovers->list(), is_over))
+    return rates;  // they are the first one's
+  const std::size_t saved_groups = options_in(saved).size();
+  for (std::size_t group = 0; group < std::min(began.size(), now.size()); ++group) {
+    std::optional<double>& rate = rates.emplace_back();
+    for (const auto& [name, value] : now[group].dict()) {
+      const State* earlier = began[group].find(name);
+      if (earlier == nullptr || changes_in(name, *earlier, value).empty()) continue;
+      if (name == "lr") {
+        rate = value.as<double>();
+      } else if (group < saved_groups) {
+        place_in(saved, {State("param_groups"), State(group), State(name)}) = value;
+      }
+    }
+  }
+  return rates;
+}
+
+/// Goes on as if the groups had begun at these rates.
+template <class Entry>
+void set_initial_rates(Entry& entry, const std::vector<std::optional<double>>& rates) {
+  if (std::ranges::none_of(rates, [](const auto& rate) { return rate.has_value(); })) return;
+  if constexpr (Specializes<Entry, optim::Scheduled>) {
+    entry.rebase(rates);
+  } else {
+    for (std::size_t group = 0; group < rates.size(); ++group) {
+      if (rates[group]) optim::set_learning_rate(unwrap_optimizer(entry), group, *rates[group]);
+    }
+  }
 }
 
 /// Warns of each option that the code has changed in vain, and adds it to `overruled`.
@@ -75,7 +118,7 @@ FULMEN_DETAIL_PREBUILT State hyperparameters_in_force(const State& saved, State 
   if (!saved.is<State::Dict>() || !now.is<State::Dict>()) return now;
   for (const auto& [name, earlier] : saved.dict()) {
     if (!now.contains(name)) continue;
-    for (const Difference& change : changes_in(name, earlier, now.at(name))) {
+    for (const Difference& change : changes_in(name, masked(earlier), masked(now.at(name)))) {
       const std::string key = last_key(change);
       const bool is_overruled = std::ranges::any_of(overruled, [&](const Difference& option) {
         const bool has_its_values = same_leaf(option.before, change.before) && same_leaf(option.after, change.after);

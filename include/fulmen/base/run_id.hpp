@@ -1,0 +1,22 @@
+#pragma once
+
+#include <random>
+#include <string>
+
+#include <fmt/format.h>
+
+namespace fulmen::detail {
+
+/// Hexadecimal digits that no other call or process gives.
+inline std::string unique_name() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+/// Which run a checkpoint belongs to. It lasts through resumes.
+struct RunId {
+  std::string name = unique_name();  ///< Empty for a file that does not tell, such as Lightning's.
+  bool follows_unnamed = false;      ///< The run goes on from such a file.
+};
+
+}  // namespace fulmen::detail
