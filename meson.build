@@ -3,7 +3,7 @@ project(
   'cpp',
   version: '0.2.0',
   meson_version: '>=1.1',
-  # Tests, examples and benchmarks are built only on request, so that installing compiles nothing.
+  # Tests, examples and benchmarks are built only on request.
   default_options: ['auto_features=disabled', 'cpp_std=c++20', 'warning_level=3', 'debug=false', 'optimization=2'],
 )
 
@@ -49,55 +49,17 @@ if not cpp.check_header('range/v3/version.hpp', dependencies: libtorch)
   range_v3 = dependency('range-v3', include_type: 'system')
 endif
 
-without_libtorch = declare_dependency(
-  include_directories: 'include',
-  dependencies: [
-    dependency('fmt', version: '>=9', include_type: 'system'),
-    dependency('nlohmann_json', version: '>=3.11', include_type: 'system'),
-    dependency('threads'),
-    range_v3,
-  ],
-)
-fulmen_dep = declare_dependency(dependencies: [without_libtorch, libtorch])
-meson.override_dependency('fulmen', fulmen_dep)
-
-# For <fulmen/onnx.hpp> alone. ONNX has no pkg-config file, and its headers use Protobuf.
-onnx = [
-  cpp.find_library('onnx', required: false, disabler: true),
-  cpp.find_library('onnx_proto', required: false, disabler: true),
-  dependency('protobuf', method: 'pkg-config', include_type: 'system', required: false, disabler: true),
-]
-fulmen_onnx_dep = declare_dependency(dependencies: [fulmen_dep, onnx])
-if fulmen_onnx_dep.found()
-  meson.override_dependency('fulmen-onnx', fulmen_onnx_dep)
-endif
-
-# For <fulmen/files.hpp>, <fulmen/config.hpp> and <fulmen/mlflow.hpp>, each alone. Boost.PFR is only headers.
-extra_libraries = []
-foreach header, names : {'files': ['arrow', 'libzip'], 'config': ['yaml-cpp', 'magic_enum'], 'mlflow': ['libcurl']}
-  libraries = []
-  foreach name : names
-    libraries += dependency(name, method: 'pkg-config', include_type: 'system', required: false, disabler: true)
-  endforeach
-  extra = declare_dependency(dependencies: [fulmen_dep, libraries])
-  if extra.found()
-    meson.override_dependency(f'fulmen-@header@', extra)
-    extra_libraries += extra
-  endif
-endforeach
-
-if get_option('prebuilt') or get_option('tests').allowed() and not meson.is_subproject()
-  subdir('src')
-endif
+subdir('include/fulmen')
 
 if meson.is_subproject()
   subdir_done()
 endif
 
-subdir('packaging')
+subdir('tools/packaging')
 
 # Examples and benchmarks borrow the tests' precompiled header when there is one.
 precompiled = declare_dependency()
+example_programs = {}
 onnxruntime = cpp.find_library('onnxruntime', required: false)
 example_support = include_directories('examples')
 foreach option, folder : {'tests': 'tests', 'examples': 'examples', 'benchmarks': 'bench'}
@@ -107,3 +69,7 @@ foreach option, folder : {'tests': 'tests', 'examples': 'examples', 'benchmarks'
     subdir(folder)
   endif
 endforeach
+
+if is_variable('register_examples')
+  subdir('tests/examples')
+endif

@@ -15,7 +15,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <fulmen/io/checkpoint_file.hpp>
+#include <fulmen/base/os/descriptor.hpp>
+#include <fulmen/checkpoint/checkpoint_file.hpp>
 
 #include "../tests/support/temp_dir.hpp"
 

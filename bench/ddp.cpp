@@ -14,6 +14,7 @@
 #include <benchmark/benchmark.h>
 #include <torch/torch.h>
 
+#include <fulmen/base/os/memory.hpp>
 #include <fulmen/distributed.hpp>
 #include <fulmen/fulmen.hpp>
 

@@ -11,6 +11,8 @@
 #include <benchmark/benchmark.h>
 #include <unistd.h>
 
+#include <fulmen/base/os/memory.hpp>
+
 #include "support/timing.hpp"
 #include "support/workloads.hpp"
 

@@ -3,6 +3,7 @@ if not google_benchmark.found()
   subdir_done()
 endif
 
+needs = {'ddp': 'distributed', 'files': 'files', 'tracking': 'mlflow'}
 foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().split() + ['gpu/training.cpp']
   executable(
     fs.replace_suffix(source, '').underscorify(),
@@ -11,7 +12,8 @@ foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().s
       '-DFULMEN_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
       '-DFULMEN_PYTHON="@0@"'.format(python.full_path()),
     ],
-    dependencies: [fulmen_dep, precompiled, google_benchmark, zlib, extra_libraries],
+    dependencies: [parts['engine'], parts.get(needs.get(fs.stem(source), 'core'), []), precompiled, google_benchmark, zlib],
     include_directories: example_support,
+    build_by_default: false,
   )
 endforeach

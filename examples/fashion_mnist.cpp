@@ -53,13 +53,18 @@ TensorLoader<Batch> loader(const examples::LabelledImages& data, int first, int 
   return TensorLoader{Batch{data.images.slice(0, first, last), data.labels.slice(0, first, last)}, options};
 }
 
+/// A new folder, or the latest if its run is to go on.
+std::filesystem::path folder_of_run(const std::filesystem::path& runs, bool resumes) {
+  int earlier = 0;
+  while (exists(runs / std::to_string(earlier + 1))) ++earlier;
+  return runs / std::to_string(resumes && earlier > 0 ? earlier : earlier + 1);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, std::variant<Fp32, Fp64, Bf16Mixed, Bf16True, Fp16Mixed>> precisions{
-      {"32-true", Fp32{}},       {"64-true", Fp64{}},       {"bf16-mixed", Bf16Mixed{}},
-      {"bf16-true", Bf16True{}}, {"16-mixed", Fp16Mixed{}},
-  };
+  const std::map<std::string, std::variant<Fp32, Bf16Mixed>> precisions{{"32-true", Fp32{}},
+                                                                        {"bf16-mixed", Bf16Mixed{}}};
   std::filesystem::path folder;
   std::string device = "auto";
   int epochs = 5;
@@ -73,8 +78,8 @@ int main(int argc, char** argv) try {
   app.add_option("--device", device, "Where to compute")->check(CLI::IsMember({"auto", "cpu", "cuda"}));
   app.add_option("--epochs", epochs, "Passes over the training images");
   app.add_option("--precision", precision, "The number format")->check(CLI::IsMember(precisions));
-  app.add_option("--checkpoints", runs, "Gets last.ckpt after each epoch and on Ctrl-C");
-  app.add_flag("--resume", resume, "Carries on from that checkpoint, if there is one, instead of replacing it");
+  app.add_option("--checkpoints", runs, "Gets a numbered folder for each run");
+  app.add_flag("--resume", resume, "Carries the latest run on, if there is one");
   CLI11_PARSE(app, argc, argv);
 
   const bool on_gpu = device == "cuda" || (device == "auto" && Cuda::available() > 0);
@@ -86,15 +91,13 @@ int main(int argc, char** argv) try {
   const auto train = loader(data.train, 0, split, {.batch_size = 64, .shuffle = true});
   const auto val = loader(data.train, split, rows, {.batch_size = 512});
   const auto test = loader(data.test, 0, rows, {.batch_size = 512});
+  const std::filesystem::path saved = folder_of_run(runs, resume);
 
   const auto train_and_test = [&](const auto&... policies) {
     Classifier model;
-    auto trainer = Trainer{{.max_epochs = epochs}, policies...}.with(
-        ProgressBar{}, ModelCheckpoint{{.dirpath = runs, .save_last = true, .save_top_k = 0}},
-        CheckpointOnSignal{{.path = runs / "last.ckpt"}});
-    if (!resume) std::filesystem::remove(runs / "last.ckpt");
-    const FitResult result =
-        trainer.fit(model, train, val, {.ckpt_path = resume ? latest_checkpoint(runs) : std::nullopt});
+    auto trainer = Trainer{{.max_epochs = epochs}, policies...}.with(ProgressBar{}, ModelCheckpoint{{.dirpath = saved}},
+                                                                     CheckpointOnSignal{});
+    const FitResult result = trainer.fit(model, train, val, {.ckpt_path = latest_checkpoint(saved)});
     if (result.stop_reason == StopReason::signal) throw std::runtime_error{"interrupted. Carry on with --resume."};
     return trainer.test(model, test).at("test_acc");
   };

@@ -3,15 +3,24 @@ if not cli11.found()
   subdir_done()
 endif
 
-# Those that need further libraries are left out where those are missing.
-extras = extra_libraries.length() == 3 ? extra_libraries : disabler()
+# The parts that each needs beside the core. An example is left out where the libraries of one are missing.
 needs = {
-  'fine_tune': [extras, precompiled],
-  'ppo': [fulmen_onnx_dep, precompiled, cli11],
-  'run_policy': onnxruntime.found() ? onnxruntime : disabler(),
-  'sac': [fulmen_onnx_dep, precompiled, cli11],
-  'surrogate': [extras, precompiled],
+  'distributed': ['distributed', 'engine'],
+  'fashion_mnist_ipu': ['ipu'],
+  'fine_tune': ['config', 'distributed', 'engine', 'files'],
+  'ppo': ['onnx'],
+  'sac': ['onnx'],
+  'surrogate': ['config', 'engine', 'files', 'mlflow'],
 }
 foreach source : run_command(discover, 'examples', '*.cpp', check: true).stdout().split()
-  executable(fs.stem(source), source, dependencies: needs.get(fs.stem(source), [fulmen_dep, precompiled, cli11, zlib]))
+  name = fs.stem(source)
+  dependencies = name == 'run_policy' ? [onnxruntime] : [precompiled, cli11, zlib]
+  foreach part : name == 'run_policy' ? [] : needs.get(name, ['engine'])
+    dependencies += parts.get(part, dependency('', required: false))
+  endforeach
+  has_all = true
+  foreach each : dependencies
+    has_all = has_all and each.found()
+  endforeach
+  example_programs += has_all ? {name: executable(name, source, dependencies: dependencies)} : {}
 endforeach

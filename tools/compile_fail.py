@@ -1,7 +1,10 @@
-"""Checks that each mistake in tests/compile_fail/ gets its message first, and that its corrected form compiles."""
+"""Checks that each mistake in tests/compile_fail/ gets its message first, and that its corrected form compiles.
+
+Usage: compile_fail.py BUILD_FOLDER FILE..., with paths below tests/."""
 
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,8 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import grouping
-from project import ROOT, Build, capture, compiler, in_parallel
-from tally import Tally
+from project import ROOT, capture, compiler, flags_of_tests, in_parallel
 
 EXPECTED = re.compile(r"^// expect-error:\s*(.*\S)", re.MULTILINE)
 ERROR = re.compile(r"^\S.*?: (?:fatal )?error: (.*)", re.MULTILINE)
@@ -108,21 +110,27 @@ def check_controls(checker: Checker, group: Sequence[Path]) -> dict[Path, str]:
     return {source: check_controls(checker, [source])[source] for source in group}
 
 
-def run_with(checker: Checker, sources: Sequence[Path], tally: Tally) -> None:
+def run_with(checker: Checker, sources: Sequence[Path]) -> dict[str, str]:
     groups = grouping.split(sources, MISTAKES_PER_UNIT)
     jobs = [partial(check, checker, group) for check in (check_mistakes, check_controls) for group in groups]
     verdicts = list(in_parallel(lambda job: job(), jobs))
-    for source in sources:
-        tally.record(f"{source} ({checker.name})", "".join(part.get(source, "") for part in verdicts))
+    return {f"{source} ({checker.name})": "".join(part.get(source, "") for part in verdicts) for source in sources}
 
 
-def run(build: Build, sources: Sequence[Path], tally: Tally) -> None:
-    """Files without LibTorch are cheap, so both compilers see them."""
+def main(folder: str, *names: str) -> None:
+    """Prints a line of TAP for each check. Files without LibTorch are cheap, so both compilers see them."""
+    sources = [Path("tests", name) for name in names]
     heavy = [source for source in sources if grouping.needs_libtorch(source)]
     light = [source for source in sources if source not in heavy]
+    program, *flags = flags_of_tests(Path(folder))
+    problems = run_with(Checker("clang" if "clang" in program else "gcc", flags, Path(folder), program), heavy)
     for name in ("clang", "gcc"):
-        run_with(Checker(name, flags_without_libtorch(), ROOT), light, tally)
-    if heavy and build.make([build.pch_target]):
-        run_with(Checker(build.compiler, build.flags(), build.folder), heavy, tally)
-    elif heavy:
-        tally.record("build", "The precompiled header did not compile.")
+        problems |= run_with(Checker(name, flags_without_libtorch(), ROOT), light)
+    print(f"1..{len(problems)}")
+    for number, (name, problem) in enumerate(problems.items(), 1):
+        print(f"{'not ' * bool(problem)}ok {number} - {name}")
+        print(problem, end="", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -11,14 +11,12 @@ die() {
 
 digest() { sha256sum | cut -c1-12; }
 
-# The packages of an environment, one a line. Its name is `run`, or NAME for environment-NAME.yml.
+# The packages of an environment, one a line.
 packages_of() {
-  local files=()
-  [[ $1 != run && $1 != try && $1 != dev ]] || files+=("${root:?}/environment.yml")
-  [[ $1 != try && $1 != dev ]] || files+=("$root/environment-extras.yml")
-  [[ $1 != cuda ]] || files+=("$root/environment-tools.yml")
-  [[ $1 == run ]] || files+=("$root/environment-$1.yml")
-  sed -sn '/^dependencies:/,$ s/^ *- *\([^[:space:]]*\).*/\1/p' "${files[@]}"
+  local line
+  sed -n "/^\[$1\]$/,/^$/ { /^[^[#]/p }" "${root:?}/tools/environments.ini" | while read -r line; do
+    if [[ $line == @* ]]; then packages_of "${line#@}"; else echo "$line"; fi
+  done
 }
 
 prefix_of() { echo "$cache/envs/$1-$(packages_of "$1" | digest)"; }
@@ -49,28 +47,11 @@ install_environment() (
   touch "$prefix/.complete"
 )
 
-# Tells the tests of a Python that has TensorBoard, unless the user has.
-provide_tensorboard() {
-  [[ -z ${FULMEN_TENSORBOARD_PYTHON:-} ]] || return 0
-  is_installed tensorboard || install_environment tensorboard
-  FULMEN_TENSORBOARD_PYTHON=$(prefix_of tensorboard)/bin/python
-  export FULMEN_TENSORBOARD_PYTHON
-}
-
-# Tells the tests of a Python that has MLflow, unless the user has.
-provide_mlflow() {
-  [[ -z ${FULMEN_MLFLOW_PYTHON:-} ]] || return 0
-  is_installed mlflow || install_environment mlflow
-  FULMEN_MLFLOW_PYTHON=$(prefix_of mlflow)/bin/python
-  export FULMEN_MLFLOW_PYTHON
-}
-
-# Tells the comparison of a Python that has JAX, unless the user has.
-provide_jax() {
-  [[ -z ${FULMEN_JAX_PYTHON:-} ]] || return 0
-  is_installed jax || install_environment jax
-  FULMEN_JAX_PYTHON=$(prefix_of jax)/bin/python
-  export FULMEN_JAX_PYTHON
+# provide_python VARIABLE NAME: names the Python of that environment in the variable, unless the user has named one.
+provide_python() {
+  [[ -z ${!1:-} ]] || return 0
+  is_installed "$2" || install_environment "$2"
+  export "$1=$(prefix_of "$2")/bin/python"
 }
 
 # Prints the folder with the oldest compiler and libraries that are supported. The tests that need it call this.
@@ -78,17 +59,20 @@ provide_oldest() {
   { is_installed oldest || install_environment oldest; } && prefix_of oldest
 }
 
-# Describes this checkout to pkg-config, through a link, because $(pkg-config ...) cannot carry a space.
+# Describes this checkout to pkg-config, through links, because $(pkg-config ...) cannot carry a space. Asking it for
+# fulmen's libraries builds them first.
 write_pkg_config() {
   local folder version
   folder=$cache/checkouts/$(digest <<< "$root $CONDA_PREFIX")
-  mkdir -p "$folder"
+  mkdir -p "$folder/bin"
   [[ -L $folder/include ]] || ln -sfn "$root/include" "$folder/include"
+  [[ -L $folder/lib ]] || ln -sfn "$root/build/release/include/fulmen" "$folder/lib"
+  [[ -L $folder/bin/pkg-config ]] || ln -sfn "$root/tools/pkg-config" "$folder/bin/pkg-config"
   version=$(sed -n "s/^  version: '\(.*\)',$/\1/p" "$root/meson.build")
-  sed "s|@includedir@|$folder/include|; s|@libtorch@|$CONDA_PREFIX|; s|@libtorch_flags@||; s|@libtorch_libraries@||; s|@version@|$version|" \
-    "$root/packaging/fulmen.pc.in" > "$folder/$$.tmp"
+  sed "s|@includedir@|$folder/include|; s|@libdir@|$folder/lib|; s|@libtorch@|$CONDA_PREFIX|; s|@libtorch_flags@||
+    s|@libtorch_libraries@||; s|@version@|$version|" "$root/tools/packaging/fulmen.pc.in" > "$folder/$$.tmp"
   mv "$folder/$$.tmp" "$folder/fulmen.pc"
-  export PKG_CONFIG_PATH=$folder:$CONDA_PREFIX/lib/pkgconfig:$CONDA_PREFIX/share/pkgconfig
+  export PATH=$folder/bin:$PATH PKG_CONFIG_PATH=$folder:$CONDA_PREFIX/lib/pkgconfig:$CONDA_PREFIX/share/pkgconfig
 }
 
 # Enters an environment. Conda's own activation would force -O2 -DNDEBUG on every build.
@@ -101,15 +85,16 @@ enter() {
   [[ -x $CXX ]] || CC=$CONDA_PREFIX/bin/gcc CXX=$CONDA_PREFIX/bin/g++  # as with FULMEN_ENV=/usr
   [[ -x $CXX ]] || die "$CONDA_PREFIX has no compiler. Unset FULMEN_ENV, or delete that folder if dev made it."
   unset CFLAGS CPPFLAGS CXXFLAGS LDFLAGS PYTHONHOME PYTHONPATH
-  # Clones share objects: paths are made relative, and a precompiled header is known by its source.
-  export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_DEPEND=1 CCACHE_PCH_EXTSUM=1
-  export CCACHE_SLOPPINESS=pch_defines,time_macros
+  # Clones share objects, since paths are made relative.
+  export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_DEPEND=1
+  export FULMEN_JOBS=${FULMEN_JOBS:-$(awk -v cores="$(env -u OMP_NUM_THREADS nproc)" '/^MemTotal/ {
+    fit = int($2 / 2 ^ 21); print (fit < 1 ? 1 : fit < cores ? fit : cores) }' /proc/meminfo)}
   write_pkg_config
 }
 
-# Enters the largest environment if it is there, so as to install nothing needlessly, and otherwise the one named.
+# Enters a larger environment if it is there, so as to install and build nothing twice, and otherwise the one named.
 enter_either() {
-  if is_installed dev; then enter dev; else enter "$1"; fi
+  if is_installed dev; then enter dev; elif is_installed try; then enter try; else enter "$1"; fi
 }
 
 # Conda's own sign of a driver, CONDA_OVERRIDE_CUDA, also serves to build on a machine that has none.
@@ -135,12 +120,4 @@ enter_cuda() {
     die "the torch in $FULMEN_CUDA_LIBTORCH was built without CUDA. Install one with it, or unset FULMEN_TORCH_PYTHON."
   export FULMEN_CUDA_LIBTORCH FULMEN_TORCH_PYTHON
   enter tools
-}
-
-# Tells the benchmark of a Python whose PyTorch has CUDA, unless the user has.
-provide_cuda_peer() {
-  [[ -z ${FULMEN_TORCH_PYTHON:-} ]] || return 0
-  is_installed cuda-peer || install_environment cuda-peer
-  FULMEN_TORCH_PYTHON=$(prefix_of cuda-peer)/bin/python
-  export FULMEN_TORCH_PYTHON
 }

@@ -87,3 +87,8 @@ def provide() -> None:
             print(f"dev: fetching Fashion-MNIST (Zalando Research, MIT licence) into {folder}", file=sys.stderr)
             fetch(folder)
     os.environ["FASHION_MNIST_DIR"] = str(folder)
+
+
+if __name__ == "__main__":
+    provide()
+    print(os.environ["FASHION_MNIST_DIR"])

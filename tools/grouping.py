@@ -1,20 +1,15 @@
-"""Puts several sources in one translation unit, since loading LibTorch's syntax tree costs more than they do.
+"""Puts several sources in one translation unit, since loading LibTorch's syntax tree costs more than they do."""
 
-Meson runs this to write the units of the tests, with whichever Python it finds, so it imports no other tool."""
-
-import os
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TESTS_PER_UNIT = 6
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]', re.MULTILINE)
 # What means something else, or nothing, inside a namespace. An alias of a namespace means the same.
 GLOBAL_ONLY = re.compile(
-    r"^(namespace [\w:]+ \{|template <.*>\s*(struct|class|inline constexpr \w+) \w+::|#\s*define|TORCH_LIBRARY|extern "
+    r"^(namespace (?!\w+_(?:test|device) )[\w:]+ \{|template <.*>\s*(struct|class|inline constexpr \w+) \w+::|#\s*define|TORCH_LIBRARY|extern "
     r"|// Compiled alone)",
     re.MULTILINE,
 )
@@ -61,15 +56,15 @@ def split(sources: Sequence[Path], size: int) -> list[list[Path]]:
     ]
 
 
-def combined(group: Sequence[Path], base: Path = Path("/")) -> str:
-    """All the headers of a group, then each source in a namespace of its own. Paths below `base` are relative to it."""
+def combined(group: Sequence[Path]) -> str:
+    """All the headers of a group, then each source in a namespace of its own."""
 
     def include(header: Header) -> str:
         if isinstance(header, str):
             return f"#include <{header}>"
         if header.is_relative_to(ROOT / "include"):
             return f"#include <{header.relative_to(ROOT / 'include')}>"
-        return f'#include "{header if base == Path("/") else os.path.relpath(header, base)}"'
+        return f'#include "{header}"'
 
     lines = [*map(include, dict.fromkeys(header for source in group for header in includes(ROOT / source)))]
     for index, source in enumerate(group):
@@ -86,23 +81,3 @@ def combine(group: Sequence[Path], unit: Path) -> Path:
         return ROOT / group[0]
     unit.write_text(combined(group), encoding="utf-8")
     return unit
-
-
-def chooser(programs: Sequence[Path]) -> str:
-    """A main that calls the main of the program whose path it is given."""
-    calls = [f'  if (name == "{path}") return file_{index}::main();\n' for index, path in enumerate(programs)]
-    return f"int main(int, char** argv) {{\n  const std::string name = argv[1];\n{''.join(calls)}  return 2;\n}}\n"
-
-
-def main(action: str, *names: str) -> None:
-    """`split` prints a line for each group of these files below tests/. `unit` and `program` print one group's source."""
-    sources = [Path("tests", name) for name in names]
-    if action == "split":
-        for group in split(sources, TESTS_PER_UNIT):
-            print(*(source.relative_to("tests") for source in group))
-    else:
-        print(combined(sources, ROOT / "tests") + (chooser(sources) if action == "program" else ""), end="")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

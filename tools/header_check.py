@@ -16,13 +16,13 @@ from grouping import Header, includes, reach
 from project import ROOT, compiler, in_parallel
 
 # Costly sets of other projects' headers, from which many of ours start. Each may build on those before it.
-FOUNDATIONS = (
-    ("fmt/format.h", "filesystem"),
-    ("ATen/core/Tensor.h",),
-    ("ATen/core/Tensor.h", "fmt/format.h", "filesystem"),
-    ("ATen/core/Tensor.h", "torch/nn/module.h"),
-    ("ATen/core/Tensor.h", "torch/nn/module.h", "fmt/format.h", "filesystem"),
-)
+TENSOR = ("ATen/core/Tensor.h",)
+OPERATIONS = (*TENSOR, "ATen/Context.h", "ATen/TensorUtils.h")
+MODULE = (*OPERATIONS, "torch/nn/module.h")
+TEXT = ("fmt/format.h", "filesystem")
+FOUNDATIONS = (TEXT, TENSOR, TENSOR + TEXT, OPERATIONS, OPERATIONS + TEXT, MODULE, MODULE + TEXT)
+# What LibTorch's headers with these beginnings include by themselves.
+IMPLIED = {"ATen/ops/": OPERATIONS, "torch/nn/module": MODULE}
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,14 @@ class Layer:
     flags: tuple[str, ...]
 
 
+def contents_of(headers: Sequence[Header]) -> frozenset[Header]:
+    named = reach(headers)
+    return named.union(*(more for start, more in IMPLIED.items() if any(str(each).startswith(start) for each in named)))
+
+
 def precompile(clang: Checker, headers: Sequence[Header], layers: Sequence[Layer], scratch: str) -> Layer | str:
     """The new layer, or else the compiler's complaint."""
-    contents = reach(headers)
+    contents = contents_of(headers)
     below = max((layer for layer in layers if layer.contents <= contents), key=lambda layer: layer.size)
     source = Path(tempfile.mkdtemp(dir=scratch)) / "alone.hpp"
     source.write_text("".join(f'#include "{header}"\n' for header in headers), encoding="utf-8")
@@ -54,7 +59,7 @@ def problems(clang: Checker, headers: Sequence[Path]) -> dict[Path, str]:
     layers = [Layer(frozenset(), 0, ())]
     found: dict[Path, str] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for names in filter(reach(headers).issuperset, FOUNDATIONS):
+        for names in filter(contents_of(headers).issuperset, FOUNDATIONS):
             if isinstance(layer := precompile(clang, names, layers, scratch), Layer):
                 layers.append(layer)
         while ready := order.get_ready():

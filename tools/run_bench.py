@@ -6,23 +6,22 @@ from pathlib import Path
 
 import fashion_mnist
 import mlflow_server
-from project import Build, files
+from project import ROOT, build, files
 
 
-def command(build: Build, name: str) -> list[str | Path]:
+def command(name: str) -> list[str | Path]:
     """A benchmark that has a Python script of its name is run by that script. A folder needs no build."""
     if scripts := files(f"bench/{name}/{name}.py"):
         return [sys.executable, scripts[0]]
-    program = build.folder / "bench" / name
+    program = ROOT / "build/release/bench" / name
     drivers = files(f"bench/{name}.py")
     return [sys.executable, drivers[0], program] if drivers else [program]
 
 
 def run_on_gpu(flags: list[str]) -> int:
-    build = Build.optimized("benchmarks").with_cuda()
-    if not build.make(["bench/gpu_training"]):
+    if not build("release-cuda", "bench/gpu_training"):
         return 1
-    return subprocess.run([build.folder / "bench/gpu_training", *flags], check=False).returncode
+    return subprocess.run([ROOT / "build/release-cuda/bench/gpu_training", *flags], check=False).returncode
 
 
 def main(flags: list[str]) -> int:
@@ -38,10 +37,10 @@ def main(flags: list[str]) -> int:
     if not names:
         sys.exit("dev: bench/ holds no benchmark.")
     fashion_mnist.provide()
-    build = Build.optimized("benchmarks")
-    if not build.make([f"bench/{name}" for name in names if name in programs]):
+    targets = [f"bench/{name}" for name in names if name in programs]
+    if targets and not build("release", *targets):
         return 1
-    statuses = [subprocess.run([*command(build, name), *flags], check=False).returncode for name in names]
+    statuses = [subprocess.run([*command(name), *flags], check=False).returncode for name in names]
     failed = sum(status != 0 for status in statuses)
     print(f"{len(names) - failed} passed, {failed} failed", file=sys.stderr)  # stdout may be JSON
     return int(failed > 0)

@@ -1,4 +1,4 @@
-"""./dev try: builds one file on a precompiled header and the prebuilt library, and runs it."""
+"""./dev try: builds one file on a precompiled header and the checkout's archive, and runs it."""
 
 import fcntl
 import hashlib
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from grouping import INCLUDE
-from project import EXTRA_LIBRARIES, ROOT, compiler, job_count
+from project import ROOT, compiler, job_count
 
 OPTIONAL_HEADERS = [
     "activations",
@@ -24,24 +24,23 @@ OPTIONAL_HEADERS = [
     "script_module",
     "weights",
 ]
+# What a program links if it includes the public header of that name.
+EXTRA_LIBRARIES = {"config": "-lyaml-cpp", "files": "-larrow", "mlflow": "-lcurl"}
 RULES = """rule compile
   command = {compiler} {flags} $own -MD -MF $out.d -c $in -o $out
   depfile = $out.d
   deps = gcc
   description = $what
 rule link
-  command = {compiler} $in -o $out -Wl,--gc-sections {libraries}
+  command = {compiler} $in -o $out -fuse-ld=lld -Wl,--gc-sections {libraries}
   description = linking
-build prebuilt.o: compile {library}
-  own = -ffunction-sections
-  what = building the prebuilt library (once; it takes a minute or two)
 build {header}.pch: compile {header}
-  own = -DFULMEN_PREBUILT -fpch-instantiate-templates
+  own = -fpch-instantiate-templates
   what = precompiling the headers (once)
 build {program}.o: compile {source} | {header}.pch
-  own = -DFULMEN_PREBUILT -include-pch {header}.pch
+  own = -include-pch {header}.pch
   what = compiling
-build {program}: link {program}.o prebuilt.o
+build {program}: link {program}.o | {archive}
 """
 
 
@@ -76,7 +75,7 @@ def build(source: Path) -> Path | None:
         compiler=shlex.quote(compiler("clang")),
         flags=f"-std=c++20 -O2 -fdiagnostics-color {package('--cflags')}",
         libraries=" ".join([package("--libs"), *libraries]),
-        library=for_ninja(ROOT / "src/prebuilt.cpp"),
+        archive=for_ninja(ROOT / "build/release/include/fulmen/libfulmen.a"),
         header=header.name,
         source=for_ninja(source),
         program=program.name,

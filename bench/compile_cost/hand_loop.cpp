@@ -2,7 +2,7 @@
 
 int main() {
   const auto [inputs, labels] = make_data();
-  Network model;
+  Network<> model;
   torch::optim::AdamW optimizer{model.parameters(), torch::optim::AdamWOptions{1e-3}};
   for (int epoch = 0; epoch < 3; ++epoch) {
     for (const torch::Tensor& rows : torch::randperm(inputs.size(0)).split(32)) {

@@ -5,9 +5,10 @@
 using Batch = std::tuple<torch::Tensor, torch::Tensor>;
 
 /// The model that both programs train.
-struct Network : torch::nn::Module {
-  torch::nn::Linear hidden = register_module("hidden", torch::nn::Linear(16, 64));
-  torch::nn::Linear head = register_module("head", torch::nn::Linear(64, 4));
+template <class Base = torch::nn::Module>
+struct Network : Base {
+  torch::nn::Linear hidden = this->register_module("hidden", torch::nn::Linear(16, 64));
+  torch::nn::Linear head = this->register_module("head", torch::nn::Linear(64, 4));
 
   torch::Tensor loss(const Batch& batch) {
     const auto& [inputs, labels] = batch;

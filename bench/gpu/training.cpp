@@ -12,6 +12,7 @@
 #include <benchmark/benchmark.h>
 #include <torch/torch.h>
 
+#include <fulmen/base/os/environment.hpp>
 #include <fulmen/capture.hpp>
 #include <fulmen/comm/launch.hpp>
 

@@ -15,3 +15,8 @@
 #include <fulmen/callbacks/progress_bar.hpp>
 #include <fulmen/callbacks/throughput_monitor.hpp>
 #include <fulmen/callbacks/weight_averaging.hpp>
+#include <fulmen/checkpoint/checkpoint_file.hpp>
+#include <fulmen/checkpoint/checkpoint_reader.hpp>
+#include <fulmen/checkpoint/latest_checkpoint.hpp>
+#include <fulmen/optim/param_group.hpp>
+#include <fulmen/weights/weights.hpp>

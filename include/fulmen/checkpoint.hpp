@@ -4,7 +4,7 @@
 
 #include <fulmen/base/requirements.hpp>
 
-#include <fulmen/io/checkpoint_file.hpp>
-#include <fulmen/io/latest_checkpoint.hpp>
-#include <fulmen/io/weights.hpp>
+#include <fulmen/checkpoint/checkpoint_file.hpp>
+#include <fulmen/checkpoint/latest_checkpoint.hpp>
 #include <fulmen/protocol/load_module.hpp>
+#include <fulmen/weights/weights.hpp>

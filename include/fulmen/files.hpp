@@ -5,6 +5,6 @@
 #include <fulmen/base/requirements.hpp>
 
 #include <fulmen/data/shard_loader.hpp>
-#include <fulmen/io/csv/table.hpp>
-#include <fulmen/io/npy.hpp>
-#include <fulmen/io/npz.hpp>
+#include <fulmen/formats/csv/table.hpp>
+#include <fulmen/formats/numpy/npy.hpp>
+#include <fulmen/formats/numpy/npz.hpp>

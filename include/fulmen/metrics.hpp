@@ -4,6 +4,7 @@
 
 #include <fulmen/base/requirements.hpp>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/metrics/accuracy.hpp>
 #include <fulmen/metrics/auroc.hpp>
 #include <fulmen/metrics/classification.hpp>

@@ -4,4 +4,5 @@
 
 #include <fulmen/base/requirements.hpp>
 
+#include <fulmen/loggers/log_folder.hpp>
 #include <fulmen/loggers/mlflow/logger.hpp>

@@ -4,7 +4,9 @@
 
 #include <fulmen/base/requirements.hpp>
 
-#include <fulmen/io/shared_weights.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/protocol/attached_modules.hpp>
 #include <fulmen/protocol/module.hpp>
 #include <fulmen/tensor/freeze.hpp>
+#include <fulmen/tensor/secret.hpp>
+#include <fulmen/weights/shared_weights.hpp>

@@ -20,3 +20,4 @@
 #include <fulmen/optim/schedules/one_cycle.hpp>
 #include <fulmen/optim/schedules/plateau.hpp>
 #include <fulmen/optim/sgd.hpp>
+#include <fulmen/tensor/backward.hpp>

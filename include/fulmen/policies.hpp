@@ -4,6 +4,7 @@
 
 #include <fulmen/base/requirements.hpp>
 
+#include <fulmen/optim/param_group.hpp>
 #include <fulmen/policies/devices/auto_device.hpp>
 #include <fulmen/policies/devices/cpu.hpp>
 #include <fulmen/policies/devices/cuda.hpp>

@@ -5,3 +5,4 @@
 #include <torch/torch.h>
 
 #include <fulmen/fulmen.hpp>
+#include <fulmen/precompiled/instances.hpp>

@@ -4,4 +4,5 @@
 
 #include <fulmen/base/requirements.hpp>
 
-#include <fulmen/io/script_module.hpp>
+#include <fulmen/base/errors.hpp>
+#include <fulmen/weights/script_module.hpp>

@@ -4,5 +4,8 @@
 
 #include <fulmen/base/requirements.hpp>
 
-#include <fulmen/io/load_weights.hpp>
-#include <fulmen/io/weights_file.hpp>
+#include <fulmen/base/errors.hpp>
+#include <fulmen/checkpoint/checkpoint_file.hpp>
+#include <fulmen/checkpoint/checkpoint_reader.hpp>
+#include <fulmen/weights/load_weights.hpp>
+#include <fulmen/weights/weights_file.hpp>

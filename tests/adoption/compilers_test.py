@@ -1,7 +1,6 @@
 """The other tests are built with Clang and the newest libraries. These cover GCC, and the oldest of everything."""
 
 import os
-import re
 import unittest
 
 from support import HERE, PREFIX, InFolder, flags_for, oldest_prefix, succeed
@@ -15,6 +14,9 @@ HEAVY = list(filter(needs_libtorch, files("tests/compile_fail/*.cpp")))
 LIGHT = [source for source in files("tests/compile_fail/*.cpp") if source not in HEAVY]
 # Each mistake that involves LibTorch takes GCC several seconds.
 STRIDE = int(os.environ.get("FULMEN_MISTAKE_STRIDE", "10"))
+# In the program's own unit, which spares parsing LibTorch for each.
+PARTS = [f"-includefulmen/parts/{part}.cpp" for part in ("core", "engine", "distributed", "ipu")]
+LIBRARIES = ["-ltorch_cpu", "-lc10", "-lfmt", "-lisal", "-lpng", "-lzip"]
 
 
 class Gcc(InFolder):
@@ -39,16 +41,11 @@ class Gcc(InFolder):
             with self.subTest(f"{source} ({gcc.name})"):
                 self.assertFalse(bool(problem), problem)
 
-    def test_gcc_12_builds_a_broad_program_without_the_prebuilt_library(self):
+    def test_gcc_12_builds_a_broad_program(self):
         gcc, folder = self.gcc(12, oldest_prefix()), oldest_prefix() / "lib"
-        self.compile(gcc, *self.everything(with_onnx=False), "-c", HERE / "broad.cpp")
-        self.compile(
-            gcc, "broad.o", "-o", "broad", f"-L{folder}", f"-Wl,-rpath,{folder}", "-ltorch_cpu", "-lc10", "-lfmt"
-        )
+        self.compile(gcc, *self.everything(with_onnx=False), *PARTS, "-c", HERE / "broad.cpp")
+        self.compile(gcc, "broad.o", "-o", "broad", f"-L{folder}", f"-Wl,-rpath,{folder}", *LIBRARIES)
         self.assertRegex(succeed(gcc.folder / "broad", cwd=gcc.folder), r"works with LibTorch 2\.7\.")
-        # A definition that lacks `inline` would keep two files from being linked.
-        symbols = succeed(gcc.program.replace("g++", "nm"), "--demangle", "broad.o", cwd=gcc.folder)
-        self.assertEqual(re.findall(r" [BDRT] (.*)", symbols), ["main"])
 
     def test_clang_links_with_the_oldest_libtorch_unoptimized(self):
         """Clang names some templates otherwise than the GCC that built it."""
@@ -56,9 +53,9 @@ class Gcc(InFolder):
         unconfigured = ["--no-default-config", f"--sysroot={PREFIX}/x86_64-conda-linux-gnu/sysroot"]
         clang = Checker("clang", [*unconfigured, *flags_for(oldest_prefix())], self.folder)
         folder = oldest_prefix() / "lib"
-        self.compile(clang, "-c", HERE / "broad.cpp")
+        self.compile(clang, *PARTS, "-c", HERE / "broad.cpp")
         gcc = self.gcc(12, oldest_prefix())
-        self.compile(gcc, self.folder / "broad.o", f"-L{folder}", "-ltorch_cpu", "-lc10", "-lfmt")
+        self.compile(gcc, self.folder / "broad.o", f"-L{folder}", *LIBRARIES)
 
     def test_gcc_12_gives_the_messages(self):
         gcc = self.gcc(12, oldest_prefix())

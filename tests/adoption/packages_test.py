@@ -11,8 +11,9 @@ from pathlib import Path
 
 from support import HERE, PREFIX, InFolder, oldest_prefix, succeed
 
-from project import ROOT, capture, compiler, in_parallel
+from project import ROOT, build, capture, compiler, in_parallel
 
+PARTS = {path.stem for path in ROOT.glob("include/fulmen/parts/*.cpp")}
 SHARED = Path()  # holds the moved prefix and the repository
 
 
@@ -29,11 +30,12 @@ def setUpModule():
     os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "PATH": f"{os.environ['PATH']}:{oldest_prefix()}/bin"}
     os.environ["PKG_CONFIG_PATH"] = f"{PREFIX}/lib/pkgconfig:{PREFIX}/share/pkgconfig"  # without this checkout's
 
+    assert build("release", "include/fulmen/libfulmen.a")  # from which ccache serves the install
     succeed("env", f"FULMEN_ENV={PREFIX}", ROOT / "dev", "install", "first place", cwd=SHARED)
     (SHARED / "first place").rename(SHARED / "moved préfix")
 
     # The files as they are now, whatever the checkout's git knows of them.
-    parts = ["include", "packaging", "src", "tools", "tests", "examples", "bench", "meson.build", "meson.options"]
+    parts = ["include", "tools", "tests", "examples", "bench", "meson.build", "meson.options"]
     (SHARED / "repository").mkdir()
     succeed("cp", "--recursive", *parts, ".gitignore", SHARED / "repository")
     for command in (["init"], ["add", "."], ["commit", "--message=fulmen"]):
@@ -51,11 +53,11 @@ class Consumer(InFolder):
         return ["cmake", "-GNinja", "-S", folder, "-B", folder / "build", places, *clang, *listing, *options]
 
     def meson(self, folder):
-        """Configures, and makes sure that fulmen adds nothing to build or to install."""
+        """Configures, and makes sure that fulmen adds only its parts to build, and nothing to install."""
         options = ["-Ddebug=false", "-Dauto_features=enabled"]  # distributions ask for every feature
-        succeed("env", f"CXX=ccache {compiler('gcc')}", "meson", "setup", *options, "build", cwd=folder)
+        succeed("env", f"CXX=ccache {compiler('clang')}", "meson", "setup", *options, "build", cwd=folder)
         targets = json.loads(succeed("meson", "introspect", "--targets", "build", cwd=folder))
-        self.assertEqual([target["name"] for target in targets], ["train"])
+        self.assertEqual({target["name"] for target in targets}, {"train", *(f"fulmen_{part}" for part in PARTS)})
         self.assertEqual(json.loads(succeed("meson", "introspect", "--installed", "build", cwd=folder)), {})
 
     def compile_command(self, folder):
@@ -77,7 +79,7 @@ class Training(Consumer):
 
     def test_the_cmake_package_and_the_wrap_train(self):
         with_cmake, with_wrap = self.consumer("with cmake"), self.consumer("with wrap")
-        succeed(*self.cmake(with_cmake, "-DWITH_PREBUILT=ON"))
+        succeed(*self.cmake(with_cmake, "-DWITH_PREBUILT=ON", "-DFULMEN_PARTS=core;engine"))
         self.assertIn(f"{SHARED}/moved préfix/include", self.compile_command(with_cmake))
 
         wrap = with_wrap / "subprojects/fulmen.wrap"
@@ -85,19 +87,17 @@ class Training(Consumer):
         self.meson(with_wrap)
         self.assertIn("-I../subprojects/fulmen/include", self.compile_command(with_wrap))
 
-        plain, prebuilt = in_parallel(self.train, [with_wrap / "build/train", with_cmake / "build/train_quickly"])
-        self.assertRegex(plain, r" W fulmen::detail::load_loop_state\(")
-        self.assertNotRegex(prebuilt, r" W fulmen::detail::load_loop_state\(")
-        self.assertNotIn("auroc", plain)  # it logs no metric
+        for symbols in in_parallel(self.train, [with_wrap / "build/train", with_cmake / "build/train_quickly"]):
+            self.assertRegex(symbols, r" U fulmen::detail::restore_training\(")
+            self.assertNotIn("Replayer::", symbols)
 
-    def test_the_wrap_offers_the_prebuilt_library(self):
-        """The tests themselves are built on this dependency."""
+    def test_the_wrap_offers_a_precompiled_header(self):
         folder = self.consumer("with prebuilt wrap")
         shutil.copy(folder / "prebuilt/meson.build", folder)
         (folder / "subprojects/fulmen").symlink_to(SHARED / "repository")
         succeed("meson", "setup", "build", cwd=folder)
-        self.assertLessEqual({"-DFULMEN_PREBUILT", "precompiled.hpp"}, set(self.compile_command(folder)))
-        self.assertIn("libfulmen_prebuilt.a", succeed("ninja", "-C", folder / "build", "-t", "commands", "train"))
+        self.assertIn("precompiled.hpp", self.compile_command(folder))
+        self.assertIn("libfulmen_core.a", succeed("ninja", "-C", folder / "build", "-t", "commands", "train"))
 
 
 class CMake(Consumer):
@@ -120,6 +120,8 @@ class CMake(Consumer):
             commands.append(self.compile_command(self.folder / "project"))
         self.assertEqual(commands, commands[:1] * 4)
         self.assertIn(f"{PREFIX}/include/torch/csrc/api/include", commands[0])
+        steps = succeed("ninja", "-C", self.folder / "project/build", "-t", "commands", "train")
+        self.assertEqual(set(re.findall(r"fulmen/parts/(\w+)\.cpp", steps)), PARTS)
 
     def test_a_target_that_does_not_link_it_is_built_as_before(self):
         self.write("plain/plain.cpp", "int main() {}\n")
@@ -138,6 +140,7 @@ class CMake(Consumer):
             "fmt": "fmt",
             "nlohmann_json": "nlohmann",
             "range-v3": "range",
+            "PNG": "libpng",
         }.items():
             hide = f"set(CMAKE_DISABLE_FIND_PACKAGE_{package} ON)\n"
             status, output = self.configure(hide + "find_package(fulmen REQUIRED)")
@@ -153,22 +156,31 @@ class CMake(Consumer):
 
 
 class Installed(Consumer):
-    def test_only_headers_and_descriptions_are_installed(self):
+    def test_only_the_library_and_its_descriptions_are_installed(self):
         prefix = SHARED / "moved préfix"
         installed = {path.relative_to(prefix) for path in prefix.rglob("*") if path.is_file()}
-        headers = {path.relative_to(ROOT) for path in ROOT.glob("include/**/*.[hi]pp")}
+        sources = {path.relative_to(ROOT) for path in ROOT.glob("include/**/*.[chi]pp")}
         descriptions = [
-            f"cmake/fulmen/{name}" for name in ("fulmen-config.cmake", "fulmen-config-version.cmake", "prebuilt.cpp")
+            "cmake/fulmen/fulmen-config.cmake",
+            "cmake/fulmen/fulmen-config-version.cmake",
+            "pkgconfig/fulmen.pc",
         ]
-        self.assertEqual(installed, headers | {Path("share", name) for name in [*descriptions, "pkgconfig/fulmen.pc"]})
+        self.assertEqual(
+            installed, sources | {Path("lib/libfulmen.a"), *(Path("share", name) for name in descriptions)}
+        )
 
-    def test_plain_meson_has_nothing_to_compile(self):
-        succeed("meson", "setup", self.folder)
-        self.assertEqual(json.loads(succeed("meson", "introspect", "--targets", self.folder)), [])
+    def test_the_smallest_environment_has_all_that_the_example_needs(self):
+        script = 'root=$1; source "$root/tools/environment.sh"; enter run; meson setup -Dexamples=enabled "$2"'
+        succeed("env", "--unset=FULMEN_ENV", "bash", "-c", script, "bash", ROOT, self.folder)
+        self.assertIn("fashion_mnist", succeed("meson", "introspect", "--targets", self.folder))
 
     def test_pkg_config_builds_a_program_and_all_agree_on_the_version(self):
         prefix = shutil.copytree(SHARED / "moved préfix", self.folder / "prefix")
-        pkg_config = ["env", f"PKG_CONFIG_PATH={prefix}/share/pkgconfig:{os.environ['PKG_CONFIG_PATH']}", "pkg-config"]
+        pkg_config = [
+            "env",
+            f"PKG_CONFIG_PATH={prefix}/share/pkgconfig:{os.environ['PKG_CONFIG_PATH']}",
+            PREFIX / "bin/pkg-config",
+        ]
         flags = shlex.split(succeed(*pkg_config, "--cflags", "--libs", "fulmen"))
         self.assertIn(f"-I{prefix}/share/pkgconfig/../../include", flags)
         succeed(compiler("clang"), "-std=c++20", HERE / "print_version.cpp", "-o", self.folder / "print", *flags)
@@ -186,7 +198,7 @@ class Installed(Consumer):
 
     def test_a_dist_archive_is_a_subproject(self):
         succeed("meson", "setup", self.folder / "build", SHARED / "repository")
-        succeed("meson", "dist", "--formats=gztar", "-C", self.folder / "build")  # which also tries to install it
+        succeed("meson", "dist", "--formats=gztar", "--no-tests", "-C", self.folder / "build")
         (archive,) = (self.folder / "build/meson-dist").glob("*.tar.gz")
         folder, name = self.consumer("with archive"), archive.name.removesuffix(".tar.gz")
         (folder / "subprojects/packagefiles").mkdir()

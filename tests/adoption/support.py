@@ -15,7 +15,7 @@ PREFIX = Path(os.environ["CONDA_PREFIX"])
 
 @cache
 def oldest_prefix():
-    """The environment of environment-oldest.yml, which is installed at the first use."""
+    """The environment `oldest`, which is installed at the first use."""
     script = 'root=$1; source "$root/tools/environment.sh"; provide_oldest'
     return Path(subprocess.check_output(["bash", "-c", script, "bash", ROOT], text=True).strip())
 

@@ -26,6 +26,7 @@ class Try(InFolder):
             returned, output = self.run_try("my $ólder: 1/my.cpp", "a b.ckpt")
             self.assertEqual(returned, status, output)
         self.assertNotIn("once", output)
+        self.assertNotIn("libfulmen", output)
         self.assertTrue((self.folder / "a b.ckpt").exists())
 
     def test_a_mistaken_call_is_explained(self):

@@ -12,6 +12,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace model_checkpoint_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -251,3 +253,5 @@ TEST_CASE_METHOD(Fixture, "Mistakes in saving are named early", "[checkpoint]") 
 }
 
 }  // namespace
+
+}  // namespace model_checkpoint_test

@@ -14,6 +14,8 @@
 #include "support/files.hpp"
 #include "support/temp_dir.hpp"
 
+namespace weights_and_monitors_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -91,10 +93,12 @@ TEST_CASE("WeightAveraging validates with the average and trains on without it",
     double final;
   };
   const auto [options, validated, final] = GENERATE(
-      Case{{}, {1.5, 2.5, 3.5}, 3.5}, // The newest weights have a share of 10/20, 10/21 and so on, for as long as that is above 1 - decay.
-Case{{.decay = 0.75}, {1.5, 4 - (75.0 / 77), 6 - (8743.0 / 7084)}, 6 - (8743.0 / 7084)},
-Case{{.decay = 0.25}, {1.75, 3.671875, 5.6669921875}, 5.6669921875},
-      Case{{.frequency = 2, .start = 1}, {2, 3, 4}, 4},                          // takes in 3 and 5
+      Case{{},
+           {1.5, 2.5, 3.5},
+           3.5},  // The newest weights have a share of 10/20, 10/21 and so on, for as long as that is above 1 - decay.
+      Case{{.decay = 0.75}, {1.5, 4 - (75.0 / 77), 6 - (8743.0 / 7084)}, 6 - (8743.0 / 7084)},
+      Case{{.decay = 0.25}, {1.75, 3.671875, 5.6669921875}, 5.6669921875},
+      Case{{.frequency = 2, .start = 1}, {2, 3, 4}, 4},  // takes in 3 and 5
       Case{{.interval = Interval::epoch, .use_buffers = false}, {2, 3, 4}, 4});
   Walker model;
   averaging({.max_epochs = 3}, options).fit(model, batches(2), batches(1));
@@ -230,3 +234,5 @@ TEST_CASE("ModelSummary counts tied and frozen parameters once", "[callbacks]") 
   std::fclose(file);
   CHECK(support::read_bytes(dir / "out") == totals);
 }
+
+}  // namespace weights_and_monitors_test

@@ -9,12 +9,19 @@
 
 #include <netinet/in.h>
 
+#include <fulmen/base/os/socket.hpp>
 #include <fulmen/comm/collectives.hpp>
 #include <fulmen/comm/gloo.hpp>
+#include <fulmen/comm/gloo_group.hpp>
+#include <fulmen/comm/job_store.hpp>
+#include <fulmen/comm/message.hpp>
+#include <fulmen/comm/rendezvous.hpp>
 #include <fulmen/policies/distributed/gradient_reducer.hpp>
 
 #include "support/files.hpp"
 #include "support/ranks.hpp"
+
+namespace communicator_test {
 
 namespace {
 
@@ -407,3 +414,5 @@ TEST_CASE("a job under two torchrun agents recovers when a rank dies, though the
         << fmt::format("[{}, {}]", restarts.min().item<int>(), restarts.max().item<int>());
   Gloo{}.barrier();
 }
+
+}  // namespace communicator_test

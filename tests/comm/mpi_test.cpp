@@ -13,6 +13,8 @@ TEST_CASE("Ddp runs on a lent MPI communicator", "[distributed]") { SKIP("The bu
 
 #include "support/ranks.hpp"
 
+namespace mpi_test {
+
 namespace {
 
 using namespace fulmen;
@@ -91,5 +93,7 @@ TEST_CASE("Ddp runs on a lent MPI communicator", "[distributed]") {
   }
   MPI_Finalize();
 }
+
+}  // namespace mpi_test
 
 #endif

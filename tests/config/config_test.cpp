@@ -8,6 +8,8 @@
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
 
+namespace config_test {
+
 namespace {
 
 using namespace fulmen;
@@ -216,3 +218,5 @@ TEST_CASE("The hparams.yaml of any config gives that config again, and so does -
 }
 
 }  // namespace
+
+}  // namespace config_test

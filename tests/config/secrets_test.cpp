@@ -1,11 +1,14 @@
 #include "support/pch.hpp"
 
+#include <fulmen/base/passwords.hpp>
 #include <fulmen/config.hpp>
 
 #include "support/files.hpp"
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
+
+namespace secrets_test {
 
 namespace {
 
@@ -117,3 +120,5 @@ TEST_CASE("A saved config asks for its secrets again, and messages do not show t
 }
 
 }  // namespace
+
+}  // namespace secrets_test

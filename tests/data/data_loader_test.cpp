@@ -17,6 +17,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace data_loader_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -333,12 +335,13 @@ TEST_CASE("rows in their own order take no memory", "[data]") {
   CHECK((*tensors.batches(pass).begin()).equal(torch::ones({1})));
 }
 
-TEST_CASE("workers stay between short epochs, and end by themselves", "[data]") {
-  const DataLoader loader{Noisy{}, {.batch_size = 4, .num_workers = 2}};
-  const Numbers first = column(loader);
-  for (int epoch = 0; epoch < 20; ++epoch) CHECK(column(loader) == first);
-  for (int waits = 0; waits < 10'000 && Noisy::workers > 0; ++waits)
-    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+TEST_CASE("workers stay between short epochs, and end with their loader", "[data]") {
+  {
+    const DataLoader loader{Noisy{}, {.batch_size = 4, .num_workers = 2}};
+    const Numbers first = column(loader);
+    for (int epoch = 0; epoch < 20; ++epoch) CHECK(column(loader) == first);
+    CHECK(Noisy::workers <= 2);
+  }
   CHECK(Noisy::workers == 0);
 }
 
@@ -378,3 +381,5 @@ TEST_CASE("data made on the fly sees the latest weights, and is asked for no bat
     CHECK_FALSE(weights_at_call[step - 1].equal(saved));
   }
 }
+
+}  // namespace data_loader_test

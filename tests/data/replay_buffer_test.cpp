@@ -6,6 +6,8 @@
 
 #include "support/temp_dir.hpp"
 
+namespace replay_buffer_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -124,3 +126,5 @@ TEST_CASE("A run with a ReplayBuffer resumes to the bit", "[data]") {
 }
 
 }  // namespace
+
+}  // namespace replay_buffer_test

@@ -1,10 +1,12 @@
 #include "support/pch.hpp"
 
 #include <fulmen/data/shard_loader.hpp>
-#include <fulmen/io/npy.hpp>
+#include <fulmen/formats/numpy/npy.hpp>
 
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
+
+namespace shard_loader_test {
 
 namespace {
 
@@ -123,3 +125,5 @@ TEST_CASE("A fit on shards resumes exactly", "[data]") {
 }
 
 }  // namespace
+
+}  // namespace shard_loader_test

@@ -8,6 +8,8 @@
 
 #include "support/line.hpp"
 
+namespace sources_test {
+
 namespace {
 
 using namespace fulmen;
@@ -193,3 +195,5 @@ TEST_CASE("predict falls back on forward, and several loaders add a level to the
 }
 
 }  // namespace
+
+}  // namespace sources_test

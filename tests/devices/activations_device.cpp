@@ -5,6 +5,8 @@
 
 #include "support/gpu.hpp"
 
+namespace activations_device {
+
 namespace {
 
 // On a real GPU this is cuDNN's RNN, whose dropout state lives outside the generator.
@@ -22,3 +24,5 @@ TEST_CASE("A recomputed RNN gets the same dropout mask", "[devices]") {
 }
 
 }  // namespace
+
+}  // namespace activations_device

@@ -4,10 +4,14 @@
 #include <csignal>
 #include <thread>
 
+#include <torch/csrc/distributed/c10d/FileStore.hpp>
+
 #include "classifier.hpp"
 #include "support/gpu.hpp"
 #include "support/line.hpp"
 #include "support/ranks.hpp"
+
+namespace several_device {
 
 namespace {
 
@@ -151,3 +155,5 @@ TEST_CASE("a rank that sees one GPU takes it", "[devices]") {
 }
 
 #endif
+
+}  // namespace several_device

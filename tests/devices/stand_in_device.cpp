@@ -5,6 +5,8 @@
 #include "support/gpu.hpp"
 #include "support/line.hpp"
 
+namespace stand_in_device {
+
 // What only the stand-in can show, and that it notices what it should.
 
 #ifndef FULMEN_NCCL
@@ -105,3 +107,5 @@ TEST_CASE("an ulp of noise in backward does not end replay under autocast", "[de
 }
 
 #endif
+
+}  // namespace stand_in_device

@@ -9,6 +9,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace training_device {
+
 namespace {
 
 using namespace fulmen;
@@ -378,3 +380,5 @@ TEST_CASE("a scripted module's plain tensors follow it to a GPU", "[devices]") {
     CHECK(module.forward(ones.to(device)).sum().item<double>() == 18);
   }
 }
+
+}  // namespace training_device

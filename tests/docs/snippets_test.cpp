@@ -6,6 +6,8 @@
 #include "support/temp_dir.hpp"
 #include "support/working_folder.hpp"
 
+namespace snippets_test {
+
 namespace {
 
 using namespace fulmen;
@@ -274,3 +276,5 @@ TEST_CASE_METHOD(Project, "a hand-written loop learns in mixed precision", "[doc
 }
 
 }  // namespace
+
+}  // namespace snippets_test

@@ -4,6 +4,8 @@
 #include "support/files.hpp"
 #include "support/temp_dir.hpp"
 
+namespace idx_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -172,3 +174,5 @@ TEST_CASE("Random IDX files round-trip, and damage never passes for other data",
     }
   }
 }
+
+}  // namespace idx_test

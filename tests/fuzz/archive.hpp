@@ -5,8 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include <fulmen/io/bytes.hpp>
-#include <fulmen/io/crc32.hpp>
+#include <fulmen/base/endian.hpp>
+#include <fulmen/formats/bytes.hpp>
+#include <fulmen/formats/checksums.hpp>
 
 namespace fuzz {
 

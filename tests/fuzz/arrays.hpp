@@ -2,7 +2,8 @@
 
 #include <string_view>
 
-#include <fulmen/io/npz.hpp>
+#include <fulmen/formats/numpy/npy.hpp>
+#include <fulmen/formats/numpy/npz.hpp>
 
 #include "fuzz/target.hpp"
 

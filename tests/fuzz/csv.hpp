@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include <fulmen/loggers/csv_writer.hpp>
+#include <fulmen/loggers/csv/csv_writer.hpp>
 
 #include "fuzz/target.hpp"
 #include "support/files.hpp"

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include <fulmen/policies/ipu/config/reader.hpp>
 #include <fulmen/policies/ipu/options.hpp>
 
 #include "fuzz/target.hpp"

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include <fulmen/io/csv/table.hpp>
+#include <fulmen/formats/csv/table.hpp>
 
 #include "fuzz/target.hpp"
 

@@ -6,7 +6,7 @@
 #include <ATen/ops/zeros.h>
 #include <torch/nn/module.h>
 
-#include <fulmen/io/weights_file.hpp>
+#include <fulmen/weights/weights_file.hpp>
 
 #include "fuzz/archive.hpp"
 #include "fuzz/target.hpp"

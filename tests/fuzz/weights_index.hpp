@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include <fulmen/io/weights_index.hpp>
+#include <fulmen/weights/weights_index.hpp>
 
 #include "fuzz/target.hpp"
 

@@ -10,6 +10,7 @@
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/graph/engine.hpp>
+#include <fulmen/graph/kernels/targets.hpp>
 
 namespace graph_tests {
 
@@ -68,7 +69,7 @@ class Harness {
     return outcome_of(result, parameters);
   }
 
-  [[nodiscard]] const std::string& explanation() const { return engine_.cache().all().front()->program.explanation(); }
+  [[nodiscard]] std::string explanation() const { return engine_.explanations().front(); }
 
  private:
   graph::Engine engine_;

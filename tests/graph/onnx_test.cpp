@@ -3,6 +3,9 @@
 
 #ifdef FULMEN_ONNX_RUNTIME
 
+#define ONNX_NAMESPACE onnx
+#define ONNX_ML 1
+#include <onnx/checker.h>
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 
 #include <fulmen/onnx.hpp>

@@ -5,6 +5,8 @@
 #include "graph/harness.hpp"
 #include "graph/operations.hpp"
 
+namespace programs_test {
+
 namespace {
 
 using namespace graph_tests;
@@ -216,3 +218,5 @@ TEST_CASE("A bad label or index throws LibTorch's error from a replay", "[graph]
 }
 
 }  // namespace
+
+}  // namespace programs_test

@@ -9,6 +9,8 @@
 #include "support/one_weight.hpp"
 #include "support/temp_dir.hpp"
 
+namespace changed_runs_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -240,3 +242,5 @@ TEST_CASE_METHOD(Fixture, "Evaluating a checkpoint costs no live buffer its rows
 }
 
 }  // namespace
+
+}  // namespace changed_runs_test

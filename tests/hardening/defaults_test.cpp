@@ -10,6 +10,8 @@
 #include "support/ranks.hpp"
 #include "support/temp_dir.hpp"
 
+namespace defaults_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -189,3 +191,5 @@ TEST_CASE_METHOD(Fixture, "AUROC leaves out a class that it cannot rank, except 
 }
 
 }  // namespace
+
+}  // namespace defaults_test

@@ -9,6 +9,8 @@
 #include "support/threads.hpp"
 #include "support/warnings.hpp"
 
+namespace exceptions_test {
+
 namespace {
 
 using namespace fulmen;
@@ -252,3 +254,5 @@ TEST_CASE("a hook that throws while another exception is on its way only warns",
 }
 
 }  // namespace
+
+}  // namespace exceptions_test

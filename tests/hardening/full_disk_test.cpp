@@ -1,9 +1,13 @@
 #include "support/pch.hpp"
 
+#include <fulmen/formats/bytes.hpp>
+
 #include "support/file_size_limit.hpp"
 #include "support/files.hpp"
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
+
+namespace full_disk_test {
 
 // tests/io/file_test.cpp does the same to write_checkpoint and save_weights alone.
 
@@ -175,3 +179,5 @@ TEST_CASE("loggers that could not begin for a full disk begin in the same folder
 }
 
 }  // namespace
+
+}  // namespace full_disk_test

@@ -9,12 +9,16 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <fulmen/loggers/csv/csv_writer.hpp>
+
 #include "support/files.hpp"
 #include "support/logs.hpp"
 #include "support/one_weight.hpp"
 #include "support/ranks.hpp"
 #include "support/temp_dir.hpp"
 #include "support/working_folder.hpp"
+
+namespace lost_work_test {
 
 namespace {
 
@@ -330,3 +334,5 @@ TEST_CASE("A log that gets a new name in each row loses none to a kill", "[harde
 }
 
 }  // namespace
+
+}  // namespace lost_work_test

@@ -7,6 +7,8 @@
 #include "support/one_weight.hpp"
 #include "support/temp_dir.hpp"
 
+namespace non_finite_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -156,3 +158,5 @@ TEST_CASE_METHOD(Fixture, "save_weights refuses ruined weights, and takes masks"
 }
 
 }  // namespace
+
+}  // namespace non_finite_test

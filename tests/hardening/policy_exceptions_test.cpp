@@ -6,6 +6,8 @@
 #include "support/line.hpp"
 #include "support/threads.hpp"
 
+namespace policy_exceptions_test {
+
 namespace {
 
 using support::journal;
@@ -65,3 +67,5 @@ TEST_CASE("an exception from a policy's hook or call leaves none of DataParallel
 }
 
 }  // namespace
+
+}  // namespace policy_exceptions_test

@@ -11,6 +11,8 @@
 #include "support/ranks.hpp"
 #include "support/temp_dir.hpp"
 
+namespace ranks_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -137,3 +139,5 @@ TEST_CASE("Shards that no checkpoint needs are removed", "[hardening]") {
 }
 
 }  // namespace
+
+}  // namespace ranks_test

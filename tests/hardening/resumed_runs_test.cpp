@@ -9,6 +9,8 @@
 #include "support/one_weight.hpp"
 #include "support/temp_dir.hpp"
 
+namespace resumed_runs_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -123,8 +125,9 @@ TEST_CASE_METHOD(Fixture, "A resume names what the code has changed, and records
   resumed.log_to(dir.path());
   resumed.fit({.max_steps = 3}, latest_checkpoint(dir.path()));
   CHECK(resumed.meddler.rates == std::vector{0.01});
- CHECK(read_bytes(dir / "version_0/hparams.yaml") == "\"lr\": 0.01\n\"dropout\": 0.25\n");
-  for (const char* said : {"'lr' is 0.1 in the checkpoint and 0.01", "'dropout' is 0.5 in the checkpoint and 0.25", "after batch 2 of 4, but the epoch now has 5"}) {
+  CHECK(read_bytes(dir / "version_0/hparams.yaml") == "\"lr\": 0.01\n\"dropout\": 0.25\n");
+  for (const char* said : {"'lr' is 0.1 in the checkpoint and 0.01", "'dropout' is 0.5 in the checkpoint and 0.25",
+                           "after batch 2 of 4, but the epoch now has 5"}) {
     CHECK_THAT(support::warnings(), ContainsSubstring(said));
   }
 }
@@ -309,3 +312,5 @@ TEST_CASE_METHOD(Fixture, "Another thread draws no number twice around the sanit
 }
 
 }  // namespace
+
+}  // namespace resumed_runs_test

@@ -4,11 +4,15 @@
 
 #include <csignal>
 
+#include <fulmen/formats/torch/torch_writer.hpp>
+
 #include "learner.hpp"
 #include "support/files.hpp"
 #include "support/one_weight.hpp"
 #include "support/temp_dir.hpp"
 #include "support/working_folder.hpp"
+
+namespace savers_test {
 
 namespace {
 
@@ -174,3 +178,5 @@ TEST_CASE("A large dictionary finds its own entries after a copy or a move", "[h
 }
 
 }  // namespace
+
+}  // namespace savers_test

@@ -8,6 +8,8 @@
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
 
+namespace two_threads_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -79,3 +81,5 @@ TEST_CASE("two trainers on two threads compute, log and save what each does alon
 }
 
 }  // namespace
+
+}  // namespace two_threads_test

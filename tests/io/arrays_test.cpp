@@ -1,13 +1,18 @@
 #include "support/pch.hpp"
 
+#include <fulmen/base/endian.hpp>
 #include <fulmen/base/os/memory.hpp>
-#include <fulmen/io/npz.hpp>
+#include <fulmen/files.hpp>
+#include <fulmen/formats/numpy/npy_header.hpp>
+#include <fulmen/formats/numpy/npz.hpp>
 
 #include "fuzz/arrays.hpp"
 #include "support/files.hpp"
 #include "support/identical.hpp"
 #include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
+
+namespace arrays_test {
 
 namespace {
 
@@ -130,3 +135,5 @@ TEST_CASE("A mapped file feeds a loader without being read, and is never changed
 }
 
 }  // namespace
+
+}  // namespace arrays_test

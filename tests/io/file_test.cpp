@@ -8,6 +8,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include <fulmen/formats/torch/pickler.hpp>
+#include <fulmen/formats/torch/torch_writer.hpp>
 #include <fulmen/weights.hpp>
 
 #include "support/file_size_limit.hpp"
@@ -15,6 +17,8 @@
 #include "support/identical.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
+
+namespace file_test {
 
 namespace {
 
@@ -363,3 +367,5 @@ TEST_CASE("A tied tensor has both names and needs one", "[checkpoint]") {
 }
 
 }  // namespace
+
+}  // namespace file_test

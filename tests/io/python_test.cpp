@@ -14,6 +14,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace python_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -345,3 +347,5 @@ TEST_CASE("Lightning's run with two optimizers is carried on in its folder, and 
 }
 
 }  // namespace
+
+}  // namespace python_test

@@ -2,6 +2,8 @@
 
 #include <future>
 
+namespace shared_weights_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -69,3 +71,5 @@ TEST_CASE("SharedWeights refuses a copy that does not fit, and leaves it as it w
 }
 
 }  // namespace
+
+}  // namespace shared_weights_test

@@ -1,8 +1,10 @@
 #include "support/pch.hpp"
 
-#include <fulmen/io/csv/table.hpp>
+#include <fulmen/formats/csv/table.hpp>
 
 #include "fuzz/table.hpp"
+
+namespace table_test {
 
 namespace {
 
@@ -281,3 +283,5 @@ TEST_CASE("A table past the limits is refused", "[files]") {
 }
 
 }  // namespace
+
+}  // namespace table_test

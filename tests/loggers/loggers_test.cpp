@@ -2,6 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <fulmen/base/os/log_file.hpp>
+#include <fulmen/loggers/csv/csv_cells.hpp>
+#include <fulmen/loggers/csv/csv_writer.hpp>
 #include <fulmen/loggers/csv_logger.hpp>
 #include <fulmen/loggers/tensorboard_logger.hpp>
 #include <fulmen/module.hpp>
@@ -11,6 +14,8 @@
 #include "support/files.hpp"
 #include "support/run_program.hpp"
 #include "support/temp_dir.hpp"
+
+namespace loggers_test {
 
 namespace {
 
@@ -278,3 +283,5 @@ TEST_CASE("TensorBoard's reader gets the scalars, images, histograms and hyperpa
   CHECK(filled == json{{0, 1, 2}, {32, 33, 1}, {63, 64, 1}});
   CHECK(read["histograms"]["constant"][0][1] == json::array({{1, 1, 5}}));
 }
+
+}  // namespace loggers_test

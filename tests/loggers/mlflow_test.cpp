@@ -1,6 +1,7 @@
 #include "support/pch.hpp"
 
 #include <fulmen/base/os/memory.hpp>
+#include <fulmen/loggers/mlflow/backlog.hpp>
 
 #include "support/file_size_limit.hpp"
 #include "support/files.hpp"
@@ -8,6 +9,8 @@
 #include "support/mlflow.hpp"
 #include "support/ranks.hpp"
 #include "support/warnings.hpp"
+
+namespace mlflow_test {
 
 namespace {
 
@@ -524,3 +527,5 @@ TEST_CASE("MLflow's certificate is verified, and credentials go nowhere else", "
 }
 
 }  // namespace
+
+}  // namespace mlflow_test

@@ -12,6 +12,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace metrics_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -289,3 +291,5 @@ TEST_CASE("ignore_index leaves out the samples of another label", "[metrics]") {
   CHECK_THAT(fulmen::metrics::perplexity(scores.log(), targets, {.ignore_index = 9}).value(),
              WithinAbs(1 / std::cbrt(0.9 * 0.7 * 0.4), 1e-6));
 }
+
+}  // namespace metrics_test

@@ -6,6 +6,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace choices_test {
+
 namespace {
 
 using namespace fulmen;
@@ -114,8 +116,9 @@ TEST_CASE("A chosen schedule follows a metric, or cycles momentum, and resumes",
   bool as_lightning = false;
   std::optional<fulmen::Interval> interval;
   const auto make = [&](Stepping& model) {
-    return Scheduled{
-        AnyOptimizer{SGD{model.parameters(), {.lr = 0.08, .momentum = 0.5}}}, schedule, {.interval = interval, .monitor = monitor}};
+    return Scheduled{AnyOptimizer{SGD{model.parameters(), {.lr = 0.08, .momentum = 0.5}}},
+                     schedule,
+                     {.interval = interval, .monitor = monitor}};
   };
   const auto group_after = [&](std::int64_t epochs, const RunOptions& options) {
     Configured model{make};
@@ -137,9 +140,8 @@ TEST_CASE("A chosen schedule follows a metric, or cycles momentum, and resumes",
 
   schedule = OneCycleLR{{.max_lr = 0.1, .pct_start = 0.3, .total_steps = 10}};
   CHECK_THROWS_WITH(group_after(2, {}), ContainsSubstring("Interval::step"));
- interval = fulmen::Interval::epoch;
+  interval = fulmen::Interval::epoch;
   CHECK_THAT(group_after(2, {}).at("momentum").as<double>(), Catch::Matchers::WithinAbs(0.85, 1e-12));
-  
 }
 
 struct Polished : Stepping {
@@ -213,3 +215,5 @@ TEST_CASE("A Handover takes back an earlier state, and no other optimizer's", "[
 }
 
 }  // namespace
+
+}  // namespace choices_test

@@ -10,6 +10,8 @@
 #include "support/line.hpp"
 #include "support/warnings.hpp"
 
+namespace formulas_test {
+
 namespace {
 
 using namespace formulas;
@@ -178,7 +180,7 @@ TEST_CASE("Metrics follow their formulas in every type, or refuse it", "[metrics
     });
     std::map<std::string, double> expected{
         {"accuracy", hits + share(false, false)},
-        
+
         {"f1", ratio(2 * hits, hits + share(true, false) + positives)},
         {"mae", mean([](double a, double b) { return std::abs(a - b); })},
         {"mean", mean([](double a, double) { return a; })},
@@ -213,3 +215,5 @@ TEST_CASE("R2 is 0 for targets that are all alike, however they round", "[metric
 }
 
 }  // namespace
+
+}  // namespace formulas_test

@@ -7,6 +7,8 @@
 
 #include "support/warnings.hpp"
 
+namespace optimizers_test {
+
 namespace {
 
 using namespace fulmen;
@@ -435,3 +437,5 @@ TEST_CASE("A user's optimizer without state keeps its rates", "[optim]") {
   CHECK(learning_rates(second) == std::vector{0.25});
   CHECK(support::Warnings::messages().empty());
 }
+
+}  // namespace optimizers_test

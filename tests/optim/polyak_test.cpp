@@ -1,5 +1,7 @@
 #include "support/pch.hpp"
 
+namespace polyak_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -42,3 +44,5 @@ TEST_CASE("polyak_update refuses what it cannot do, before it changes anything",
 }
 
 }  // namespace
+
+}  // namespace polyak_test

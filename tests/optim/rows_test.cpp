@@ -2,6 +2,8 @@
 
 #include "support/temp_dir.hpp"
 
+namespace rows_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -118,3 +120,5 @@ TEMPLATE_TEST_CASE("A fit whose parameter grows resumes to the bit", "[optim]", 
 }
 
 }  // namespace
+
+}  // namespace rows_test

@@ -7,6 +7,8 @@
 
 #include <fulmen/optim.hpp>
 
+namespace schedules_test {
+
 namespace {
 
 using namespace fulmen;
@@ -228,3 +230,5 @@ TEST_CASE("Bad schedule options are refused by name", "[optim]") {
   short_cycle.advance();
   CHECK_THROWS_MATCHES(short_cycle.advance(), Error, says("advanced 2 times, but total_steps is 1"));
 }
+
+}  // namespace schedules_test

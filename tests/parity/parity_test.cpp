@@ -11,6 +11,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace parity_test {
+
 namespace {
 
 using namespace parity;
@@ -194,3 +196,5 @@ TEST_CASE("a file of cases may come from Windows", "[parity]") {
   }
   CHECK(read_cases(folder / "cases.json").back().expected == read_cases(reference_file).back().expected);
 }
+
+}  // namespace parity_test

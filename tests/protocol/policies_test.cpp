@@ -4,6 +4,8 @@
 
 #include "support/line.hpp"
 
+namespace policies_test {
+
 namespace {
 
 using namespace fulmen;
@@ -296,3 +298,5 @@ TEST_CASE("accelerators check their devices when they are made", "[accelerators]
 }
 
 }  // namespace
+
+}  // namespace policies_test

@@ -6,6 +6,8 @@
 
 #include "support/temp_dir.hpp"
 
+namespace stack_test {
+
 namespace {
 
 using namespace fulmen;
@@ -166,3 +168,5 @@ TEST_CASE("strategies before and after Compiled find the gradients that a replay
 }
 
 }  // namespace
+
+}  // namespace stack_test

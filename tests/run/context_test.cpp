@@ -3,6 +3,8 @@
 
 #include <thread>
 
+namespace context_test {
+
 namespace {
 
 using namespace fulmen;
@@ -84,22 +86,44 @@ TEST_CASE("a run tells which loop logged a name", "[run]") {
   CHECK_FALSE(run.was_logged("held_out", LoggedBy::evaluation));
 }
 
-TEST_CASE("a strategy can weigh, defer and divert what is logged", "[run]") {
+struct InTwoParts : SingleDevice {
+  auto training_step(RunContext& /*run*/, auto& module, torch::Tensor& batch, auto& next) {
+    torch::Tensor first = batch.narrow(0, 0, 1);
+    torch::Tensor rest = batch.narrow(0, 1, 3);
+    next(module, first);
+    return next(module, rest);
+  }
+};
+
+TEST_CASE("what a step logs weighs the rows that its strategy gives it", "[run]") {
+  Asking model;
+  Trainer<Cpu, InTwoParts> trainer;
+  auto run = trainer.start(model);
+  model.in_step = [value = 0](RunContext& context) mutable {
+    context.log("value", value += 10, {.on_epoch = true, .on_step = false});
+  };
+  run.step(torch::ones(4));
+  run.end_epoch();
+  CHECK(run.metrics().at("value") == (1 * 10 + 3 * 20) / 4.0);
+}
+
+TEST_CASE("callbacks share one object of a type for each run", "[run]") {
+  Asking model;
+  Trainer<> trainer;
+  for (int turn = 0; turn < 2; ++turn) {
+    auto run = trainer.start(model);
+    CHECK(run.has_own_loop());
+    run.shared<std::vector<int>>().push_back(1);
+    CHECK(run.shared<std::vector<int>>() == std::vector{1});
+    CHECK(run.shared<int>() == 0);
+  }
+}
+
+TEST_CASE("a strategy can defer and divert what is logged", "[run]") {
   Asking model;
   Trainer<> trainer;
   auto run = trainer.start(model);
 
-  SECTION("rows") {
-    model.in_step = [](RunContext& context) {
-      for (const int rows : {1, 3}) {
-        const auto weighed = context.log_for_rows(rows);
-        context.log("value", rows, {.on_epoch = true, .on_step = false});
-      }
-    };
-    run.step(torch::ones(4));
-    run.end_epoch();
-    CHECK(run.metrics().at("value") == (1 * 1 + 3 * 3) / 4.0);
-  }
   SECTION("deferred") {
     {
       DeferredLogs logs = run.defer_logs();
@@ -130,3 +154,5 @@ TEST_CASE("a strategy can weigh, defer and divert what is logged", "[run]") {
 }
 
 }  // namespace
+
+}  // namespace context_test

@@ -3,6 +3,8 @@
 #include "support/scripted.hpp"
 #include "support/warnings.hpp"
 
+namespace logging_test {
+
 namespace {
 
 using namespace fulmen;
@@ -153,3 +155,5 @@ TEST_CASE("losses on a device are checked in bulk, and the warning still names t
 }
 
 }  // namespace
+
+}  // namespace logging_test

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <fulmen/loggers/csv_reader.hpp>
+#include <fulmen/loggers/csv/csv_reader.hpp>
 
 #include "support/files.hpp"
 

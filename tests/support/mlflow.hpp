@@ -6,7 +6,11 @@
 #include <thread>
 #include <vector>
 
+#include <fulmen/base/os/atomic_file.hpp>
+#include <fulmen/base/os/environment.hpp>
 #include <fulmen/base/os/process.hpp>
+#include <fulmen/loggers/mlflow/answers.hpp>
+#include <fulmen/loggers/mlflow/client.hpp>
 #include <fulmen/mlflow.hpp>
 
 #include "files.hpp"

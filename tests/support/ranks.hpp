@@ -13,6 +13,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/interfaces/catch_interfaces_capture.hpp>
 
+#include <fulmen/base/os/environment.hpp>
 #include <fulmen/comm/launch.hpp>
 
 #include "support/files.hpp"

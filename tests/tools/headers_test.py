@@ -5,7 +5,8 @@ import subprocess
 import unittest
 
 from compile_fail import flags_without_libtorch
-from project import compiler
+from grouping import reach
+from project import ROOT, compiler
 
 CALLBACK = """
 #include <fulmen/context.hpp>
@@ -25,6 +26,22 @@ class Headers(unittest.TestCase):
         self.assertIn("ATen/core/Tensor.h", headers)
         for heavy in ("torch/torch.h", "torch/nn/module.h", "ATen/ATen.h"):
             self.assertNotIn(heavy, headers)
+
+    def test_no_public_header_brings_what_is_compiled_once(self):
+        brought = "\n".join(map(str, reach(ROOT.glob("include/fulmen/*.hpp"))))
+        self.assertIn("graph/engine.hpp", brought)
+        for inner in (
+            "graph/ir/",
+            "graph/kernels/",
+            "formats/torch/",
+            "arrow/",
+            "curl/",
+            "onnx_pb.h",
+            "png.h",
+            "zip.h\n",
+            "isa-l/",
+        ):
+            self.assertNotIn(inner, brought + "\n")
 
 
 if __name__ == "__main__":

@@ -61,6 +61,10 @@ class Layers(unittest.TestCase):
         [problem] = problems(base__a=["base/b"], base__b=["base/a"])
         self.assertIn("include each other", problem)
 
+    def test_a_source_belongs_to_a_part(self):
+        [problem] = check({"base/text.cpp": ""})
+        self.assertIn("never compiled", problem)
+
     def test_a_new_folder_needs_a_row(self):
         [problem] = problems(other__new=[])
         self.assertIn("in no folder", problem)

@@ -3,6 +3,8 @@
 
 #include <fulmen/activations.hpp>
 
+namespace activations_test {
+
 // Where no number is given, the right one is autograd's, for the same block without checkpointing.
 
 namespace {
@@ -125,3 +127,5 @@ TEST_CASE("A block may not change a computed tensor that it captures", "[trainer
 }
 
 }  // namespace
+
+}  // namespace activations_test

@@ -5,12 +5,16 @@
 
 #include <csignal>
 
+#include <fulmen/tensor/state_text.hpp>
+
 #include "support/files.hpp"
 #include "support/identical.hpp"
 #include "support/logs.hpp"
 #include "support/ranks.hpp"
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
+
+namespace any_resume_test {
 
 namespace {
 
@@ -223,3 +227,5 @@ TEST_CASE("Any run on two ranks that is stopped and resumed ends as the unbroken
 }
 
 }  // namespace
+
+}  // namespace any_resume_test

@@ -5,6 +5,8 @@
 #include "support/scripted.hpp"
 #include "support/warnings.hpp"
 
+namespace control_test {
+
 namespace {
 
 using namespace fulmen;
@@ -401,3 +403,5 @@ TEST_CASE("EarlyStopping names a missing metric and bad options", "[loops][callb
 }
 
 }  // namespace
+
+}  // namespace control_test

@@ -3,6 +3,8 @@
 #include "support/line.hpp"
 #include "support/warnings.hpp"
 
+namespace debugging_test {
+
 namespace {
 
 using namespace fulmen;
@@ -53,7 +55,8 @@ TEMPLATE_TEST_CASE("detect_anomaly names the operation whose gradient is NaN", "
                     ContainsSubstring("'AbsBackward0' returned nan"));
   CHECK(model.bias.isfinite().item<bool>());
   CHECK_FALSE(torch::autograd::AnomalyMode::is_enabled());
-  Trainer<Cpu, TestType>{{.max_epochs = 1, .on_non_finite = NonFinite::warn}}.fit(model, data); CHECK(model.bias.isnan().item<bool>());
+  Trainer<Cpu, TestType>{{.max_epochs = 1, .on_non_finite = NonFinite::warn}}.fit(model, data);
+  CHECK(model.bias.isnan().item<bool>());
 }
 
 TEST_CASE("find_batch_size finds the largest that fits, and leaves no trace", "[trainer]") {
@@ -90,3 +93,5 @@ TEST_CASE("find_batch_size finds the largest that fits, and leaves no trace", "[
 }
 
 }  // namespace
+
+}  // namespace debugging_test

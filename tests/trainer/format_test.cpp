@@ -3,6 +3,8 @@
 #include "support/temp_dir.hpp"
 #include "support/working_folder.hpp"
 
+namespace format_test {
+
 // version1_callbacks.ckpt is the last.ckpt of `fit` below after 5 steps, as the first release wrote it, but for a
 // relative dirpath. Never write it anew. It holds what version1.ckpt does not: the state of each callback and precision
 // that has one, a metric in the middle of its epoch, hyperparameters, and the state of one of LibTorch's optimizers.
@@ -70,7 +72,8 @@ TEST_CASE("The states of callbacks, precisions and metrics resume from each form
   if (version == 1) {
     std::ofstream{resumed.path() / "checkpoints/epoch=0-step=3.ckpt"} << "only its name is ranked";
   } else {
-    fs::copy_file(fixture.parent_path() / fmt::format("version{}_ranked.ckpt", version), resumed.path() / "checkpoints/epoch=0-step=3.ckpt");
+    fs::copy_file(fixture.parent_path() / fmt::format("version{}_ranked.ckpt", version),
+                  resumed.path() / "checkpoints/epoch=0-step=3.ckpt");
   }
   const Outcome got = fit(resumed.path(), 6, fixture);
 
@@ -87,3 +90,5 @@ TEST_CASE("The states of callbacks, precisions and metrics resume from each form
 }
 
 }  // namespace
+
+}  // namespace format_test

@@ -6,6 +6,8 @@
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"
 
+namespace hook_order_test {
+
 // The expected sequences were observed in Lightning 2.6.6.
 
 namespace {
@@ -164,3 +166,5 @@ TEST_CASE("a data module comes first, and its loaders and transfer hooks replace
 }
 
 }  // namespace
+
+}  // namespace hook_order_test

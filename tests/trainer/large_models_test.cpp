@@ -4,6 +4,7 @@
 #include <thread>
 
 #include <fulmen/activations.hpp>
+#include <fulmen/base/os/memory.hpp>
 #include <fulmen/compile.hpp>
 #include <fulmen/weights.hpp>
 
@@ -14,6 +15,8 @@
 #include "support/line.hpp"
 #include "support/ranks.hpp"
 #include "support/warnings.hpp"
+
+namespace large_models_test {
 
 namespace {
 
@@ -373,3 +376,5 @@ TEST_CASE("latest_checkpoint passes over a damaged optimizer, and an index decid
 }
 
 }  // namespace
+
+}  // namespace large_models_test

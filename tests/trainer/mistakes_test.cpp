@@ -3,6 +3,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace mistakes_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -101,3 +103,5 @@ TEST_CASE("A monitor that only validation logs asks for validation data", "[loop
 }
 
 }  // namespace
+
+}  // namespace mistakes_test

@@ -3,6 +3,8 @@
 #include "support/scripted.hpp"
 #include "support/warnings.hpp"
 
+namespace optimization_test {
+
 namespace {
 
 using namespace fulmen;
@@ -395,3 +397,5 @@ TEST_CASE("training_step_end may make the loss, and training_epoch_end gets deta
 }
 
 }  // namespace
+
+}  // namespace optimization_test

@@ -17,6 +17,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace resume_test {
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -89,7 +91,7 @@ struct Witness {
   void on_fit_end(auto& run) {
     outcome = run.collect_checkpoint();
     outcome["loop"] = outcome.at("loop").list().at(0).at("random");  // the rest holds a time
-    outcome["run"] = State{};  // each unbroken run has its own
+    outcome["run"] = State{};                                        // each unbroken run has its own
   }
 
   [[nodiscard]] std::string state_key() const { return "Witness"; }
@@ -299,7 +301,7 @@ TEST_CASE("A failed load undoes the precision's cast", "[checkpoint]") {
     fulmen::detail::cast_module(model, torch::kBFloat16);
     fulmen::detail::restore_weights(model, loading.checkpoint, loading.reader.fetcher());
   };
-  CHECK_THROWS_AS(fulmen::detail::with_checkpoint(model, dir / "other.ckpt", false, false, load), fulmen::IoError);
+  CHECK_THROWS_AS(fulmen::detail::with_checkpoint(model, dir / "other.ckpt", false, false, "", load), fulmen::IoError);
   CHECK(identical(model.layer->weight, before));
 }
 
@@ -374,3 +376,5 @@ TEST_CASE("A checkpoint of format version 1 resumes", "[checkpoint]") {
 }
 
 }  // namespace
+
+}  // namespace resume_test

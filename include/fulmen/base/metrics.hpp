@@ -6,7 +6,6 @@
 #include <map>
 #include <optional>
 #include <ostream>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,24 +27,22 @@ std::string listed_names(const auto& values) {
 /// Numbers by name, in alphabetical order.
 class Metrics {
  public:
-  Metrics() = default;
-  Metrics(std::initializer_list<std::pair<const std::string, double>> values) : values_{values} {}
+  Metrics();
+  Metrics(const Metrics&);
+  Metrics& operator=(const Metrics&);
+  Metrics(Metrics&&) noexcept;
+  Metrics& operator=(Metrics&&) noexcept;
+  ~Metrics();
+  Metrics(std::initializer_list<std::pair<const std::string, double>> values);
 
   /// The value of that name. If there is none, `std::out_of_range` lists the names that there are.
-  [[nodiscard]] double at(std::string_view name) const {
-    if (const auto value = find(name)) return *value;
-    throw std::out_of_range{
-        detail::printable(fmt::format("no metric is named '{}'. Logged: {}.", name, detail::listed_names(values_)))};
-  }
+  [[nodiscard]] double at(std::string_view name) const;
   /// The value of that name, if there is one.
-  [[nodiscard]] std::optional<double> find(std::string_view name) const {
-    const auto found = values_.find(name);
-    return found == values_.end() ? std::nullopt : std::optional{found->second};
-  }
+  [[nodiscard]] std::optional<double> find(std::string_view name) const;
   /// Whether there is a value of that name.
   [[nodiscard]] bool contains(std::string_view name) const { return values_.contains(name); }
   /// The value of that name, added as 0 if absent.
-  double& operator[](const std::string& name) { return values_[name]; }
+  double& operator[](const std::string& name);
 
   /// Iteration gives pairs of name and value.
   [[nodiscard]] auto begin() const { return values_.begin(); }

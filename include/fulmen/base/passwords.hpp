@@ -6,8 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include <fulmen/base/prebuilt.hpp>
-
 namespace fulmen::detail {
 
 /// What is written in place of a password or a secret.
@@ -45,7 +43,7 @@ inline void append_masked_query(std::string& result, std::string_view rest) {
 }
 
 /// The text with a mask for the password of each URL in it.
-FULMEN_DETAIL_PREBUILT std::string without_passwords(std::string_view text) {
+inline std::string without_passwords(std::string_view text) {
   std::string result;
   for (std::size_t scheme_end = 0; (scheme_end = text.find("://")) != std::string_view::npos;) {
     result += text.substr(0, scheme_end + 3);

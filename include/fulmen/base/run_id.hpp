@@ -1,17 +1,11 @@
 #pragma once
 
-#include <random>
 #include <string>
-
-#include <fmt/format.h>
 
 namespace fulmen::detail {
 
 /// Hexadecimal digits that no other call or process gives.
-inline std::string unique_name() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
-}
+std::string unique_name();
 
 /// Which run a checkpoint belongs to. It lasts through resumes.
 struct RunId {

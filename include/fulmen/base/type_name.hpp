@@ -3,8 +3,6 @@
 #include <string>
 #include <string_view>
 
-#include <fulmen/base/prebuilt.hpp>
-
 namespace fulmen::detail {
 
 /// A type's name as the compiler spells it, less the anonymous namespace. It is for display only.
@@ -20,7 +18,7 @@ constexpr std::string_view type_name() {
 }
 
 /// A type's name without its scopes and template arguments, which is the part that all compilers spell alike.
-FULMEN_DETAIL_PREBUILT std::string bare_name(std::string_view name) {
+inline std::string bare_name(std::string_view name) {
   std::string bare;
   int depth = 0;
   for (const char letter : name) {

@@ -26,26 +26,18 @@ class CheckpointOnException {
   explicit CheckpointOnException(CheckpointOnExceptionOptions options) : options_{std::move(options)} {}
 
   /// Fixes the path.
-  void setup(const RunContext& run) {
-    if (run.entry_point() == Stage::fit && run.world_size() > 1) {
-      detail::misconfigured(
-          "[CheckpointOnException] cannot save once one of several ranks has failed. Use a "
-          "ModelCheckpoint with train_time_interval.");
-    }
-    file_.set_up(run);
-    is_training_ = false;
-  }
+  void setup(const RunContext& run);
 
   /// A path that cannot be written is an error now.
   void on_train_start(auto& run) {
     if (run.options().fast_dev_run > 0) return;
-    file_.begin(run);
+    file_.begin(detail::SavingRun::of(run));
     is_training_ = true;
   }
 
   /// Saves, if training has begun.
   void on_exception(auto& run) {
-    if (is_training_) file_.save(run);
+    if (is_training_) file_.save(detail::SavingRun::of(run));
   }
 
   /// From here on, a resumed run may take the folder over.

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include <fulmen/base/os/signal_watch.hpp>
@@ -31,15 +30,7 @@ class CheckpointOnSignal {
       CallbackOrder::checkpoint;  ///< It saves once everyone else has had their turn.
 
   CheckpointOnSignal() = default;
-  explicit CheckpointOnSignal(CheckpointOnSignalOptions options) : options_{std::move(options)} {
-    if (options_.signals.empty())
-      detail::misconfigured("[CheckpointOnSignal] signals is empty. Name one: {{SIGTERM}}.");
-    for (const int signal : options_.signals) {
-      if (detail::SignalWatch::can_watch(signal)) continue;
-      detail::misconfigured("[CheckpointOnSignal] signals must be ones that can be caught, such as SIGTERM, got {}.",
-                            signal);
-    }
-  }
+  explicit CheckpointOnSignal(CheckpointOnSignalOptions options);
 
   /// The signal that this process got during the last fit, even if it came too late to stop anything.
   [[nodiscard]] std::optional<int> received() const { return received_; }
@@ -50,40 +41,30 @@ class CheckpointOnSignal {
   /// Installs the handlers. A path that cannot be written is an error now, and not when time is short.
   void on_fit_start(auto& run) {
     received_.reset();
-    if (saves(run)) file_.begin(run);
+    if (saves(run)) file_.begin(detail::SavingRun::of(run));
 
     for (const int signal : options_.signals) watches_.push_back(std::make_shared<detail::SignalWatch>(signal));
   }
   /// Looks for a signal.
-  void on_train_start(RunContext& run) { poll(run); }
+  void on_train_start(RunContext& run);
   /// Likewise.
-  void on_train_batch_end(RunContext& run) { poll(run); }
+  void on_train_batch_end(RunContext& run);
   /// Likewise.
-  void on_validation_end(RunContext& run) { poll(run); }
+  void on_validation_end(RunContext& run);
   /// Likewise.
-  void on_train_epoch_end(RunContext& run) { poll(run); }
+  void on_train_epoch_end(RunContext& run);
   /// Saves, if any rank got a signal.
   void on_train_end(auto& run) {
-    if (saves(run) && run.agreed_stop_requests().contains(StopReason::signal)) file_.save(run);
+    if (saves(run) && run.agreed_stop_requests().contains(StopReason::signal)) file_.save(detail::SavingRun::of(run));
   }
 
   /// Puts the earlier handlers back.
-  void teardown(RunContext& run) {
-    poll(run);
-    watches_.clear();
-    file_.end();
-  }
+  void teardown(RunContext& run);
 
  private:
   static bool saves(const RunContext& run) { return run.options().fast_dev_run == 0; }
 
-  void poll(RunContext& run) {
-    for (const auto& watch : watches_) {
-      if (!watch->arrived()) continue;
-      received_ = watch->signal();
-      run.request_stop(StopReason::signal);
-    }
-  }
+  void poll(RunContext& run);
 
   CheckpointOnSignalOptions options_;
   detail::EmergencyFile file_{"CheckpointOnSignal", "interrupted.ckpt", options_.path};

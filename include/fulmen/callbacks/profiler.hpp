@@ -1,9 +1,6 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
@@ -18,10 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/base/checks.hpp>
 #include <fulmen/base/fixed_path.hpp>
-#include <fulmen/base/os/atomic_file.hpp>
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/run/span.hpp>
 
@@ -51,36 +45,13 @@ class Profiler {
   };
 
   Profiler() = default;
-  explicit Profiler(ProfilerOptions options) : options_{std::move(options)} {
-    detail::OptionChecks{"Profiler"}.at_least("max_trace_events", options_.max_trace_events, 1);
-  }
+  explicit Profiler(ProfilerOptions options);
 
   /// The rows of the present or last run: by section, and within one the costliest first.
-  [[nodiscard]] std::vector<Row> rows() const {
-    std::vector<Row> sorted;
-    sorted.reserve(rows_.size());
-    for (const auto& entry : rows_) sorted.push_back(entry.second);
-    std::ranges::sort(sorted, {}, [](const Row& row) { return std::pair{row.section, -row.self_seconds}; });
-    return sorted;
-  }
+  [[nodiscard]] std::vector<Row> rows() const;
 
   /// The rows as text.
-  [[nodiscard]] FULMEN_DETAIL_PREBUILT std::string table() const {
-    std::size_t width = 16;
-    for (const auto& entry : rows_) width = std::max(width, label(entry.second.owner, entry.second.name).size() + 2);
-    std::string text;
-    std::optional<Section> section;
-    for (const Row& row : rows()) {
-      if (std::exchange(section, row.section) != row.section) {
-        text += fmt::format("{:<{}} {:>9} {:>11} {:>11} {:>11}\n", title(row.section), width, "calls", "total ms",
-                            "self ms", "mean us");
-      }
-      text += fmt::format("  {:<{}} {:>9} {:>11.3f} {:>11.3f} {:>11.2f}\n", label(row.owner, row.name), width - 2,
-                          row.calls, row.seconds * 1e3, row.self_seconds * 1e3,
-                          row.seconds * 1e6 / static_cast<double>(row.calls));
-    }
-    return text;
-  }
+  [[nodiscard]] std::string table() const;
 
   /// Takes one measurement. The first after a teardown begins a new profile.
   void on_span(const RunContext& /*run*/, const auto& /*module*/, const Span& span) {
@@ -100,39 +71,17 @@ class Profiler {
   }
 
   /// Prints the table and writes the trace, on rank 0.
-  void teardown(const RunContext& run) {
-    finished_ = true;
-    if (!run.is_global_zero()) return;
-    if (options_.stream != nullptr) std::fputs(table().c_str(), options_.stream);
-    if (options_.trace_path) write_trace(rows_.empty() ? *options_.trace_path : trace_.shown());
-  }
+  void teardown(const RunContext& run);
 
  private:
   using Seconds = std::chrono::duration<double>;
   using Microseconds = std::chrono::duration<double, std::micro>;
 
-  static std::string_view title(Section section) {
-    return std::array{"Loop", "Module", "Callbacks", "Accelerator"}.at(static_cast<std::size_t>(section));
-  }
+  static std::string_view title(Section section);
 
-  static std::string label(std::string_view owner, std::string_view name) {
-    return owner.empty() ? std::string{name} : fmt::format("{}.{}", owner, name);
-  }
+  static std::string label(std::string_view owner, std::string_view name);
 
-  FULMEN_DETAIL_PREBUILT void write_trace(const std::filesystem::path& path) const {
-    std::map<std::thread::id, std::size_t> threads;
-    std::string json = R"({"traceEvents":[)";
-    for (const auto& [span, thread] : events_) {
-      // A class's name has no control characters, so fmt's quoting is JSON's.
-      fmt::format_to(std::back_inserter(json),
-                     R"({}{{"name":{:?},"cat":"{}","ph":"X","pid":0,"tid":{},"ts":{:.3f},"dur":{:.3f}}})",
-                     json.back() == '[' ? "\n" : ",\n", label(span.owner, span.name), title(span.section),
-                     threads.try_emplace(thread, threads.size()).first->second,
-                     Microseconds{span.start.time_since_epoch()}.count(), Microseconds{span.end - span.start}.count());
-    }
-    json += "\n]}\n";
-    detail::write_text_file(path, json);
-  }
+  void write_trace(const std::filesystem::path& path) const;
 
   ProfilerOptions options_;
   detail::FixedPath trace_;

@@ -3,14 +3,12 @@
 #include <chrono>
 #include <memory>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include <fulmen/base/count.hpp>
-#include <fulmen/base/errors.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/comm/communicator.hpp>
 
@@ -32,13 +30,9 @@ struct C10dBackendOptions {
 /// A communicator on any of LibTorch's process groups, such as `c10d::ProcessGroupNCCL`. Copies share the group.
 class C10dBackend {
  public:
-  explicit C10dBackend(std::shared_ptr<c10d::Backend> backend, C10dBackendOptions options = {})
-      : backend_{std::move(backend)}, options_{std::move(options)} {
-    if (!backend_) detail::misconfigured("[C10dBackend] the backend is null. Pass a connected process group.");
-  }
+  explicit C10dBackend(std::shared_ptr<c10d::Backend> backend, C10dBackendOptions options = {});
 
-  explicit C10dBackend(const c10::intrusive_ptr<c10d::Backend>& backend, const C10dBackendOptions& options = {})
-      : C10dBackend{{std::make_shared<c10::intrusive_ptr<c10d::Backend>>(backend), backend.get()}, options} {}
+  explicit C10dBackend(const c10::intrusive_ptr<c10d::Backend>& backend, const C10dBackendOptions& options = {});
 
   /// The index of this process among all.
   [[nodiscard]] int rank() const { return backend_->getRank(); }
@@ -48,59 +42,28 @@ class C10dBackend {
   [[nodiscard]] int local_rank() const { return static_cast<int>(options_.local_rank); }
 
   /// The GPU that `device` names, if any.
-  [[nodiscard]] std::optional<int> device_index() const {
-    const bool is_named = options_.device && options_.device->is_cuda() && options_.device->has_index();
-    return is_named ? std::optional<int>{options_.device->index()} : std::nullopt;
-  }
+  [[nodiscard]] std::optional<int> device_index() const;
 
   /// Combines the ranks' tensors, in place.
-  void all_reduce(const at::Tensor& tensor, ReduceOp op) { finish(start_reduce(tensor, op)); }
+  void all_reduce(const at::Tensor& tensor, ReduceOp op);
 
   /// Begins an `all_reduce` that sums, and does not wait for it.
-  void start_sum(const at::Tensor& tensor) { sums_.push_back(start_reduce(tensor, ReduceOp::sum)); }
+  void start_sum(const at::Tensor& tensor);
 
   /// Begins a sum that only one rank gets.
-  void start_sum_on(const at::Tensor& tensor, int target_rank) {
-    std::vector tensors{staged(tensor)};
-    auto options = timed<c10d::ReduceOptions>();
-    options.rootRank = target_rank;
-    sums_.push_back(
-        {.target = tensor, .staged = tensors.front(), .work = backend_for(tensor).reduce(tensors, options)});
-  }
+  void start_sum_on(const at::Tensor& tensor, int target_rank);
 
   /// Waits for the sums that were begun.
-  void finish_sums() {
-    for (const Transfer& sum : std::exchange(sums_, {})) finish(sum);
-  }
+  void finish_sums();
 
   /// Overwrites the tensor with that of `source_rank`.
-  void broadcast(const at::Tensor& tensor, int source_rank) {
-    std::vector tensors{staged(tensor)};
-    auto options = timed<c10d::BroadcastOptions>();
-    options.rootRank = source_rank;
-    finish({.target = tensor, .staged = tensors.front(), .work = backend_for(tensor).broadcast(tensors, options)});
-  }
+  void broadcast(const at::Tensor& tensor, int source_rank);
 
   /// The ranks' tensors, stacked along a new first dimension.
-  [[nodiscard]] at::Tensor all_gather(const at::Tensor& tensor) {
-    std::vector inputs{staged(tensor).view(-1)};
-    const at::Tensor gathered = inputs.front().new_empty({size(), tensor.numel()});
-    std::vector<std::vector<at::Tensor>> outputs{gathered.unbind()};
-    backend_for(tensor).allgather(outputs, inputs, timed<c10d::AllgatherOptions>())->wait();
-    auto shape = tensor.sizes().vec();
-    shape.insert(shape.begin(), size());
-    return gathered.view(shape).to(tensor.device());
-  }
+  [[nodiscard]] at::Tensor all_gather(const at::Tensor& tensor);
 
   /// Waits for all ranks.
-  void barrier() {
-    auto options = timed<c10d::BarrierOptions>();
-    if (const auto index = device_index(); index && !options_.host_backend) {  // or NCCL would guess from the rank
-      options.device = options_.device;
-      options.device_ids = {*index};
-    }
-    (options_.host_backend ? options_.host_backend : backend_)->barrier(options)->wait();
-  }
+  void barrier();
 
  private:
   struct Transfer {
@@ -117,26 +80,14 @@ class C10dBackend {
   }
 
   [[nodiscard]] bool stays_on_host(const at::Tensor& tensor) const { return options_.host_backend && tensor.is_cpu(); }
-  [[nodiscard]] c10d::Backend& backend_for(const at::Tensor& tensor) const {
-    return stays_on_host(tensor) ? *options_.host_backend : *backend_;
-  }
+  [[nodiscard]] c10d::Backend& backend_for(const at::Tensor& tensor) const;
 
   /// Backends take a strided view for a dense one, and silently send the wrong elements.
-  [[nodiscard]] at::Tensor staged(const at::Tensor& tensor) const {
-    return (options_.device && !stays_on_host(tensor) ? tensor.to(*options_.device) : tensor).contiguous();
-  }
+  [[nodiscard]] at::Tensor staged(const at::Tensor& tensor) const;
 
-  Transfer start_reduce(const at::Tensor& tensor, ReduceOp op) {
-    std::vector tensors{staged(tensor)};
-    auto options = timed<c10d::AllreduceOptions>();
-    if (op != ReduceOp::sum) options.reduceOp = op == ReduceOp::min ? c10d::ReduceOp::MIN : c10d::ReduceOp::MAX;
-    return {.target = tensor, .staged = tensors.front(), .work = backend_for(tensor).allreduce(tensors, options)};
-  }
+  Transfer start_reduce(const at::Tensor& tensor, ReduceOp op);
 
-  static void finish(const Transfer& transfer) {
-    transfer.work->wait();
-    if (!transfer.staged.is_same(transfer.target)) transfer.target.copy_(transfer.staged);
-  }
+  static void finish(const Transfer& transfer);
 
   std::shared_ptr<c10d::Backend> backend_;
   C10dBackendOptions options_;

@@ -3,19 +3,16 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/zeros.h>
+#include <ATen/ops/view_as_real.h>
 #include <range/v3/view/zip.hpp>
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/base/errors.hpp>
 #include <fulmen/comm/communicator.hpp>
-#include <fulmen/comm/message.hpp>
 #include <fulmen/tensor/state.hpp>
 
 // What a strategy offers, built from the little that a communicator promises.
@@ -27,29 +24,14 @@ class Envelope {
  public:
   static constexpr std::size_t head_size = 1024;
 
-  explicit Envelope(const State& state) : bytes_{to_message(state)} {
-    const std::size_t length = bytes_.size() + sizeof length;
-    bytes_.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
-  }
+  explicit Envelope(const State& state);
 
   /// The bytes from `begin` to `end`, padded with zeros.
-  [[nodiscard]] at::Tensor part(std::size_t begin, std::size_t end) const {
-    at::Tensor tensor = at::zeros({static_cast<std::int64_t>(end - begin)}, at::kByte);
-    if (begin < bytes_.size()) bytes_.copy(static_cast<char*>(tensor.data_ptr()), end - begin, begin);
-    return tensor;
-  }
+  [[nodiscard]] at::Tensor part(std::size_t begin, std::size_t end) const;
 
-  static std::size_t length(const at::Tensor& head) {
-    std::size_t length = 0;
-    std::memcpy(&length, head.const_data_ptr(), sizeof length);
-    return length;
-  }
+  static std::size_t length(const at::Tensor& head);
 
-  static State open(const at::Tensor& head, const at::Tensor& tail) {
-    std::string bytes{static_cast<const char*>(head.const_data_ptr()), head.nbytes()};
-    if (tail.defined()) bytes.append(static_cast<const char*>(tail.const_data_ptr()), tail.nbytes());
-    return from_message(std::string_view{bytes}.substr(sizeof(std::size_t)));
-  }
+  static State open(const at::Tensor& head, const at::Tensor& tail);
 
  private:
   std::string bytes_;
@@ -88,15 +70,10 @@ std::vector<State> all_gather_states(C& communicator, const State& state) {
 }
 
 /// The type in which values of `type` are summed: one that every communicator takes, and no narrower.
-inline at::ScalarType wire_type(at::ScalarType type) {
-  if (c10::isIntegralType(type, /*includeBool=*/true)) return at::kLong;
-  return c10::toRealValueType(type) == at::kDouble ? at::kDouble : at::kFloat;
-}
+at::ScalarType wire_type(at::ScalarType type);
 
 /// The wire type of a tensor, on its device.
-inline at::TensorOptions wire_options(const at::Tensor& tensor) {
-  return at::TensorOptions{tensor.device()}.dtype(wire_type(tensor.scalar_type()));
-}
+at::TensorOptions wire_options(const at::Tensor& tensor);
 
 /// The elements that it takes in that type, where a complex number is two.
 inline std::int64_t wire_size(const at::Tensor& tensor) { return tensor.numel() * (tensor.is_complex() ? 2 : 1); }

@@ -4,15 +4,12 @@
 #include <stdexcept>
 #include <string_view>
 
-#include <fulmen/base/text.hpp>
-
 namespace fulmen {
 
 /// The ranks could not meet, or another rank failed.
 class DistributedError : public std::runtime_error {
  public:
-  explicit DistributedError(std::string_view message, std::optional<int> rank = {})
-      : std::runtime_error{detail::printable(message)}, rank_{rank} {}
+  explicit DistributedError(std::string_view message, std::optional<int> rank = {});
 
   /// The rank at fault, if it is known.
   [[nodiscard]] std::optional<int> rank() const noexcept { return rank_; }

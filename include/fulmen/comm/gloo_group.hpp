@@ -1,7 +1,5 @@
 #pragma once
 
-// Makes a Gloo process group, relying as little as can be on the declaration of its class.
-
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -15,8 +13,11 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/environment.hpp>
 #include <fulmen/base/os/scheduling.hpp>
-#include <fulmen/comm/job_store.hpp>
+#include <fulmen/comm/cluster.hpp>
+#include <fulmen/comm/master_address.hpp>
 #include <fulmen/comm/process_group_gloo.hpp>
+
+// Makes a Gloo process group, relying as little as can be on the declaration of its class.
 
 namespace fulmen::detail {
 

@@ -16,6 +16,7 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include <fulmen/base/os/descriptor.hpp>
+#include <fulmen/base/text.hpp>
 #include <fulmen/comm/cluster.hpp>
 #include <fulmen/comm/error.hpp>
 #include <fulmen/comm/master_address.hpp>

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <deque>
 #include <exception>
 #include <filesystem>
 #include <fstream>
+#include <istream>
 #include <iterator>
 #include <optional>
 #include <string>
@@ -15,10 +17,11 @@
 
 #include <fmt/format.h>
 
-#include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/deferred_end.hpp>
+#include <fulmen/base/os/environment.hpp>
 #include <fulmen/base/os/private_folder.hpp>
 #include <fulmen/base/os/process.hpp>
+#include <fulmen/base/text.hpp>
 #include <fulmen/comm/cluster.hpp>
 #include <fulmen/comm/error.hpp>
 

@@ -1,7 +1,5 @@
 #pragma once
 
-// Which of this machine's addresses a job uses.
-
 #include <optional>
 #include <string>
 
@@ -10,6 +8,8 @@
 #include <fulmen/base/os/socket.hpp>
 #include <fulmen/comm/cluster.hpp>
 #include <fulmen/comm/error.hpp>
+
+// Which of this machine's addresses a job uses.
 
 namespace fulmen::detail {
 

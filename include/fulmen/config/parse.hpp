@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/config/command_line.hpp>
 #include <fulmen/config/yaml_file.hpp>
 

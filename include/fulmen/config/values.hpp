@@ -1,7 +1,5 @@
 #pragma once
 
-// The types that a setting can have: what each is called, how it is read from YAML, and how it is kept.
-
 #include <array>
 #include <charconv>
 #include <chrono>
@@ -16,6 +14,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -29,6 +28,8 @@
 #include <fulmen/run/limit.hpp>
 #include <fulmen/tensor/secret.hpp>
 #include <fulmen/tensor/state.hpp>
+
+// The types that a setting can have: what each is called, how it is read from YAML, and how it is kept.
 
 namespace fulmen::detail::config {
 
@@ -203,19 +204,6 @@ State state_of(const T& value) {
 }
 
 /// A setting's value as it is printed and saved: without passwords, and with no `${` that would be read as a reference.
-inline State recorded(const State& value) {
-  if (value.is<State::List>()) {
-    State::List elements;
-    for (const State& element : value.list()) elements.push_back(recorded(element));
-    return elements;
-  }
-  if (!value.is<std::string>()) return value;
-  std::string text;
-  for (const char letter : without_passwords(value.as<std::string>())) {
-    if (letter == '{' && text.ends_with('$')) text.insert(text.size() - 1, 1, '\\');
-    text += letter;
-  }
-  return text;
-}
+State recorded(const State& value);
 
 }  // namespace fulmen::detail::config

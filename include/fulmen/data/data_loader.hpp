@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -7,11 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include <ATen/Context.h>
 #include <range/v3/iterator/basic_iterator.hpp>
 #include <range/v3/view/subrange.hpp>
 
-#include <fulmen/base/checks.hpp>
 #include <fulmen/data/batch_maker.hpp>
 #include <fulmen/data/collate.hpp>
 #include <fulmen/data/dataset.hpp>
@@ -42,20 +41,7 @@ struct DataLoaderOptions {
 
 namespace detail {
 
-inline void validate(const DataLoaderOptions& options, std::int64_t samples) {
-  const OptionChecks check{"DataLoader"};
-  constexpr std::int64_t plenty = std::int64_t{1} << 40;
-  check.within("batch_size", options.batch_size, 1, plenty);
-  check.within("num_samples", options.num_samples, 1, plenty);
-  check.within("num_workers", options.num_workers, 0, 1024);
-  check.within("prefetch_factor", options.prefetch_factor, 1, plenty);
-  if (!options.weights.empty()) {
-    validate_weights(options.weights, samples, options.num_samples.value_or(samples), options.replacement);
-  } else if (options.num_samples) {
-    misconfigured(
-        "[DataLoader] num_samples needs weights. To shorten an epoch, set the trainer's limit_train_batches.");
-  }
-}
+void validate(const DataLoaderOptions& options, std::int64_t samples);
 
 }  // namespace detail
 

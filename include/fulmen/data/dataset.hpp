@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -13,7 +12,6 @@
 #include <vector>
 
 #include <ATen/core/Generator.h>
-#include <c10/util/Exception.h>
 #include <fmt/ranges.h>
 
 #include <fulmen/base/errors.hpp>
@@ -55,11 +53,7 @@ concept IndexedDataset = detail::SizedDataset<detail::DatasetIn<T>>;
 /// A `DataLoader` could not load a sample. What was thrown is nested in it, for `std::rethrow_if_nested`.
 class SampleError : public std::runtime_error, public std::nested_exception {
  public:
-  SampleError(std::vector<std::size_t> indices, std::string_view cause)
-      : std::runtime_error{detail::printable(fmt::format("[DataLoader] {} {}: {}",
-                                                         indices.size() == 1 ? "sample" : "the batch of samples",
-                                                         fmt::join(indices, ", "), cause))},
-        indices_{std::move(indices)} {}
+  SampleError(std::vector<std::size_t> indices, std::string_view cause);
 
   /// The dataset's index of the sample, or those of the batch if no single sample is to blame.
   [[nodiscard]] const std::vector<std::size_t>& indices() const noexcept { return indices_; }
@@ -71,17 +65,7 @@ class SampleError : public std::runtime_error, public std::nested_exception {
 namespace detail {
 
 /// For a `catch` block: throws the present exception on, inside a `SampleError`.
-[[noreturn]] inline void blame_samples(std::vector<std::size_t> indices) {
-  try {
-    throw;
-  } catch (const c10::Error& error) {
-    throw SampleError{std::move(indices), error.what_without_backtrace()};
-  } catch (const std::exception& error) {
-    throw SampleError{std::move(indices), error.what()};
-  } catch (...) {
-    throw SampleError{std::move(indices), "an exception of unknown type"};
-  }
-}
+[[noreturn]] void blame_samples(std::vector<std::size_t> indices);
 
 /// Takes over a dataset, or borrows the one behind a `std::ref`.
 template <class Given>

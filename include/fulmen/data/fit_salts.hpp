@@ -4,9 +4,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <utility>
-
-#include <fulmen/tensor/random.hpp>
 
 namespace fulmen::detail {
 
@@ -17,22 +14,10 @@ class FitSalts {
   /// For a loader that was given its seed: every fit is as the first.
   FitSalts() = default;
 
-  static FitSalts varying() {
-    FitSalts salts;
-    salts.count_ = std::make_shared<Count>();
-    return salts;
-  }
+  static FitSalts varying();
 
   /// What to mix into the loader's seed, or 0 for nothing.
-  [[nodiscard]] std::uint64_t next() const {
-    if (!count_) return 0;
-    const std::scoped_lock lock{count_->mutex};
-    const std::uint64_t seed = seeding.latest;
-    if (!count_->first_seed) count_->first_seed = seed;
-    if (const std::uint64_t calls = seeding.calls; std::exchange(count_->seedings, calls) != calls) count_->fits = 0;
-    const std::uint64_t fit = count_->fits++;
-    return fit == 0 && seed == count_->first_seed ? 0 : mix_seed(seed, fit);
-  }
+  [[nodiscard]] std::uint64_t next() const;
 
  private:
   struct Count {

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <future>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -30,26 +30,20 @@ class Prefetcher {
         make_{std::move(make)},
         count_{count},
         slots_(static_cast<std::size_t>(std::min(depth, count))) {
-    jobs_.reserve(static_cast<std::size_t>(workers));
-    try {
-      for (std::int64_t worker = 0; worker < std::min(workers, count); ++worker) {
-        jobs_.push_back(threads_->start([this, prepare_thread] {
-          prepare_thread();
-          work();
-        }));
-      }
-    } catch (...) {
-      stop();
-      throw;
-    }
+    if (std::min(workers, count) == 0) return;
+    pool_ = threads_->start(std::min(workers, count), [this, prepare_thread] {
+      prepare_thread();
+      work();
+    });
   }
+
   Prefetcher(const Prefetcher&) = delete;
   Prefetcher& operator=(const Prefetcher&) = delete;
   ~Prefetcher() { stop(); }
 
   /// The next item, or the exception that making it threw. At most `count` calls are allowed.
   Item next() {
-    if (jobs_.empty()) return std::as_const(make_)(delivered_++);
+    if (!pool_) return std::as_const(make_)(delivered_++);
     std::unique_lock lock{mutex_};
     Slot& slot = slot_of(delivered_);
     arrived_.wait(lock, [&] { return slot.item || slot.error; });
@@ -99,8 +93,7 @@ class Prefetcher {
       claimed_ = count_;
     }
     room_.notify_all();
-    for (const std::future<void>& job : jobs_) job.wait();
-    if (!jobs_.empty()) threads_->end_pass(/*is_complete=*/delivered_ == count_);
+    if (pool_) threads_->end_pass(std::move(pool_), /*is_complete=*/delivered_ == count_);
   }
 
   std::shared_ptr<WorkerThreads> threads_;
@@ -112,7 +105,7 @@ class Prefetcher {
   std::mutex mutex_;
   std::condition_variable room_;
   std::condition_variable arrived_;
-  std::vector<std::future<void>> jobs_;
+  WorkerThreads::Pool pool_;
 };
 
 }  // namespace fulmen::detail

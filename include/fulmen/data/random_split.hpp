@@ -1,22 +1,18 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
-#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include <ATen/ops/from_blob.h>
-#include <fmt/ranges.h>
 
 #include <fulmen/base/named.hpp>
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/data/common_rows.hpp>
 #include <fulmen/data/dataset.hpp>
 #include <fulmen/data/sampler.hpp>
@@ -75,31 +71,7 @@ namespace detail {
 inline std::uint64_t default_split_seed() { return is_seeded() ? draw_seed() : 0; }
 
 /// Disjoint shuffled rows. As in PyTorch, what rounding leaves over is dealt out from the first part on.
-FULMEN_DETAIL_PREBUILT std::vector<Rows> split_rows(std::int64_t rows, std::vector<double> lengths, bool are_fractions,
-                                                    std::uint64_t seed) {
-  const auto all = static_cast<double>(rows);
-  const double sum = std::accumulate(lengths.begin(), lengths.end(), 0.0);
-  if (!(std::abs(sum - (are_fractions ? 1 : all)) < 1e-9) || std::ranges::min(lengths) < 0) {
-    misconfigured(
-        "[random_split] lengths must be fractions that sum to 1, or counts that sum to the {} samples, and none below "
-        "0; got {}.",
-        rows, lengths);
-  }
-  if (are_fractions) {
-    for (double& length : lengths) length = std::floor(length * all);
-    const auto left = static_cast<std::int64_t>(all - std::accumulate(lengths.begin(), lengths.end(), 0.0));
-    for (std::int64_t extra = 0; extra < left; ++extra) ++lengths[static_cast<std::size_t>(extra) % lengths.size()];
-  }
-  const Rows order = sample_rows(rows, /*shuffle=*/true, seed);
-  std::vector<Rows> parts;
-  auto first = order.begin();
-  for (const double length : lengths) {
-    const auto count = std::min<std::ptrdiff_t>(static_cast<std::ptrdiff_t>(length), order.end() - first);
-    parts.emplace_back(first, first + count);
-    first += count;
-  }
-  return parts;
-}
+std::vector<Rows> split_rows(std::int64_t rows, std::vector<double> lengths, bool are_fractions, std::uint64_t seed);
 
 }  // namespace detail
 

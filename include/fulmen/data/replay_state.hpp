@@ -1,8 +1,7 @@
 #pragma once
 
-// Finds the states of `ReplayBuffer`s within a checkpoint's states, where a module or a callback may have put them.
-
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -11,10 +10,11 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/tensor.h>
 
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/random.hpp>
 #include <fulmen/tensor/state.hpp>
+
+// Finds the states of `ReplayBuffer`s within a checkpoint's states, where a module or a callback may have put them.
 
 namespace fulmen::detail {
 
@@ -49,7 +49,7 @@ void for_each_replay_state(State& state, const State::List& others, const Change
 }
 
 /// The state, with the buffers of `live` in place of its own.
-FULMEN_DETAIL_PREBUILT State with_live_buffers(State state, const State& live) {
+inline State with_live_buffers(State state, const State& live) {
   for_each_replay_state(state, State::List(1, live), [](State& own, const State::List& twins) { own = twins.front(); });
   return state;
 }
@@ -71,8 +71,8 @@ inline std::vector<std::vector<at::Tensor>> columns_of(const State::List& buffer
 
 /// Gives each buffer within `state` this rank's share of the rows that the `earlier` ranks had, oldest first. `fetch`
 /// reads one of their tensors at a time.
-FULMEN_DETAIL_PREBUILT void deal_replay_rows(State& state, const State::List& earlier, int rank, int ranks,
-                                             const TensorTransform& fetch) {
+inline void deal_replay_rows(State& state, const State::List& earlier, int rank, int ranks,
+                             const TensorTransform& fetch) {
   for_each_replay_state(state, earlier, [&](State& buffer, const State::List& twins) {
     const auto sources = columns_of(twins);
     const auto is_first = [&](const auto& columns) { return columns[0].is_same(sources[0][0]); };

@@ -1,12 +1,10 @@
 #pragma once
 
-// An epoch takes the files in some order, a few at a time, and the rows of those in some order. So each place in the
-// epoch names one row, and any batch can be made without the ones before it.
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <optional>
@@ -23,6 +21,9 @@
 #include <fulmen/data/common_rows.hpp>
 #include <fulmen/data/gather.hpp>
 #include <fulmen/data/sampler.hpp>
+
+// An epoch takes the files in some order, a few at a time, and the rows of those in some order. So each place in the
+// epoch names one row, and any batch can be made without the ones before it.
 
 namespace fulmen::detail {
 

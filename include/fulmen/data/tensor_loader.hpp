@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <range/v3/iterator/basic_iterator.hpp>
 #include <range/v3/iterator/default_sentinel.hpp>
 #include <range/v3/view/subrange.hpp>

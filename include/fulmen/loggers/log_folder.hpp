@@ -1,22 +1,15 @@
 #pragma once
 
-#include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
 
 #include <fulmen/base/fixed_path.hpp>
 #include <fulmen/base/named.hpp>
-#include <fulmen/base/os/atomic_file.hpp>
 #include <fulmen/base/os/file_lock.hpp>
-#include <fulmen/base/os/log_file.hpp>
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/loggers/hparams.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/state.hpp>
@@ -36,8 +29,7 @@ namespace detail {
 /// stays locked while the run lasts.
 class LogFolder {
  public:
-  LogFolder(const std::filesystem::path& save_dir, LoggerOptions options)
-      : given_root_{save_dir / options.name}, root_{given_root_}, fixed_version_{std::move(options.version)} {}
+  LogFolder(const std::filesystem::path& save_dir, LoggerOptions options);
 
   /// Whether this process writes logs now.
   static bool is_writing(const RunContext& run) {
@@ -68,23 +60,10 @@ class LogFolder {
   }
 
   /// Makes the folder ready for a writer.
-  FULMEN_DETAIL_PREBUILT void open(const RunContext& run) {
-    if (!is_settled_) claim(run);
-    is_settled_ = owned_ = true;
-    make_folders(path());
-    remove_partial_files(path());
-    if (std::error_code unknown; !hparams_.is_none() || !exists(path() / "hparams.yaml", unknown)) {
-      write_text_file(path() / "hparams.yaml", hparams_yaml(hparams_));
-    }
-  }
+  void open(const RunContext& run);
 
   /// A run that has logged nothing leaves no folder.
-  FULMEN_DETAIL_PREBUILT void teardown() {
-    std::error_code error;
-    if (std::exchange(has_created_, false)) remove(place(), error);
-    owned_ = owned_ && exists(place(), error) && !is_empty(place(), error);
-    lock_.reset();
-  }
+  void teardown();
 
   [[nodiscard]] std::filesystem::path path() const { return root_.shown() / name(); }
   /// The same, whatever becomes of the working directory.
@@ -93,70 +72,28 @@ class LogFolder {
   /// Whether it is the folder of the checkpoint that was loaded.
   [[nodiscard]] bool is_continued() const { return is_continued_; }
 
-  [[nodiscard]] State state() const {
-    if (!owned_) return {};
-    return {{"root", root_name()}, {"version", number_}, {"place", root_.full().string()}, {"fixed", fixed_version_}};
-  }
+  [[nodiscard]] State state() const;
 
   /// Under another root, the same number is somebody else's run. A relative root may have moved with its project.
-  FULMEN_DETAIL_PREBUILT void load(const State& state) {
-    is_continued_ = false;
-    if (state.is_none() || saved_or<std::optional<std::string>>(state, "fixed", {}) != fixed_version_) return;
-    const std::filesystem::path place = saved_or<std::string>(state, "place", "");
-    std::error_code unknown;
-    const bool has_moved = !exists(place, unknown) && state.at("root").as<std::string>() == root_name();
-    if (!has_moved && (place.empty() || FixedPath{place}.full() != root_.full())) return;
-    number_ = state.at("version").as<std::int64_t>();
-    is_continued_ = owned_ = true;
-  }
+  void load(const State& state);
 
  private:
-  [[nodiscard]] std::string name() const { return fixed_version_.value_or(fmt::format("version_{}", number_)); }
+  /// A run's loggers take the same number under one root.
+  struct AgreedVersions {
+    std::map<std::filesystem::path, std::optional<std::int64_t>> by_root;
+  };
+
+  [[nodiscard]] std::string name() const;
 
   /// What goes wrong here shows when a writer opens its file.
-  FULMEN_DETAIL_PREBUILT void claim(const RunContext& run) {
-    if (fixed_version_) return;
-    State& agreed = run.notes()["log version in " + root_.full().string()];
-    if (!agreed.is_none()) {
-      is_continued_ &= number_ == agreed.as<std::int64_t>();
-      number_ = agreed.as<std::int64_t>();
-      return;
-    }
-    std::error_code error;
-    create_directories(root_.full(), error);
-    if (owned_) has_created_ = create_directory(place(), error);
-    if (!owned_ || (run.entry_point() == Stage::fit && !lock())) {
-      is_continued_ = false;
-      for (number_ = next_number(); !(has_created_ = create_directory(place(), error)) && exists(place(), error);)
-        ++number_;
-      lock();
-    }
-    agreed = number_;
-  }
+  void claim(const RunContext& run);
 
   /// False if a run that is still going has the folder.
-  bool lock() {
-    lock_.reset();
-    lock_ = std::make_shared<FileLock>(FileLock::occupy(place()));
-    return lock_->result() != FileLock::Result::busy;
-  }
+  bool lock();
 
-  [[nodiscard]] std::string root_name() const {
-    return fmt::format("{:?}", (given_root_ / ".").lexically_normal().generic_string());
-  }
+  [[nodiscard]] std::string root_name() const;
 
-  [[nodiscard]] FULMEN_DETAIL_PREBUILT std::int64_t next_number() const {
-    constexpr std::string_view prefix = "version_";
-    std::int64_t next = 0;
-    std::error_code absent;
-    for (const auto& entry : std::filesystem::directory_iterator{root_.full(), absent}) {
-      const std::string name = entry.path().filename().string();
-      std::int32_t number = -1;
-      if (name.starts_with(prefix)) std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
-      next = std::max(next, std::int64_t{number} + 1);
-    }
-    return next;
-  }
+  [[nodiscard]] std::int64_t next_number() const;
 
   std::filesystem::path given_root_;
   FixedPath root_;

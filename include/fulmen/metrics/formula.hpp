@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -14,7 +13,7 @@ namespace fulmen {
 
 namespace detail {
 struct StockFormulas;
-}
+}  // namespace detail
 
 /// How a kind of metric gets from statistics to a value. Define each one once, at namespace scope: a state that comes
 /// from a checkpoint or another rank finds its formula by name.
@@ -31,38 +30,21 @@ class MetricFormula {
   static constexpr Merge concatenate = nullptr;
 
   /// `name` must outlive the formula, as a literal does. `better` serves those who monitor it without a `mode`.
-  MetricFormula(const char* name, Compute compute, Merge merge = sum, std::optional<Mode> better = {}) noexcept
-      : name_{name}, compute_{compute}, merge_{merge}, better_{better} {
-    const std::scoped_lock lock{mutex()};
-    known().push_back(this);
-  }
+  MetricFormula(const char* name, Compute compute, Merge merge = sum, std::optional<Mode> better = {}) noexcept;
   MetricFormula(const MetricFormula&) = delete;
   MetricFormula& operator=(const MetricFormula&) = delete;
-  ~MetricFormula() {
-    const std::scoped_lock lock{mutex()};
-    std::erase(known(), this);
-  }
+  ~MetricFormula();
 
  private:
   friend class Metric;
   friend class ScalarValue;
   friend struct detail::StockFormulas;
 
-  static const MetricFormula* find(std::string_view name) {
-    const std::scoped_lock lock{mutex()};
-    const auto found = std::ranges::find(known(), name, &MetricFormula::name_);
-    return found != known().end() ? *found : nullptr;
-  }
+  static const MetricFormula* find(std::string_view name);
 
-  static std::vector<const MetricFormula*>& known() {
-    static std::vector<const MetricFormula*> formulas;
-    return formulas;
-  }
+  static std::vector<const MetricFormula*>& known();
 
-  static std::mutex& mutex() {
-    static std::mutex guard;
-    return guard;
-  }
+  static std::mutex& mutex();
 
   std::string_view name_;
   Compute compute_;

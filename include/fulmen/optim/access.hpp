@@ -1,7 +1,5 @@
 #pragma once
 
-// One way to treat fulmen's optimizers, LibTorch's and a user's own.
-
 #include <concepts>
 #include <cstddef>
 #include <iterator>
@@ -16,10 +14,11 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/torch_state.hpp>
-#include <fulmen/optim/param_group.hpp>
 #include <fulmen/tensor/finite.hpp>
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/tensors.hpp>
+
+// One way to treat fulmen's optimizers, LibTorch's and a user's own.
 
 namespace fulmen::detail {
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -11,9 +10,10 @@
 #include <type_traits>
 #include <vector>
 
-#include <fulmen/base/checks.hpp>
+#include <fulmen/base/count.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/optim/detail/fused_optimizer.hpp>
+#include <fulmen/optim/detail/state_fields.hpp>
 
 namespace fulmen::optim {
 
@@ -49,20 +49,9 @@ struct MuonRule {
 
   static std::size_t buffer_count(const Options& /*options*/) { return 1; }
 
-  static void validate(const Options& options) {
-    const OptionChecks check{name};
-    check.not_negative("eps", options.eps);
-    check.not_negative("lr", options.lr);
-    check.fraction("momentum", options.momentum);
-    check.within("ns_steps", options.ns_steps, 0, 99);
-    check.not_negative("weight_decay", options.weight_decay);
-  }
+  static void validate(const Options& options);
 
-  static void check_parameter(const at::Tensor& parameter) {
-    if (parameter.dim() == 2 && parameter.is_floating_point()) return;
-    misconfigured("[Muon] takes only real matrices, got a {} tensor of shape {}. Give the others to AdamW.",
-                  c10::toString(parameter.scalar_type()), c10::str(parameter.sizes()));
-  }
+  static void check_parameter(const at::Tensor& parameter);
 
   template <class MaybeConst>
   static void option_fields(MaybeConst& options, auto&& field) {
@@ -97,33 +86,13 @@ struct MuonRule {
   }
 
   static void update_one(const Options& options, const at::Tensor& parameter, const at::Tensor& gradient,
-                         const OptimizerBuffers& buffers, UpdateCount /*count*/) {
-    const at::Tensor& velocity = buffers[0].lerp_(gradient, 1 - options.momentum);
-    const at::Tensor direction =
-        orthogonalized(options.nesterov ? gradient.lerp(velocity, options.momentum) : velocity, options);
-    parameter.mul_(1 - (options.lr * options.weight_decay)).add_(direction, -options.lr * scale(parameter, options));
-  }
+                         const OptimizerBuffers& buffers, UpdateCount /*count*/);
 
  private:
   /// Brings the singular values near 1. As in PyTorch this runs in bfloat16, on the side whose Gram matrix is smaller.
-  static at::Tensor orthogonalized(const at::Tensor& matrix, const Options& options) {
-    const auto [linear, cubic, quintic] = options.ns_coefficients;
-    const bool is_tall = matrix.size(0) > matrix.size(1);
-    at::Tensor wide = (is_tall ? matrix.t() : matrix).to(at::kBFloat16);
-    wide = wide.div(wide.norm().clamp_min(options.eps));
-    for (std::int64_t step = 0; step < options.ns_steps; ++step) {
-      const at::Tensor gram = wide.mm(wide.t());
-      wide = wide.addmm(gram.addmm(gram, gram, cubic, quintic), wide, linear);
-    }
-    return is_tall ? wide.t() : wide;
-  }
+  static at::Tensor orthogonalized(const at::Tensor& matrix, const Options& options);
 
-  static double scale(const at::Tensor& matrix, const Options& options) {
-    const auto rows = static_cast<double>(matrix.size(0));
-    const auto columns = static_cast<double>(matrix.size(1));
-    if (options.adjust_lr_fn == optim::MuonScaling::match_rms_adamw) return 0.2 * std::sqrt(std::max(rows, columns));
-    return std::sqrt(std::max(options.adjust_lr_fn == optim::MuonScaling::original ? 1.0 : 0.0, rows / columns));
-  }
+  static double scale(const at::Tensor& matrix, const Options& options);
 };
 
 }  // namespace fulmen::detail

@@ -9,8 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/base/errors.hpp>
-
 namespace fulmen::optim {
 
 /// What a schedule sees of one parameter group. Changes to `lr` and `momentum` reach the optimizer.
@@ -54,16 +52,8 @@ namespace fulmen::detail {
 
 struct ScheduleLength;
 
-inline double step_fraction(std::int64_t step, std::int64_t steps) {
-  return static_cast<double>(step) / static_cast<double>(steps);
-}
+double step_fraction(std::int64_t step, std::int64_t steps);
 
-inline void check_per_group(std::string_view owner, std::string_view option, const optim::PerGroup& given,
-                            std::size_t groups) {
-  if (const std::size_t count = given.values().size(); count != 1 && count != groups) {
-    misconfigured("[{}] {} must be one value or one for each of the {} parameter groups, got {} values.", owner, option,
-                  groups, count);
-  }
-}
+void check_per_group(std::string_view owner, std::string_view option, const optim::PerGroup& given, std::size_t groups);
 
 }  // namespace fulmen::detail

@@ -13,6 +13,7 @@
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/base/count.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/interval.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/optim/detail/groups.hpp>
@@ -202,7 +203,7 @@ class Scheduled {
     if (rates_.empty() || step_ > most_steps || (!old_length && step_ >= length())) return;
     read_rates();
     const std::vector<GroupRates> saved = rates_;
-    if (!old_length) {  // format 1 does not have it, but a schedule that had ended is at 0, or does not move any more
+    if (!old_length) {  // the state does not tell, but a schedule that had ended is at 0, or does not move any more
       update(step_ + 1);
       const bool had_ended =
           saved.front().lr < 1e-4 * saved.front().initial_lr || rates_.front().lr == saved.front().lr;

@@ -5,9 +5,7 @@
 
 #include <c10/core/Device.h>
 
-#include <fulmen/base/checks.hpp>
 #include <fulmen/base/count.hpp>
-#include <fulmen/base/errors.hpp>
 #include <fulmen/base/named.hpp>
 
 namespace fulmen {
@@ -26,10 +24,7 @@ struct AcceleratorOptions {
 
 namespace detail {
 
-inline int checked_devices(std::string_view accelerator, const AcceleratorOptions& options) {
-  OptionChecks{accelerator}.within("devices", options.devices, 1, 1024);
-  return static_cast<int>(options.devices);
-}
+int checked_devices(std::string_view accelerator, const AcceleratorOptions& options);
 
 }  // namespace detail
 }  // namespace fulmen

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <utility>
 #include <vector>
 
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/protocol/module.hpp>
 
 namespace fulmen {
@@ -19,23 +17,14 @@ class AttachedModules {
   ~AttachedModules() { detach(); }
 
   /// Attaches a module with all its submodules, or a data module.
-  FULMEN_DETAIL_PREBUILT void attach(torch::nn::Module& root) {
-    if (auto* own = root.as<Module>()) attach(own->link_.value, nullptr);
-    for (const auto& nested : root.modules(/*include_self=*/false)) {
-      if (auto* own = nested->as<Module>()) attach(own->link_.value, nested);
-    }
-  }
-  void attach(DataModule& data) { attach(data.link_.value, nullptr); }
+  void attach(torch::nn::Module& root);
+  void attach(DataModule& data);
 
   /// Collects the attached modules' `log` calls in `calls`, as another thread must. Null sends them to the run again.
-  void divert_logs(std::vector<LogCall>* calls) noexcept {
-    for (const Attached& each : attached_) each.link->diverted_logs = calls;
-  }
+  void divert_logs(std::vector<LogCall>* calls) noexcept;
 
   /// Leaves each module as it was before.
-  void detach() noexcept {
-    for (; !attached_.empty(); attached_.pop_back()) *attached_.back().link = attached_.back().earlier;
-  }
+  void detach() noexcept;
 
  private:
   struct Attached {
@@ -44,9 +33,7 @@ class AttachedModules {
     std::shared_ptr<torch::nn::Module> owner;  // a submodule may be replaced during the run
   };
 
-  void attach(detail::RunLink& link, std::shared_ptr<torch::nn::Module> owner) {
-    attached_.push_back({&link, std::exchange(link, {.context = &run_}), std::move(owner)});
-  }
+  void attach(detail::RunLink& link, std::shared_ptr<torch::nn::Module> owner);
 
   RunContext& run_;
   std::vector<Attached> attached_;

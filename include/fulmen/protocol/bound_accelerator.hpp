@@ -10,6 +10,7 @@
 #include <c10/core/Stream.h>
 
 #include <fulmen/base/checks.hpp>
+#include <fulmen/protocol/call.hpp>
 #include <fulmen/protocol/capabilities.hpp>
 #include <fulmen/protocol/chain.hpp>
 #include <fulmen/protocol/stack.hpp>
@@ -123,7 +124,10 @@ namespace detail {
 template <class Bound>
 std::vector<c10::Device> devices_of(const Bound& bound) {
   std::vector devices{bound.device()};
-  for (int i = 1; i < bound.device_count() && bound.world_size() == 1; ++i) devices.push_back(bound.policy().device(i));
+  if constexpr (Bound::capabilities.several_devices) {
+    for (int i = 1; i < bound.device_count() && bound.world_size() == 1; ++i)
+      devices.push_back(bound.policy().device(i));
+  }
   return devices;
 }
 

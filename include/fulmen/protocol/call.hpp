@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <fulmen/protocol/by_value.hpp>
+#include <fulmen/protocol/declared.hpp>
 #include <fulmen/protocol/detect.hpp>
 
 namespace fulmen::detail {

@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include <fulmen/base/traits.hpp>
-#include <fulmen/protocol/detect.hpp>
+#include <fulmen/protocol/declared.hpp>
 
 namespace fulmen {
 
@@ -67,16 +67,14 @@ inline constexpr bool any_callback_v = callbacks_with_v<Hook, Holders> > 0;
 
 /// Calls `function(callback)` for each callback that declares the hook and whose order is in [first, last].
 template <class Hook, CallbackOrder first = CallbackOrder::ordinary, CallbackOrder last = CallbackOrder::checkpoint,
-          class... Holders, class Function>
+          std::size_t index = 0, class... Holders, class Function>
 constexpr void for_each_callback(std::tuple<Holders...>& holders, [[maybe_unused]] Function&& function) {
-  if constexpr (any_callback_v<Hook, std::tuple<Holders...>>) {
-    const auto visit = [&]<class Holder>(Holder& holder) {
-      constexpr CallbackOrder order = order_of<CallbackIn<Holder>>();
-      if constexpr (is_overridden_v<Hook, CallbackIn<Holder>> && first <= order && order <= last) {
-        with_callback(holder, function);
-      }
-    };
-    std::apply([&](Holders&... each) { (visit(each), ...); }, holders);
+  if constexpr (any_callback_v<Hook, std::tuple<Holders...>> && index < sizeof...(Holders)) {
+    using Holder = std::tuple_element_t<index, std::tuple<Holders...>>;
+    constexpr CallbackOrder order = order_of<CallbackIn<Holder>>();
+    if constexpr (is_overridden_v<Hook, CallbackIn<Holder>> && first <= order && order <= last)
+      with_callback(std::get<index>(holders), function);
+    for_each_callback<Hook, first, last, index + 1>(holders, function);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include <fulmen/protocol/call.hpp>
+#include <fulmen/protocol/declared.hpp>
 
 namespace fulmen::detail {
 

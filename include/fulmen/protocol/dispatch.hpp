@@ -7,11 +7,9 @@
 #include <utility>
 
 #include <fulmen/base/holders.hpp>
-#include <fulmen/base/traits.hpp>
 #include <fulmen/base/type_name.hpp>
 #include <fulmen/protocol/call.hpp>
 #include <fulmen/protocol/callbacks.hpp>
-#include <fulmen/run/context.hpp>
 #include <fulmen/run/span.hpp>
 
 // Calls hooks on the parties of a run. Whatever no party declares compiles to nothing. `parts` has the members `run`,

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/io/checkpoint_file.hpp>
-#include <fulmen/io/restore_weights.hpp>
-#include <fulmen/io/weights.hpp>
+#include <fulmen/checkpoint/checkpoint_reader.hpp>
 #include <fulmen/protocol/call.hpp>
 #include <fulmen/tensor/state.hpp>
+#include <fulmen/weights/restore_weights.hpp>
+#include <fulmen/weights/weights.hpp>
 
 namespace fulmen {
 namespace detail {

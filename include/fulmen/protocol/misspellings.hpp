@@ -1,6 +1,6 @@
 #pragma once
 
-// `./dev format` writes this from table.hpp, by the rules in tools/misspellings.py.
+// `./dev format` writes this from table.hpp, by the rules in tools/lint/misspellings.py.
 
 // clang-format off
 

@@ -1,14 +1,13 @@
 #pragma once
 
+#include <cmath>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <torch/nn/module.h>
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/run/context.hpp>
-#include <fulmen/tensor/secret.hpp>
 
 namespace fulmen {
 namespace detail {
@@ -18,10 +17,7 @@ struct RunLink {
   RunContext* context = nullptr;
   std::vector<LogCall>* diverted_logs = nullptr;  ///< If set, `log` writes here and not to the run.
 
-  [[nodiscard]] RunContext& run() const {
-    if (context == nullptr) misconfigured("[context] there is no run. Call context() from a hook.");
-    return *context;
-  }
+  [[nodiscard]] RunContext& run() const;
 };
 
 }  // namespace detail
@@ -32,13 +28,7 @@ class Module : public torch::nn::Module {
   using torch::nn::Module::Module;
 
   /// Records a number, a one-element tensor or a metric. It never waits for a device; outside a run it does nothing.
-  void log(std::string_view name, const ScalarValue& value, const LogOptions& options = {}) const {
-    if (link_.value.diverted_logs != nullptr) {
-      link_.value.diverted_logs->push_back({std::string{name}, detail::snapshot_of(value), options});
-    } else if (link_.value.context != nullptr) {
-      link_.value.context->log(name, value, options);
-    }
-  }
+  void log(std::string_view name, const ScalarValue& value, const LogOptions& options = {}) const;
   template <detail::Unloggable T>
   void log(std::string_view /*name*/, const T& /*value*/, const LogOptions& /*options*/ = {}) const {
     detail::refuse_to_log<T>();
@@ -56,19 +46,10 @@ class Module : public torch::nn::Module {
   [[nodiscard]] RunContext& context() const { return link_.value.run(); }
 
   /// Where the module computes: the device of its parameters, or else the run's.
-  [[nodiscard]] c10::Device device() const {
-    if (link_.value.context != nullptr && link_.value.diverted_logs == nullptr) return link_.value.context->device();
-    if (const auto own = parameters(); !own.empty()) return own.front().device();
-    return link_.value.context != nullptr ? link_.value.context->device() : c10::Device{c10::kCPU};
-  }
+  [[nodiscard]] c10::Device device() const;
 
   /// Keeps the values that the module was built from, for checkpoints and loggers.
-  void save_hyperparameters(State values) {
-    if (!values.is<State::Dict>()) {
-      detail::misconfigured("[save_hyperparameters] needs named values, such as {{{{\"width\", 64}}}}.");
-    }
-    hparams_ = std::move(values);
-  }
+  void save_hyperparameters(State values);
   /// What `save_hyperparameters` kept, or nothing.
   [[nodiscard]] const State& hparams() const { return hparams_; }
 

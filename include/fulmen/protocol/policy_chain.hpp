@@ -1,23 +1,27 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include <fulmen/base/holders.hpp>
 #include <fulmen/base/type_name.hpp>
-#include <fulmen/protocol/bound_accelerator.hpp>
+#include <fulmen/protocol/chain.hpp>
 #include <fulmen/protocol/dispatch.hpp>
+#include <fulmen/protocol/stack.hpp>
+#include <fulmen/run/context.hpp>
 
 namespace fulmen::detail {
+
+/// The bare name of one of these types, numbered from the second of that name on.
+std::string numbered_name(std::span<const std::string_view> types, std::size_t index);
 
 /// The state that a policy's `connect` returns for one run, or `Nothing`.
 template <class Policy, class Model, class Optimizers>
@@ -128,14 +132,20 @@ class PolicyChain<Parts, Bound, Model, Optimizers, std::tuple<Policies&...>> {
 
   /// The name of the link's policy, numbered from the second of that name on. Only strategies in a `Stack` go by it.
   static std::string name_of(std::size_t index) {
-    const std::array names{bare_name(type_name<Policies>())...};
-    const std::string& name = names.at(index / 2);
-    const auto earlier = std::count(names.begin(), names.begin() + (index / 2), name);
-    return earlier == 0 ? name : fmt::format("{}#{}", name, earlier);
+    static constexpr std::array names{type_name<Policies>()...};
+    return numbered_name(names, index / 2);
+  }
+
+  /// The name of the strategy that defines the ranks.
+  static std::string name_of_ranks() {
+    constexpr std::array defines_ranks{DefinesRanks<Policies>...};
+    for (std::size_t index = 4; is_stacked(index); index += 2) {
+      if (defines_ranks.at(index / 2)) return name_of(index);
+    }
+    return name_of(2);
   }
 
   static constexpr bool is_stacked(std::size_t index) { return index / 2 >= 2 && index / 2 + 1 < sizeof...(Policies); }
-  static constexpr bool defines_ranks(std::size_t index) { return std::array{DefinesRanks<Policies>...}.at(index / 2); }
 
  protected:
   [[nodiscard]] Parts& parts() const { return parts_; }

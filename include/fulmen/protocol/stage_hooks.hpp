@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include <fulmen/protocol/tags.hpp>
 #include <fulmen/run/options.hpp>
 #include <fulmen/run/stage.hpp>

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <cmath>
 #include <concepts>
 #include <optional>
 #include <tuple>
+#include <utility>
 
-#include <fmt/ranges.h>
-
-#include <fulmen/run/log_options.hpp>
+#include <fulmen/run/scalar_value.hpp>
 #include <fulmen/tensor/batch.hpp>
 
 namespace fulmen {
@@ -53,14 +51,7 @@ at::Tensor* loss_of(Output& output) {
   }
 }
 
-inline double checked_weight(const ScalarValue& weight) {
-  if (!is_single(weight)) misconfigured("[training_step] the weight must be a number or a tensor of one element.");
-  const double value = weight.item();
-  if (!std::isfinite(value) || value < 0) {
-    misconfigured("[training_step] the weight must be finite and at least 0, got {}.", value);
-  }
-  return value;
-}
+double checked_weight(const ScalarValue& weight);
 
 /// The weight of an output that has a loss.
 template <class Output>
@@ -74,14 +65,7 @@ double weight_of(const Output& output) {
   }
 }
 
-inline void check_loss(const at::Tensor& loss) {
-  if (loss.numel() != 1) {
-    misconfigured(
-        "[training_step] the loss must be a single value, got shape [{}]. Reduce it, with mean() for "
-        "instance.",
-        fmt::join(loss.sizes(), ", "));
-  }
-}
+void check_loss(const at::Tensor& loss);
 
 /// Lets go of the autograd graph, so that keeping an output does not keep a step's activations.
 template <class Output>

@@ -107,7 +107,7 @@
   CALL(reduce,              "tensor, reduction[, next]")                                                     \
   CALL(all_gather,          "state[, next]")
 
-// MISS(what people write, what they mean): errors in any class. tools/misspellings.py adds the others by rule.
+// MISS(what people write, what they mean): errors in any class. tools/lint/misspellings.py adds the others by rule.
 #define FULMEN_DETAIL_NEAR_MISSES(MISS)                                                                      \
   MISS(train_step,                "training_step")                                                           \
   MISS(val_step,                  "validation_step")                                                         \

@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/traits.hpp>
 #include <fulmen/base/type_name.hpp>
 #include <fulmen/protocol/capabilities.hpp>

@@ -73,16 +73,9 @@ class Accumulation {
   [[nodiscard]] bool had_loss() const { return had_loss_; }
   void note_loss(bool present) { had_loss_ = present; }
 
-  [[nodiscard]] State state() const {
-    State::List list;
-    for (const OptimizerProgress& optimizer : optimizers_) list.push_back(optimizer.state());
-    return list;
-  }
+  [[nodiscard]] State state() const;
 
-  void load(const State& state) {
-    if (state.list().size() != optimizers_.size()) throw StateError{"its loop state does not fit its optimizers"};
-    for (std::size_t i = 0; i < optimizers_.size(); ++i) optimizers_[i].load(state.list()[i]);
-  }
+  void load(const State& state);
 
  private:
   AccumulationSchedule schedule_;

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include <fulmen/base/count.hpp>
-#include <fulmen/base/errors.hpp>
 
 namespace fulmen {
 
@@ -21,20 +20,7 @@ class AccumulationSchedule {
 
   AccumulationSchedule(std::initializer_list<Entry> entries) : AccumulationSchedule(std::vector<Entry>(entries)) {}
 
-  explicit AccumulationSchedule(const std::vector<Entry>& entries) {
-    if (entries.empty()) detail::misconfigured("[AccumulationSchedule] is empty. Give it {{epoch, batches}} pairs.");
-    for (const auto& [epoch, batches] : entries) {
-      if (epoch < 0 || batches < 1) {
-        detail::misconfigured(
-            "[AccumulationSchedule] needs an epoch of at least 0 and at least 1 batch, got {{{}, {}}}.", epoch,
-            batches);
-      }
-      if (!entries_.emplace(epoch, batches).second) {
-        detail::misconfigured("[AccumulationSchedule] lists epoch {} twice. Remove one entry.", epoch);
-      }
-    }
-    entries_.emplace(0, 1);
-  }
+  explicit AccumulationSchedule(const std::vector<Entry>& entries);
 
   /// The batches per update in that epoch.
   [[nodiscard]] std::int64_t at(std::int64_t epoch) const { return std::prev(entries_.upper_bound(epoch))->second; }

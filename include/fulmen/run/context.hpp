@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/run/deferred_logs.hpp>
 #include <fulmen/run/run_state.hpp>
 
@@ -38,6 +39,9 @@ class RunContext {
   /// What the call that began the run was given, such as `ckpt_path`.
   [[nodiscard]] const RunOptions& run_options() const { return state_.setup.run_options; }
 
+  /// Whether the caller holds the run and makes its steps, as after `trainer.start`.
+  [[nodiscard]] bool has_own_loop() const { return state_.has_own_loop; }
+
   /// What tells this run's checkpoints from another's. A resumed run has that of its checkpoint.
   [[nodiscard]] const std::string& id() const { return state_.id.name; }
 
@@ -63,29 +67,12 @@ class RunContext {
   [[nodiscard]] bool is_last_batch() const { return state_.position.is_exhausted(); }
 
   /// The updates that the whole fit will make. Use it in `configure_optimizers` to size a schedule.
-  [[nodiscard]] std::int64_t estimated_stepping_batches() {
-    state_.training_data.measure(*this);
-    const std::int64_t epochs = options().max_epochs.value_or(unlimited);
-    if (const auto batches = state_.training_data.batches(); batches && epochs != unlimited) {
-      return std::min<std::int64_t>(state_.accumulation.updates_in(epochs, *batches),
-                                    options().max_steps.value_or(unlimited));
-    }
-    if (options().max_steps) return *options().max_steps;
-    detail::misconfigured(
-        "[Trainer] estimated_stepping_batches needs max_steps, or else max_epochs and a known "
-        "number of batches per epoch. Set max_steps, or limit_train_batches to a count.");
-  }
+  [[nodiscard]] std::int64_t estimated_stepping_batches();
 
   /// The batches per update, by epoch, that the loop accumulates.
   [[nodiscard]] const AccumulationSchedule& accumulation_schedule() const { return state_.accumulation.schedule(); }
   /// Replaces the schedule. Call it in `setup`.
-  void set_accumulation_schedule(AccumulationSchedule schedule) {
-    if (options().accumulate_grad_batches != 1) {
-      detail::misconfigured("[Trainer] accumulate_grad_batches = {} contradicts the AccumulationSchedule. Use one.",
-                            options().accumulate_grad_batches);
-    }
-    state_.accumulation.set_schedule(std::move(schedule));
-  }
+  void set_accumulation_schedule(AccumulationSchedule schedule);
   /// Whether the present training batch ends with an update.
   [[nodiscard]] bool is_stepping_batch() const { return state_.accumulation.closes_window(); }
   /// The training batches finished since the last update.
@@ -93,18 +80,8 @@ class RunContext {
   /// Whether the latest training step returned a loss. It stays true in manual optimization.
   [[nodiscard]] bool step_had_loss() const { return state_.accumulation.had_loss(); }
 
-  /// Whether the result of a policy's `optimizer_step` decides anything: a schedule that advances by steps, or what
-  /// `run.step` and `optimizers.step` return.
-  [[nodiscard]] bool uses_update_result() const { return state_.uses_update_result; }
   /// What an optimizer's gradients hold. During backward it counts the present batch.
-  [[nodiscard]] GradientWindow gradient_window(std::int64_t optimizer_idx = 0) const {
-    const std::int64_t count = std::ssize(state_.accumulation.optimizers());
-    if (optimizer_idx < 0 || optimizer_idx >= count) {
-      detail::misconfigured("[gradient_window] optimizer_idx is {}, but the run has {} optimizer(s) at this point.",
-                            optimizer_idx, count);
-    }
-    return state_.accumulation.optimizer(optimizer_idx).window();
-  }
+  [[nodiscard]] GradientWindow gradient_window(std::int64_t optimizer_idx = 0) const;
 
   /// The device of this process.
   [[nodiscard]] c10::Device device() const { return state_.setup.placement.device; }
@@ -147,8 +124,12 @@ class RunContext {
            state_.training_data.has_validation().value_or(options().check_val_every_n_epoch > 1);
   }
 
-  /// A dictionary through which the run's callbacks can agree on something. It is not saved.
-  [[nodiscard]] State& notes() const { return state_.notes; }
+  /// The run's one object of that type, through which callbacks can agree on something. It is not saved.
+  template <class T>
+  [[nodiscard]] T& shared() const {
+    return *static_cast<T*>(
+        state_.shared.get(typeid(T), []() -> std::shared_ptr<void> { return std::make_shared<T>(); }));
+  }
 
   /// The names that were logged with `prog_bar`.
   [[nodiscard]] const std::set<std::string>& progress_bar_names() const { return state_.logbook.progress_bar_names(); }
@@ -162,8 +143,6 @@ class RunContext {
         .gives(name, loop == LoggedBy::training_step);
   }
 
-  /// A guard for a strategy that steps on part of a batch: values logged meanwhile weigh that many rows.
-  [[nodiscard]] auto log_for_rows(std::optional<std::int64_t> rows) { return state_.logbook.in_part_of_batch(rows); }
   /// A guard under which logged tensors are not read yet.
   DeferredLogs defer_logs() { return DeferredLogs{state_.logbook}; }
 
@@ -180,7 +159,7 @@ class RunContext {
   [[nodiscard]] bool epoch_cut_short() const { return state_.stops.state_at_stop().has_value(); }
 
  protected:
-  explicit RunContext(detail::RunSetup setup) : state_{std::move(setup)} {}
+  explicit RunContext(detail::RunSetup&& setup);
   ~RunContext() = default;
 
   /// For the class that drives the run, to hand to its loops.

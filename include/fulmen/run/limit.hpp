@@ -8,7 +8,6 @@
 #include <fmt/format.h>
 
 #include <fulmen/base/count.hpp>
-#include <fulmen/base/text.hpp>
 #include <fulmen/base/text_formatter.hpp>
 
 namespace fulmen {
@@ -35,9 +34,7 @@ class Limit {
 };
 
 /// Lets fmt print a `Limit`, a fraction always with its point.
-inline std::string format_as(Limit limit) {
-  return limit.count() ? fmt::to_string(*limit.count()) : detail::with_point(limit.fraction());
-}
+std::string format_as(Limit limit);
 
 }  // namespace fulmen
 

@@ -6,14 +6,9 @@
 #include <cstdint>
 #include <list>
 #include <map>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include <ATen/ops/stack.h>
-
-#include <fulmen/base/errors.hpp>
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/tensor/device.hpp>
 #include <fulmen/tensor/number.hpp>
 
@@ -53,59 +48,24 @@ class LossWatch {
     if (step.subject == Subject::loss ? !std::isfinite(number) : number != 0) report(number, step);
   }
 
-  FULMEN_DETAIL_PREBUILT void defer(const at::Tensor& number, Step step) {
-    numbers_.push_back(copy_of(number, at::kDouble).reshape({}));
-    steps_.push_back(step);
-    if (steps_.size() == queue_length) send();
-    while (!sent_.empty() && sent_.front().first.has_arrived()) read_oldest();
-  }
+  void defer(const at::Tensor& number, Step step);
 
-  FULMEN_DETAIL_PREBUILT void flush() {
-    if (!steps_.empty()) send();
-    while (!sent_.empty()) read_oldest();
-  }
+  void flush();
 
   /// The most updates that an optimizer has lost in a row, since this was last asked.
   std::int64_t take_longest_streak() { return std::exchange(longest_streak_, 0); }
 
   /// For the end of a fit. A single one has had its warning.
-  FULMEN_DETAIL_PREBUILT void report_total() const {
-    if (dropped_ > 1 && !expects_overflows)
-      warn(fmt::format("{} of {} updates were dropped, since their gradients were not finite.", dropped_, updates_));
-  }
+  void report_total() const;
 
  private:
-  void send() { sent_.emplace_back(at::stack(std::exchange(numbers_, {})), std::exchange(steps_, {})); }
+  void send();
 
-  void read_oldest() {
-    const auto [numbers, steps] = std::move(sent_.front());
-    sent_.pop_front();
-    for (const auto* number = values_of<double>(numbers.get()); const Step& step : steps) note(*number++, step);
-  }
+  void read_oldest();
 
-  void count_update(bool was_dropped, std::int64_t optimizer_idx) {
-    ++updates_;
-    if (was_dropped) {
-      ++dropped_;
-      longest_streak_ = std::max(longest_streak_, ++streaks_[optimizer_idx]);
-    } else if (!streaks_.empty()) {
-      streaks_.erase(optimizer_idx);
-    }
-  }
+  void count_update(bool was_dropped, std::int64_t optimizer_idx);
 
-  FULMEN_DETAIL_PREBUILT void report(double number, Step step) {
-    const std::string place =
-        fmt::format("at step {} (epoch {}, batch {})", step.global_step, step.epoch, step.batch_idx);
-    if (step.subject == Subject::loss && !std::exchange(warned_, true)) {
-      warn(fmt::format("the training loss is {} {}. Check that batch's data, or lower the learning rate.", number,
-                       place));
-    } else if (step.subject == Subject::update && !expects_overflows && !std::exchange(warned_of_update_, true)) {
-      warn(fmt::format("the gradients are not finite {}, so that update is dropped. detect_anomaly finds the cause.",
-                       place));
-    } else if (step.subject == Subject::buffer && !std::exchange(warned_of_buffer_, true)) {
-      warn(fmt::format("a buffer became NaN or infinite {}, so it keeps its earlier values.", place));
-    }
-  }
+  void report(double number, Step step);
 
   std::vector<at::Tensor> numbers_;
   std::vector<Step> steps_;

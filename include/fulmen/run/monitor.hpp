@@ -1,72 +1,25 @@
 #pragma once
 
-// What those who watch a logged value have in common.
-
-#include <algorithm>
-#include <cctype>
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
-#include <string>
 #include <string_view>
-#include <utility>
 
-#include <fulmen/base/errors.hpp>
 #include <fulmen/base/mode.hpp>
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/run/context.hpp>
+
+// What those who watch a logged value have in common.
 
 namespace fulmen::detail {
 
 /// The metric that `owner` watches, unless it is still at the version `seen`: a score counts once, if not in Lightning.
 /// If it has not been logged and no first validation is ahead, that is an error, or a warning unless `strict`.
-FULMEN_DETAIL_PREBUILT std::optional<double> monitored(const RunContext& run, std::string_view owner,
-                                                       std::string_view monitor, bool strict, std::int64_t& seen) {
-  if (const auto value = run.metrics().find(monitor)) {
-    const std::int64_t version = run.metric_version(monitor);
-    return std::exchange(seen, version) != version || run.options().lightning_compatible ? value : std::nullopt;
-  }
-  if (run.awaits_validation()) return std::nullopt;
-  const auto problem =
-      fmt::format("[{}] monitor = '{}' has not been logged. Logged: {}.", owner, monitor, listed_names(run.metrics()));
-  if (strict)
-    misconfigured(
-        "{} Log it, or monitor one of these. If validation_step logs it, give fit validation data, or in a loop of "
-        "your own call run.validate first.",
-        problem);
-  warn(problem);
-  return std::nullopt;
-}
-
-/// Whether one of the words in a name is among these.
-inline bool has_word(std::string_view name, std::initializer_list<std::string_view> words) {
-  std::string spaced = " ";
-  for (const unsigned char letter : name)
-    spaced += std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : ' ';
-  spaced += ' ';
-  return std::ranges::any_of(
-      words, [&](std::string_view word) { return spaced.find(fmt::format(" {} ", word)) != std::string::npos; });
-}
+std::optional<double> monitored(const RunContext& run, std::string_view owner, std::string_view monitor, bool strict,
+                                std::int64_t& seen);
 
 /// Which way a monitor is better, as the user or the metric says.
-inline std::optional<Mode> known_mode(const RunContext& run, std::string_view monitor, std::optional<Mode> given) {
-  if (given || run.options().lightning_compatible) return given.value_or(Mode::min);
-  return monitor == "step" || monitor == "epoch" ? Mode::max : run.metric_mode(monitor);
-}
+std::optional<Mode> known_mode(const RunContext& run, std::string_view monitor, std::optional<Mode> given);
 
 /// The same for a monitor that has a value. A plain number is better when lower, unless its name gives cause for doubt.
-FULMEN_DETAIL_PREBUILT Mode required_mode(const RunContext& run, std::string_view owner, std::string_view monitor,
-                                          std::optional<Mode> given) {
-  if (const auto mode = known_mode(run, monitor, given)) return *mode;
-  if (has_word(monitor, {"acc", "accuracy", "auc", "auroc", "bleu", "dice", "f1", "iou", "miou", "precision", "psnr",
-                         "r2", "recall", "return", "reward", "ssim"}) &&
-      !has_word(monitor, {"cost", "err", "error", "loss", "mae", "mse", "rmse"})) {
-    misconfigured(
-        "[{}] monitor = '{}' is a plain number, so it cannot tell which way is better. Give {{.mode = Mode::max}}, or "
-        "Mode::min.",
-        owner, monitor);
-  }
-  return Mode::min;
-}
+Mode required_mode(const RunContext& run, std::string_view owner, std::string_view monitor, std::optional<Mode> given);
 
 }  // namespace fulmen::detail

@@ -73,20 +73,9 @@ class OptimizerProgress {
   /// True once in a run, for the first gradients.
   bool take_first_gradients() { return !std::exchange(had_gradients_, true); }
 
-  [[nodiscard]] State state() const {
-    return {{"divisor", window_.divisor},
-            {"weight", window_.weight},
-            {"updates", updates_},
-            {"schedule_due", schedule_due_},
-            {"seen_version", seen_version_}};
-  }
+  [[nodiscard]] State state() const;
 
-  void load(const State& state) {
-    window_ = {state.at("divisor").as<double>(), state.at("weight").as<double>()};
-    updates_ = saved_count(state, "updates");
-    schedule_due_ = state.at("schedule_due").as<bool>();
-    seen_version_ = saved_or<std::int64_t>(state, "seen_version", -1);
-  }
+  void load(const State& state);
 
  private:
   bool as_lightning_;

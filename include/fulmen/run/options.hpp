@@ -1,12 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <stop_token>
+#include <string_view>
 
 #include <fulmen/base/count.hpp>
 #include <fulmen/base/named.hpp>
@@ -88,11 +87,11 @@ struct RunOptions {
 namespace detail {
 
 /// The whole batches in a fraction of `total`. In binary 0.29 * 100 is just short of 29, and Lightning takes 28.
-inline std::int64_t fraction_of(std::int64_t total, double fraction, const TrainerOptions& options) {
-  const double share = static_cast<double>(total) * fraction;
-  const double slack = options.lightning_compatible ? 0.0 : share * 1e-12;
-  return std::min(total, static_cast<std::int64_t>(std::floor(share + slack)));
-}
+std::int64_t fraction_of(std::int64_t total, double fraction, const TrainerOptions& options);
+
+/// The batches to take from a source, or the most to take if its length is unknown.
+std::optional<std::int64_t> apply_limit(std::optional<std::int64_t> length, Limit limit, std::string_view option,
+                                        const TrainerOptions& options);
 
 }  // namespace detail
 }  // namespace fulmen

@@ -106,25 +106,9 @@ class Position {
   /// For an epoch that a resumed run divides into other batches.
   void renumber(std::int64_t batches) { batches_ = batches; }
 
-  [[nodiscard]] State state() const {
-    return {{"next", static_cast<int>(next_)}, {"epoch", epoch_},
-            {"global_step", global_step_},     {"batches", batches_},
-            {"total_batches", total_batches_}, {"window_batches", window_batches_},
-            {"exhausted", exhausted_}};
-  }
+  [[nodiscard]] State state() const;
 
-  static Position resumed_from(const State& state) {
-    Position position;
-    position.next_ = static_cast<Next>(saved_count(state, "next", static_cast<int>(Next::count_epoch)));
-    position.epoch_ = saved_count(state, "epoch");
-    position.global_step_ = saved_count(state, "global_step");
-    position.batches_ = saved_count(state, "batches");
-    position.total_batches_ = saved_count(state, "total_batches");
-    position.window_batches_ = saved_count(state, "window_batches");
-    position.exhausted_ = state.at("exhausted").as<bool>();
-    position.resumed_ = true;
-    return position;
-  }
+  static Position resumed_from(const State& state);
 
  private:
   Next next_ = Next::start_epoch;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
-#include <utility>
+#include <typeindex>
 
 #include <fulmen/base/run_id.hpp>
 #include <fulmen/run/accumulation.hpp>
@@ -25,12 +27,25 @@ struct CurrentLoop {
   std::int64_t optimizer_idx = 0;
 };
 
+/// One object of each type that somebody has asked for.
+class SharedObjects {
+ public:
+  void* get(std::type_index type, std::shared_ptr<void> (*make)()) {
+    std::shared_ptr<void>& object = objects_[type];
+    if (!object) object = make();
+    return object.get();
+  }
+
+ private:
+  std::map<std::type_index, std::shared_ptr<void>> objects_;
+};
+
 /// The parts of a run that need no template. `RunContext` shows them to everyone, and only the loops can reach them.
 struct RunState {
-  explicit RunState(RunSetup given) : setup{std::move(given)} {}
+  explicit RunState(RunSetup given);
   RunState(const RunState&) = delete;
   RunState& operator=(const RunState&) = delete;
-  ~RunState() = default;
+  ~RunState();
 
   const RunSetup setup;
   CurrentLoop loop{.stage = setup.entry_point};
@@ -41,9 +56,9 @@ struct RunState {
   Logbook logbook;
   LossWatch loss_watch;
   Uploader uploader;
-  bool uses_update_result = true;
+  bool has_own_loop = false;
   RunId id;
-  State notes;
+  SharedObjects shared;
   State setup_random;  ///< Where the generators go on for the hooks that set up, if they have a stream of their own.
   State main_random;   ///< Where the generators will go on, while they are on a detour.
 };

@@ -9,6 +9,7 @@
 #include <c10/core/GradMode.h>
 
 #include <fulmen/metrics/metric.hpp>
+#include <fulmen/metrics/stock_formulas.hpp>
 
 namespace fulmen {
 

@@ -31,15 +31,7 @@ struct EpochRows {
 
   [[nodiscard]] State state() const { return {{"per_batch", per_batch}, {"skipped", skipped}, {"seen", seen}}; }
 
-  static EpochRows from(const State* state) {
-    constexpr std::int64_t most = std::int64_t{1} << 40;
-    const auto count = [&](const char* key) {
-      return state == nullptr || state->at(key).is_none() ? std::nullopt
-                                                          : std::optional{saved_count(*state, key, most)};
-    };
-    return {
-        .per_batch = count("per_batch"), .skipped = count("skipped").value_or(0), .seen = count("seen"), .pending = {}};
-  }
+  static EpochRows from(const State& state);
 };
 
 /// What a run knows of its training data: how long an epoch is, and what it takes to read one again in the same order.
@@ -78,14 +70,7 @@ class TrainingData {
   [[nodiscard]] const Seeds& validation_seeds() const { return validation_seeds_; }
 
   /// Returns the seeds of a checkpoint that must take the place of the validation loaders' `own`.
-  Seeds offer_validation_seeds(Seeds own, bool resumed) {
-    if (!resumed || validation_seeds_.size() != own.size()) validation_seeds_ = own;
-    for (std::size_t i = 0; i < own.size(); ++i) {
-      if (!own[i] || !validation_seeds_[i]) validation_seeds_[i] = own[i];
-      own[i] = own[i] == validation_seeds_[i] ? std::nullopt : validation_seeds_[i];
-    }
-    return own;
-  }
+  Seeds offer_validation_seeds(Seeds own, bool resumed);
 
   /// The random state from which a source that cannot seek began the epoch.
   [[nodiscard]] const State& random_at_epoch_start() const { return random_at_epoch_start_; }
@@ -112,12 +97,7 @@ class TrainingData {
   std::optional<std::int64_t> take_saved_batches() { return std::exchange(saved_batches_, std::nullopt); }
 
   void load(std::optional<std::uint64_t> seed, Seeds validation_seeds, State random_at_epoch_start,
-            std::optional<std::int64_t> batches) {
-    saved_batches_ = batches;
-    seed_ = seed;
-    validation_seeds_ = std::move(validation_seeds);
-    random_at_epoch_start_ = std::move(random_at_epoch_start);
-  }
+            std::optional<std::int64_t> batches);
 
  private:
   std::optional<std::int64_t> batches_;

@@ -1,7 +1,5 @@
 #pragma once
 
-// Batches whose structure matters: two side by side, and one that is saved and made anew.
-
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
@@ -14,6 +12,8 @@
 
 #include <fulmen/tensor/batch.hpp>
 #include <fulmen/tensor/state.hpp>
+
+// Batches whose structure matters: two side by side, and one that is saved and made anew.
 
 namespace fulmen::detail {
 
@@ -90,7 +90,7 @@ constexpr bool is_savable() {
   const auto all_of = []<template <class...> class List, class... Parts>(std::type_identity<List<Parts...>>) {
     return (is_savable<std::remove_cvref_t<Parts>>() && ...);
   };
-  if constexpr (!std::is_default_constructible_v<T>) {
+  if constexpr (!std::is_default_constructible_v<T>) {  // NOLINT(bugprone-branch-clone)
     return false;
   } else if constexpr (std::same_as<T, at::Tensor> || StateLeaf<T>) {
     return true;

@@ -1,82 +1,34 @@
 #pragma once
 
-#include <limits>
 #include <string>
 #include <string_view>
-#include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/_foreach_norm.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/stack.h>
-#include <c10/core/GradMode.h>
 #include <torch/nn/module.h>
 
 #include <fulmen/base/metrics.hpp>
-#include <fulmen/base/prebuilt.hpp>
-#include <fulmen/tensor/gradients.hpp>
 
 namespace fulmen::detail {
 
 /// The norm of each tensor, in at least float32, as one vector.
-FULMEN_DETAIL_PREBUILT at::Tensor norms_of(std::vector<at::Tensor> tensors, double order) {
-  for (at::Tensor& tensor : tensors) {
-    if (tensor.numel() == 0) tensor = tensor.new_zeros({1});
-  }
-  std::vector<at::Tensor> parts;
-  for_each_alike(tensors, [&](at::TensorList alike) {
-    const auto norms = at::_foreach_norm(alike, order, at_least_float(alike[0].scalar_type()));
-    parts.push_back(at::stack(norms).to(tensors.front().device()));
-  });
-  return parts.size() == 1 ? parts.front() : at::cat(parts);
-}
+at::Tensor norms_of(std::vector<at::Tensor> tensors, double order);
 
 /// A float32 on the tensors' device, which is 1 if one of them holds NaN or infinity, and else 0. Nobody waits for it.
-FULMEN_DETAIL_PREBUILT at::Tensor non_finite_flag(const std::vector<at::Tensor>& tensors) {
-  const c10::AutoGradMode no_grad{false};
-  return norms_of(tensors, std::numeric_limits<double>::infinity()).isfinite().all().logical_not().to(at::kFloat);
-}
+at::Tensor non_finite_flag(const std::vector<at::Tensor>& tensors);
 
 struct GradientNorms {
   std::vector<std::string> names;
   at::Tensor values;  ///< A float64 for each name.
 
-  [[nodiscard]] FULMEN_DETAIL_PREBUILT Metrics read() const {
-    Metrics norms;
-    const at::Tensor on_host = names.empty() ? values : values.cpu();
-    for (std::size_t i = 0; i < names.size(); ++i) norms[names[i]] = values_of<double>(on_host)[i];
-    return norms;
-  }
+  [[nodiscard]] Metrics read() const;
 };
 
 /// The total of `norms`, and each under the name that its owner has in `module`, rounded as in Lightning.
-FULMEN_DETAIL_PREBUILT GradientNorms name_norms(const torch::nn::Module& module, const std::vector<at::Tensor>& owners,
-                                                const at::Tensor& norms, double order, std::string_view separator) {
-  const std::string prefix = fmt::format("grad_{}_norm", with_point(order));
-  std::vector names{prefix + "_total"};
-  std::vector values{at::linalg_vector_norm(norms, order)};
-  std::unordered_map<const void*, at::Tensor> unnamed;
-  for (std::int64_t i = 0; const at::Tensor& owner : owners) unnamed[owner.unsafeGetTensorImpl()] = norms[i++];
-  for (const auto& named : module.named_parameters()) {
-    const auto found = unnamed.extract(named.value().unsafeGetTensorImpl());
-    if (found.empty()) continue;
-    names.push_back(fmt::format("{}{}{}", prefix, separator, named.key()));
-    values.push_back(found.mapped());
-  }
-  const at::Tensor whole = at::stack(values).to(at::kDouble).mul(1e4).add_(0.5).floor_();
-  return {std::move(names), whole.div_(whole.new_full({}, 1e4))};  // given a number, a GPU would multiply by 1e-4
-}
+GradientNorms name_norms(const torch::nn::Module& module, const std::vector<at::Tensor>& owners,
+                         const at::Tensor& norms, double order, std::string_view separator);
 
-FULMEN_DETAIL_PREBUILT GradientNorms gradient_norms(const torch::nn::Module& module, std::vector<at::Tensor> parameters,
-                                                    double order, std::string_view separator) {
-  const c10::AutoGradMode no_grad{false};
-  parameters = distinct(std::move(parameters));
-  std::erase_if(parameters, [](const at::Tensor& parameter) { return !parameter.grad().defined(); });
-  if (parameters.empty()) return {};
-  return name_norms(module, parameters, norms_of(gradient_values(parameters), order), order, separator);
-}
+GradientNorms gradient_norms(const torch::nn::Module& module, std::vector<at::Tensor> parameters, double order,
+                             std::string_view separator);
 
 }  // namespace fulmen::detail

@@ -13,21 +13,13 @@ namespace fulmen::detail {
 /// Puts a module in eval mode, and afterwards gives each submodule the mode that it had.
 class EvalMode {
  public:
-  explicit EvalMode(torch::nn::Module& module) {
-    remember(module);
-    module.eval();
-  }
+  explicit EvalMode(torch::nn::Module& module);
   EvalMode(const EvalMode&) = delete;
   EvalMode& operator=(const EvalMode&) = delete;
-  ~EvalMode() {
-    for (const auto& [module, training] : modes_) module->train(training);  // parents first, as train() recurses
-  }
+  ~EvalMode();
 
  private:
-  void remember(torch::nn::Module& module) {  // NOLINT(misc-no-recursion)
-    modes_.emplace_back(&module, module.is_training());
-    for (const auto& child : module.children()) remember(*child);
-  }
+  void remember(torch::nn::Module& module);
 
   std::vector<std::pair<torch::nn::Module*, bool>> modes_;
 };
@@ -48,16 +40,10 @@ class GradientsOn {
 /// Keeps some parameters from receiving gradients.
 class [[nodiscard]] Frozen {
  public:
-  explicit Frozen(const std::vector<at::Tensor>& parameters) {
-    for (const at::Tensor& parameter : parameters) {
-      if (parameter.requires_grad()) frozen_.push_back(parameter.set_requires_grad(false));
-    }
-  }
+  explicit Frozen(const std::vector<at::Tensor>& parameters);
   Frozen(const Frozen&) = delete;
   Frozen& operator=(const Frozen&) = delete;
-  ~Frozen() {
-    for (const at::Tensor& parameter : frozen_) parameter.set_requires_grad(true);
-  }
+  ~Frozen();
 
  private:
   std::vector<at::Tensor> frozen_;

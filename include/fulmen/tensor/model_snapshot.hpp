@@ -7,13 +7,9 @@
 #include <vector>
 
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/empty.h>
-#include <c10/core/GradMode.h>
 #include <torch/nn/module.h>
 
 #include <fulmen/base/os/scratch_file.hpp>
-#include <fulmen/tensor/differences.hpp>
-#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
 
@@ -25,34 +21,13 @@ class ModelSnapshot {
   static constexpr std::size_t little_memory = 4 << 20;
 
   explicit ModelSnapshot(const torch::nn::Module& module,
-                         std::size_t memory_limit = std::numeric_limits<std::size_t>::max()) {
-    for (const auto& tensors : {module.parameters(), module.buffers()}) {
-      for (const at::Tensor& tensor : distinct(defined_only(tensors))) add(tensor, memory_limit);
-    }
-  }
+                         std::size_t memory_limit = std::numeric_limits<std::size_t>::max());
 
   /// A run may have cast, moved or reshaped a tensor, so each gets back its old memory as well as its old values.
-  FULMEN_DETAIL_PREBUILT void restore() const {
-    const c10::NoGradGuard no_grad;
-    for (const Entry& entry : entries_) {
-      const at::Tensor values = values_of(entry);
-
-      entry.live.mutable_grad().reset();
-      if (!same_tensor(entry.memory, values)) entry.memory.copy_(values);  // an expanded view refuses
-      entry.live.set_data(entry.memory);
-      entry.live.mutable_grad() = entry.gradient;
-    }
-  }
+  void restore() const;
 
   /// Gives back only the values. A tensor that has been cast or laid out anew stays so.
-  FULMEN_DETAIL_PREBUILT void restore_values() const {
-    const c10::NoGradGuard no_grad;
-    for (const Entry& entry : entries_) {
-      const at::Tensor values = values_of(entry);
-      if (entry.live.sizes() != values.sizes()) entry.live.set_data(entry.memory);
-      if (!same_tensor(entry.live, values)) entry.live.copy_(values);
-    }
-  }
+  void restore_values() const;
 
  private:
   struct Entry {
@@ -60,25 +35,9 @@ class ModelSnapshot {
     std::optional<std::int64_t> offset{};
   };
 
-  [[nodiscard]] at::Tensor values_of(const Entry& entry) const {
-    if (!entry.offset) return entry.values;
-    at::Tensor values = at::empty(entry.memory.sizes(), entry.memory.dtype());
-    file_.read(*entry.offset, values.data_ptr(), values.nbytes());
-    return values;
-  }
+  [[nodiscard]] at::Tensor values_of(const Entry& entry) const;
 
-  FULMEN_DETAIL_PREBUILT void add(const at::Tensor& tensor, std::size_t& memory_left) {
-    Entry& entry =
-        entries_.emplace_back(Entry{.live = tensor, .memory = tensor.variable_data(), .gradient = tensor.grad()});
-    const std::size_t bytes = tensor.layout() == at::kStrided && !tensor.is_meta() ? tensor.nbytes() : 0;
-    if (bytes > memory_left) {
-      const at::Tensor dense = entry.memory.cpu().resolve_conj().resolve_neg().contiguous();
-      entry.offset = file_.append(dense.const_data_ptr(), bytes);
-    } else {
-      memory_left -= bytes;
-    }
-    if (!entry.offset) entry.values = copy_of(tensor, at::kCPU);
-  }
+  void add(const at::Tensor& tensor, std::size_t& memory_left);
 
   std::vector<Entry> entries_;
   ScratchFile file_;

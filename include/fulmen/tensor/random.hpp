@@ -1,25 +1,23 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
+#include <fmt/format.h>
 
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen {
 
 namespace detail {
 
-inline std::uint64_t present_seed() { return at::detail::getDefaultCPUGenerator().current_seed(); }
+std::uint64_t present_seed();
 
 /// What the program has done about seeds.
 struct Seeding {
@@ -37,12 +35,7 @@ inline bool is_seeded() { return present_seed() != seeding.unchosen; }
 }  // namespace detail
 
 /// Seeds LibTorch's generators on all devices. Loaders made afterwards take their seeds from there.
-inline void seed_everything(std::uint64_t seed) {
-  at::manual_seed(seed);
-  detail::seeding.unchosen = ~seed;
-  detail::seeding.latest = seed;
-  ++detail::seeding.calls;
-}
+void seed_everything(std::uint64_t seed);
 
 namespace detail {
 
@@ -55,11 +48,7 @@ constexpr std::uint64_t mix_seed(std::uint64_t seed, std::uint64_t salt) noexcep
 }
 
 /// A seed drawn from LibTorch's global generator.
-inline std::uint64_t draw_seed() {
-  at::Generator generator = at::detail::getDefaultCPUGenerator();
-  const std::scoped_lock lock{generator.mutex()};
-  return generator.get<at::CPUGeneratorImpl>()->random64();
-}
+std::uint64_t draw_seed();
 
 /// Those on which a process computes. The host goes without saying.
 using Devices = std::vector<c10::Device>;
@@ -82,26 +71,12 @@ void for_each_generator(const Devices& devices, Visitor visitor) {
   }
 }
 
-FULMEN_DETAIL_PREBUILT State random_state(const Devices& devices) {
-  State state;
-  for_each_generator(devices, [&](const auto& name, at::Generator& generator) { state[name] = generator.get_state(); });
-  return state;
-}
+State random_state(const Devices& devices);
 
-FULMEN_DETAIL_PREBUILT void set_random_state(const Devices& devices, const State& state) {
-  for_each_generator(devices, [&](const auto& name, at::Generator& generator) {
-    try {
-      if (const State* saved = state.find(name)) generator.set_state(saved->as<at::Tensor>());
-    } catch (const c10::Error& error) {
-      throw StateError{fmt::format("the random generator refuses its state: {}", error.what_without_backtrace())};
-    }
-  });
-}
+void set_random_state(const Devices& devices, const State& state);
 
 /// A hash of a generator's state.
-inline std::uint64_t digest_of_state(const at::Tensor& state) {
-  return std::hash<std::string_view>{}({static_cast<const char*>(state.const_data_ptr()), state.nbytes()});
-}
+std::uint64_t digest_of_state(const at::Tensor& state);
 
 /// While it lives the global generators give another stream of numbers, and then they go on where they were. So what
 /// is drawn meanwhile changes nothing that follows, and no thread sees a number twice, as it would after a rewind.
@@ -111,25 +86,16 @@ class [[nodiscard]] RandomDetour {
   explicit RandomDetour(const Devices& devices) : RandomDetour{devices, ++taken()} {}
 
   /// The stream follows from `salt` and the generators' state, or from `seed` if that is given.
-  RandomDetour(const Devices& devices, std::uint64_t salt, std::optional<std::uint64_t> seed = {}) : devices_{devices} {
-    for_each_generator(devices, [&](const auto& name, at::Generator& generator) {
-      const at::Tensor state = generator.get_state();
-      before_[name] = state;
-      generator.set_current_seed(mix_seed(seed ? *seed : digest_of_state(state), salt));
-    });
-  }
+  RandomDetour(const Devices& devices, std::uint64_t salt, std::optional<std::uint64_t> seed = {});
   RandomDetour(const RandomDetour&) = delete;
   RandomDetour& operator=(const RandomDetour&) = delete;
-  ~RandomDetour() { set_random_state(devices_, before_); }
+  ~RandomDetour();
 
   /// Where the generators will go on.
   [[nodiscard]] const State& main_stream() const { return before_; }
 
  private:
-  static std::atomic<std::uint64_t>& taken() {
-    static std::atomic<std::uint64_t> count = 0;
-    return count;
-  }
+  static std::atomic<std::uint64_t>& taken();
 
   Devices devices_;
   State before_;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -18,8 +16,6 @@
 #include <vector>
 
 #include <ATen/core/Tensor.h>
-
-#include <fulmen/base/errors.hpp>
 
 namespace fulmen {
 
@@ -44,17 +40,15 @@ class State {
     requires(!std::same_as<Integer, bool>)
   State(Integer value) : value_{static_cast<std::int64_t>(value)} {}
   State(std::floating_point auto value) : value_{static_cast<double>(value)} {}
-  State(std::string value) : value_{std::move(value)} {}
-  State(std::string_view value) : value_{std::string{value}} {}
-  State(const char* value) : value_{std::string{value}} {}
+  State(std::string value);
+  State(std::string_view value);
+  State(const char* value);
   /// An undefined tensor is nothing.
-  State(at::Tensor value) {
-    if (value.defined()) value_ = std::move(value);
-  }
-  State(List value) : value_{std::move(value)} {}
-  State(Dict value) : value_{std::move(value)} { make_index(); }
+  State(at::Tensor value);
+  State(List value);
+  State(Dict value);
   /// A dictionary: `State{{"best", 0.5}, {"wait", 2}}`.
-  State(std::initializer_list<std::pair<std::string, State>> entries) : State(Dict(entries)) {}
+  State(std::initializer_list<std::pair<std::string, State>> entries);
   template <class T>
   State(const std::vector<T>& values) : value_{List(values.begin(), values.end())} {}
   template <class T>
@@ -62,16 +56,12 @@ class State {
     if (value) *this = State(*value);
   }
 
-  State(const State& other) : value_{other.value_} { make_index(); }
-  State(State&&) noexcept = default;
-  ~State() = default;
+  State(const State& other);
+  State(State&&) noexcept;
+  ~State();
 
   /// By value, since the other may be a part of this one.
-  State& operator=(State other) noexcept {
-    value_ = std::move(other.value_);
-    index_ = std::move(other.index_);
-    return *this;
-  }
+  State& operator=(State other) noexcept;
 
   /// Whether it holds nothing, as Python's `None`.
   [[nodiscard]] bool is_none() const noexcept { return is<std::monostate>(); }
@@ -109,38 +99,16 @@ class State {
   [[nodiscard]] const Dict& dict() const { return get<Dict>(); }
 
   /// The entry of that name, or null if there is none or this is no dictionary.
-  [[nodiscard]] const State* find(std::string_view key) const {
-    if (!is<Dict>()) return nullptr;
-    if (index_) {
-      const auto indexed = index_->find(key);
-      return indexed == index_->end() ? nullptr : indexed->second;
-    }
-    const auto found = std::ranges::find(dict(), key, &Dict::value_type::first);
-    return found == dict().end() ? nullptr : &found->second;
-  }
+  [[nodiscard]] const State* find(std::string_view key) const;
 
   /// Whether this is a dictionary with an entry of that name.
   [[nodiscard]] bool contains(std::string_view key) const { return find(key) != nullptr; }
 
   /// The entry of that name, which must exist.
-  [[nodiscard]] const State& at(std::string_view key) const {
-    if (const State* found = find(key)) return *found;
-    throw StateError{fmt::format("the state has no entry '{}'", detail::printable(key))};
-  }
+  [[nodiscard]] const State& at(std::string_view key) const;
 
   /// The entry of that name, added if absent. Nothing becomes a dictionary.
-  State& operator[](std::string_view key) {
-    if (is_none()) value_ = Dict{};
-    if (!is<Dict>()) mismatch(Value{Dict{}}.index());
-    if (const State* found = find(key)) return const_cast<State&>(*found);
-    auto& [name, value] = std::get<Dict>(value_).emplace_back(key, State{});
-    if (index_) {
-      index_->emplace(name, &value);
-    } else {
-      make_index();
-    }
-    return value;
-  }
+  State& operator[](std::string_view key);
 
   /// Calls `visitor` with what is held; nothing is `std::monostate`.
   template <class Visitor>
@@ -158,19 +126,10 @@ class State {
     mismatch(Value{std::in_place_type<T>}.index());
   }
 
-  [[noreturn]] void mismatch(std::size_t wanted) const {
-    constexpr std::array kinds{"nothing",  "a bool",   "an integer", "a number",
-                               "a string", "a tensor", "a list",     "a dictionary"};
-    throw StateError{fmt::format("expected {} in the state, found {}", kinds.at(wanted), kinds.at(value_.index()))};
-  }
+  [[noreturn]] void mismatch(std::size_t wanted) const;
 
   /// Without one, going through a large dictionary by name would take quadratic time.
-  void make_index() {
-    constexpr std::size_t few_entries = 64;
-    if (!is<Dict>() || dict().size() <= few_entries) return;
-    index_ = std::make_unique<Index>();
-    for (const auto& [name, value] : dict()) index_->emplace(name, &value);
-  }
+  void make_index();
 
   Value value_;
   std::unique_ptr<Index> index_;
@@ -179,11 +138,7 @@ class State {
 namespace detail {
 
 /// A saved counter, which must leave room to count on.
-inline std::int64_t saved_count(const State& state, std::string_view key, std::int64_t most = std::int64_t{1} << 53) {
-  const auto value = state.at(key).as<std::int64_t>();
-  if (value < 0 || value > most) throw StateError{fmt::format("in the state, '{}' cannot be {}", key, value)};
-  return value;
-}
+std::int64_t saved_count(const State& state, std::string_view key, std::int64_t most = std::int64_t{1} << 53);
 
 /// A value that older checkpoints lack.
 template <class T>
@@ -193,20 +148,10 @@ T saved_or(const State& state, std::string_view key, T otherwise) {
 }
 
 /// Takes an entry out of a dictionary. Nothing if there is none.
-inline State take_entry(State& state, std::string_view key) {
-  if (!state.contains(key)) return {};
-  State taken = std::move(state[key]);
-  State::Dict rest = state.dict();
-  std::erase_if(rest, [&](const auto& entry) { return entry.first == key; });
-  state = std::move(rest);
-  return taken;
-}
+State take_entry(State& state, std::string_view key);
 
 /// An element of a saved list, which must exist.
-inline const State& saved_element(const State& list, std::size_t index) {
-  if (index >= list.list().size()) throw StateError{"a list in the state is too short"};
-  return list.list()[index];
-}
+const State& saved_element(const State& list, std::size_t index);
 
 }  // namespace detail
 

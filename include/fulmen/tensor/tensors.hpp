@@ -7,25 +7,16 @@
 #include <vector>
 
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/view_as_real.h>
 #include <c10/util/flat_hash_map.h>
-
-#include <fulmen/base/prebuilt.hpp>
 
 namespace fulmen::detail {
 
 using TensorTransform = std::function<at::Tensor(const at::Tensor&)>;
 
 /// A copy outside any graph, even where device and type are the tensor's own.
-inline at::Tensor copy_of(const at::Tensor& tensor, c10::Device device, c10::ScalarType type) {
-  return tensor.detach().to(device, type, /*non_blocking=*/false, /*copy=*/true);
-}
-inline at::Tensor copy_of(const at::Tensor& tensor, c10::Device device) {
-  return copy_of(tensor, device, tensor.scalar_type());
-}
-inline at::Tensor copy_of(const at::Tensor& tensor, c10::ScalarType type) {
-  return copy_of(tensor, tensor.device(), type);
-}
+at::Tensor copy_of(const at::Tensor& tensor, c10::Device device, c10::ScalarType type);
+at::Tensor copy_of(const at::Tensor& tensor, c10::Device device);
+at::Tensor copy_of(const at::Tensor& tensor, c10::ScalarType type);
 
 /// The values on the host, one after another, so that they can be read as bytes.
 inline at::Tensor plain_on_host(const at::Tensor& tensor) {
@@ -42,18 +33,12 @@ const T* values_of(const at::Tensor& tensor) {
 inline bool is_inexact(const at::Tensor& tensor) { return tensor.is_floating_point() || tensor.is_complex(); }
 
 /// The same memory, with a complex number as two real ones.
-inline at::Tensor as_real(const at::Tensor& tensor) { return tensor.is_complex() ? at::view_as_real(tensor) : tensor; }
+at::Tensor as_real(const at::Tensor& tensor);
 
 /// The type in which to add up values of this one: float32 or wider, and complex if it is.
-inline c10::ScalarType at_least_float(c10::ScalarType type) {
-  if (type == at::kDouble || type == at::kComplexDouble) return type;
-  return c10::isComplexType(type) ? at::kComplexFloat : at::kFloat;
-}
+c10::ScalarType at_least_float(c10::ScalarType type);
 
-inline std::vector<at::Tensor> defined_only(std::vector<at::Tensor> tensors) {
-  std::erase_if(tensors, [](const at::Tensor& tensor) { return !tensor.defined(); });
-  return tensors;
-}
+std::vector<at::Tensor> defined_only(std::vector<at::Tensor> tensors);
 
 /// Calls `visit` with each stretch of tensors of one type and device, which a `_foreach_` operation takes in one
 /// kernel.
@@ -69,25 +54,11 @@ void for_each_alike(at::TensorList tensors, const auto& visit) {
 }
 
 /// It rises when one of the tensors is changed in place.
-inline std::int64_t count_writes(const std::vector<at::Tensor>& tensors) {
-  std::int64_t sum = 0;
-  for (const at::Tensor& each : tensors) sum += each.defined() && !each.is_inference() ? each._version() : 0;
-  return sum;
-}
+std::int64_t count_writes(const std::vector<at::Tensor>& tensors);
 
 /// Each tensor once, in order: a module lists a tied one under each of its names.
-FULMEN_DETAIL_PREBUILT std::vector<at::Tensor> distinct(std::vector<at::Tensor> tensors) {
-  ska::flat_hash_set<const void*> seen(2 * tensors.size());
-  std::erase_if(tensors, [&](const at::Tensor& tensor) { return !seen.insert(tensor.unsafeGetTensorImpl()).second; });
-  return tensors;
-}
+std::vector<at::Tensor> distinct(std::vector<at::Tensor> tensors);
 
-FULMEN_DETAIL_PREBUILT std::vector<at::Tensor> tensors_except(std::vector<at::Tensor> all,
-                                                              const std::vector<at::Tensor>& excepted) {
-  ska::flat_hash_set<const void*> known(2 * excepted.size());
-  for (const at::Tensor& tensor : excepted) known.insert(tensor.unsafeGetTensorImpl());
-  std::erase_if(all, [&](const at::Tensor& tensor) { return known.count(tensor.unsafeGetTensorImpl()) > 0; });
-  return all;
-}
+std::vector<at::Tensor> tensors_except(std::vector<at::Tensor> all, const std::vector<at::Tensor>& excepted);
 
 }  // namespace fulmen::detail

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <cstdint>
 #include <tuple>
 #include <type_traits>
 #include <typeinfo>
 
-#include <c10/util/Type.h>
-
-#include <fulmen/base/prebuilt.hpp>
-#include <fulmen/optim/detail/known.hpp>
+#include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/protocol/capabilities.hpp>
-#include <fulmen/protocol/dispatch.hpp>
-#include <fulmen/trainer/optimizer_set.hpp>
+#include <fulmen/protocol/detect.hpp>
+#include <fulmen/protocol/optimizer_set.hpp>
+#include <fulmen/run/run_state.hpp>
 
 // What must hold before a run takes its first step: first what types can show, then what only values can.
 
@@ -34,7 +31,6 @@ struct TrainingChecks<std::tuple<Entries&...>, std::tuple<Holders...>> {
   static constexpr bool libtorch_scheduler = (is_libtorch_scheduler_v<Entries> || ...);
   static constexpr bool all_optimizers = sizeof...(Entries) > 0 && (optim::Optimizer<OptimizerIn<Entries>> && ...);
   static constexpr bool closure = (always_needs_closure_v<OptimizerIn<Entries>> || ...);
-  static constexpr bool handover = (Specializes<OptimizerIn<Entries>, optim::Handover> || ...);
   static constexpr bool schedule = (std::is_same_v<CallbackIn<Holders>, AccumulationSchedule> || ...);
 };
 
@@ -62,9 +58,6 @@ constexpr auto audit_training() {
   static_assert(allowed.closures || !Found::closure,
                 "fulmen: LBFGS cannot be used with a loss scaler, or with any policy that refuses closures. Use "
                 "another optimizer, or Fp32 or Bf16Mixed on Cpu or Cuda.");
-  static_assert(
-      !allowed.shards_state || !Found::handover,
-      "fulmen: Sharded divides one optimizer's state for a whole run, so it cannot follow a Handover. Use Ddp.");
   static_assert(allowed.several_optimizers || Optimizers::size <= 1,
                 "fulmen: the trainer's policies support only one optimizer. Return one from configure_optimizers.");
   static_assert(allowed.manual_optimization || !is_manual_v<Model>,
@@ -83,51 +76,8 @@ constexpr auto audit_training() {
 }
 
 /// Hooks are found in the static type, so those of a class further down would be silently missed.
-template <class Model>
-void require_exact_type(const Model& module) {
-  if (typeid(module) == typeid(Model)) return;
-  misconfigured(
-      "[Trainer] the module is a {} but was passed as a {}, whose hooks would run in place of its own. Pass "
-      "it as its own type.",
-      c10::demangle(typeid(module).name()), c10::demangle(typeid(Model).name()));
-}
+void require_exact_type(const std::type_info& is, const std::type_info& passed_as);
 
-FULMEN_DETAIL_PREBUILT void check_training_options(const RunState& state, Capabilities allowed, bool manual,
-                                                   bool closure) {
-  const TrainerOptions& options = state.setup.options;
-  const std::int64_t widest = state.accumulation.widest_window();
-  if (options.gradient_clip_val > 0 && !allowed.gradient_clipping) {
-    misconfigured("[Trainer] the policies do not support gradient clipping, but gradient_clip_val is {}. Set it to 0.",
-                  options.gradient_clip_val);
-  }
-  if ((options.on_non_finite == NonFinite::skip || options.on_non_finite == NonFinite::stop) &&
-      allowed.differentiates) {
-    misconfigured(
-        "[Trainer] on_non_finite cannot hold back an update that the strategy makes within its step. Leave it out.");
-  }
-  if (options.gradient_clip_val > 0 && manual) {
-    misconfigured(
-        "[Trainer] gradient_clip_val = {} does not apply in manual optimization. Set it to 0, and call "
-        "fulmen::clip_gradients in on_before_optimizer_step.",
-        options.gradient_clip_val);
-  }
-  if (widest > 1 && manual) {
-    misconfigured(
-        "[Trainer] accumulate_grad_batches = {} does not apply in manual optimization. Set it to 1, and "
-        "call optimizers.step when you want an update.",
-        widest);
-  }
-  if (closure && !allowed.closures) {
-    misconfigured(
-        "[Trainer] LBFGS cannot be used with a loss scaler, or with any policy that refuses closures. Use "
-        "another optimizer or other policies.");
-  }
-  if (closure && !state.accumulation.allows_closures()) {
-    misconfigured(
-        "[Trainer] accumulate_grad_batches = {} cannot be used with LBFGS, whose closure can repeat only "
-        "the last batch. Set it to 1, and use larger batches.",
-        widest);
-  }
-}
+void check_training_options(const RunState& state, Capabilities allowed, bool manual, bool closure);
 
 }  // namespace fulmen::detail

@@ -1,47 +1,44 @@
 #pragma once
 
-#include <algorithm>
 #include <concepts>
+#include <cstdint>
 #include <exception>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/base/os/descriptor.hpp>
-#include <fulmen/base/prebuilt.hpp>
-#include <fulmen/io/frozen_weights.hpp>
+#include <fulmen/loops/reporting.hpp>
+#include <fulmen/loops/update/schedules.hpp>
 #include <fulmen/protocol/bound_accelerator.hpp>
-#include <fulmen/trainer/batch_start.hpp>
+#include <fulmen/resume/batch_start.hpp>
+#include <fulmen/resume/random_streams.hpp>
+#include <fulmen/resume/repeats.hpp>
+#include <fulmen/resume/restoring.hpp>
 #include <fulmen/trainer/checks.hpp>
 #include <fulmen/trainer/effective_options.hpp>
-#include <fulmen/trainer/random_streams.hpp>
-#include <fulmen/trainer/repeats.hpp>
-#include <fulmen/trainer/reporting.hpp>
-#include <fulmen/trainer/restoring.hpp>
-#include <fulmen/trainer/schedules.hpp>
+#include <fulmen/weights/frozen_weights.hpp>
 
 // What happens before a run's first batch and after its last.
 
 namespace fulmen::detail {
 
-FULMEN_DETAIL_PREBUILT void move_module(torch::nn::Module& module, c10::Device device) {
-  const auto is_there = [&](const at::Tensor& tensor) { return tensor.device() == device; };
-  if (!std::ranges::all_of(module.parameters(), is_there) || !std::ranges::all_of(module.buffers(), is_there)) {
-    module.to(device);
-  }
-}
+void move_module(torch::nn::Module& module, c10::Device device);
+
+RunSetup setup_for(Stage entry_point, const TrainerOptions& options, RunOptions&& run_options, Placement placement);
 
 /// What is settled when a trainer begins a run. Grouped names follow the first logger that has a preference.
 template <class Trainer>
 RunSetup setup_for(Stage entry_point, Trainer& trainer, RunOptions&& options) {
   auto& accelerator = trainer.accelerator();
-  RunSetup setup{
-      .entry_point = entry_point,
-      .options = effective_options(trainer.options()),
-      .run_options = std::move(options),
-      .placement = {accelerator.device(), accelerator.global_rank(), accelerator.local_rank(), accelerator.world_size(),
-                    precision_v<std::remove_cvref_t<decltype(accelerator.precision())>>, devices_of(accelerator),
-                    stream_of(accelerator.policy())}};
-  if (setup.run_options.ckpt_path) setup.checkpoint.emplace(*setup.run_options.ckpt_path);
+  RunSetup setup =
+      setup_for(entry_point, trainer.options(), std::move(options),
+                {accelerator.device(), accelerator.global_rank(), accelerator.local_rank(), accelerator.world_size(),
+                 precision_v<std::remove_cvref_t<decltype(accelerator.precision())>>, devices_of(accelerator),
+                 stream_of(accelerator.policy())});
   setup.reports_between_steps = listens_between_steps<std::remove_cvref_t<decltype(trainer.callbacks())>>;
   bool found = false;
   for_each_callback<hooks::on_log_metrics>(trainer.callbacks(), [&](auto& logger) {
@@ -52,18 +49,17 @@ RunSetup setup_for(Stage entry_point, Trainer& trainer, RunOptions&& options) {
   return setup;
 }
 
+void refuse_to_count_batches(RunContext& /*run*/);
+
 template <class Parts>
 void prepare_and_set_up(Parts& parts) {
   occupy_standard_descriptors();  // or a progress bar might write to a file that a hook opens
-  require_exact_type(parts.module);
+  require_exact_type(typeid(parts.module), typeid(typename Parts::ModuleType));
   parts.attached.attach(parts.module);
   if constexpr (std::is_base_of_v<DataModule, std::remove_reference_t<decltype(parts.data)>>) {
     parts.attached.attach(parts.data);
   }
-  parts.state.training_data.set_batches(std::nullopt, [](RunContext&) {
-    misconfigured(
-        "[Trainer] estimated_stepping_batches is known only in a fit, after setup. Ask in configure_optimizers.");
-  });
+  parts.state.training_data.set_batches(std::nullopt, refuse_to_count_batches);
   if constexpr (anyone_has_v<hooks::prepare_data, Parts>) {
     if (parts.run.local_rank() == 0) notify<hooks::prepare_data>(parts);
     parts.accelerator.barrier("prepare_data");
@@ -81,7 +77,7 @@ void configure_optimizers(Parts& parts) {
   state.accumulation.set_optimizer_count(Parts::Optimizers::size);
   bool takes_closure = false;
   state.loss_watch.expects_overflows = policies_have_v<calls::unscale_gradients, Parts>;
-  state.uses_update_result = is_manual_v<typename Parts::ModuleType>;
+
   parts.optimizers.for_each_entry([&]<class Entry>(Entry& entry, std::int64_t) {
     drop_duplicate_parameters(unwrap_optimizer(entry));
     parts.configured.push_back(ConfiguredOptimizer::of(unwrap_optimizer(entry)));
@@ -93,7 +89,7 @@ void configure_optimizers(Parts& parts) {
         }
       });
       entry.start();
-      state.uses_update_result |= entry.options.interval == Interval::step && !parts.run.options().lightning_compatible;
+
       check_interval(entry, parts.state);
     }
   });
@@ -107,22 +103,22 @@ void make_ready(Parts& parts) {
   const auto prepare = [&](Loading* loading) {
     parts.policies.convert_module();  // before loading, so that weights arrive in their full precision
     move_module(parts.module, parts.run.device());
-    parts.module_changes.begin(parts.module);
-    if (trains && !parts.run.options().save_frozen_weights) parts.first_weights = fingerprints_of(parts.module);
+    parts.record.module_changes.begin(parts.module);
+    if (trains && !parts.run.options().save_frozen_weights) parts.record.first_weights = fingerprints_of(parts.module);
     if (loading != nullptr) restore_model(parts, *loading);
     if constexpr (trains) configure_optimizers(parts);
     parts.policies.connect(parts.module, parts.optimizers);
     if constexpr (trains) {
-      if (loading != nullptr && resumes) restore_training(parts, *loading);
+      if (loading != nullptr && resumes) restore_training(describe(parts), *loading);
     }
   };
   if (const auto& path = parts.state.setup.checkpoint) {
     with_checkpoint(parts.module, path->shown(), resumes, /*whole=*/anyone_has_v<hooks::on_load_checkpoint, Parts>,
-                    [&](Loading& loading) { prepare(&loading); });
+                    Parts::Policies::name_of_ranks(), [&](Loading& loading) { prepare(&loading); });
   } else {
     prepare(nullptr);
   }
-  if (parts.run.world_size() > 1) begin_as_rank(parts.state, parts.accelerator.all_gather(starting_point(parts.state)));
+  if (parts.run.world_size() > 1) begin_as_rank(parts.state, Ranks::of(parts.accelerator));
   const SetupStream setting_up{parts.state};
   parts.policies.pre_dispatch();
   if constexpr (trains) {
@@ -133,19 +129,7 @@ void make_ready(Parts& parts) {
 }
 
 /// An error that cannot be thrown, because another is on its way or the run is being destroyed.
-FULMEN_DETAIL_PREBUILT void warn_of_lost_error(std::string_view hook, const std::exception_ptr& error) noexcept {
-  if (!error) return;
-  try {
-    try {
-      std::rethrow_exception(error);
-    } catch (const std::exception& known) {
-      warn(fmt::format("{} threw: {}", hook, known.what()));
-    } catch (...) {
-      warn(fmt::format("{} threw something that is no std::exception", hook));
-    }
-  } catch (...) {  // NOLINT(bugprone-empty-catch): the sink threw too, and nobody is left to tell
-  }
-}
+void warn_of_lost_error(std::string_view hook, const std::exception_ptr& error) noexcept;
 
 /// Tells everyone of the exception that is being handled. If one of them saves, the batch that failed is taken back.
 template <class Parts>

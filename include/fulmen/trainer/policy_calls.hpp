@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <thread>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -12,6 +14,7 @@
 #include <fulmen/tensor/backward.hpp>
 #include <fulmen/tensor/batch.hpp>
 #include <fulmen/tensor/clipping.hpp>
+#include <fulmen/tensor/gradient_norms.hpp>
 
 namespace fulmen::detail {
 
@@ -82,7 +85,16 @@ class PolicyCalls : public PolicyChain<Parts, Bound, Model, Optimizers> {
   template <Stage stage>
   auto step(auto& batch, auto step) {
     using Hooks = StageHooks<stage>;
+    constexpr bool may_divide = Base::template taken_over<typename Hooks::step_call>;
+    [[maybe_unused]] const auto own_thread = may_divide ? std::this_thread::get_id() : std::thread::id{};
     const auto in_scope = [&](auto& module, auto& part) {
+      // What a step logs weighs the rows that it is given. On a strategy's own threads its logs are diverted.
+      [[maybe_unused]] std::optional<ScopedValue<std::optional<std::int64_t>>> rows;
+      if constexpr (may_divide) {
+        if (static_cast<const void*>(std::addressof(part)) != std::addressof(batch) &&
+            std::this_thread::get_id() == own_thread)
+          rows.emplace(this->parts().state.logbook.batch_rows(), batch_size(part));
+      }
       [[maybe_unused]] const auto scope = step_context<stage>();
       return result_or_nothing([&] { return step(module, part); });
     };
@@ -137,6 +149,9 @@ class PolicyCalls : public PolicyChain<Parts, Bound, Model, Optimizers> {
   }
 
   void skip_backward() { this->template forward<calls::skip_backward>(do_nothing); }
+
+  /// Whether this process has the gradients of all parameters, and so can judge them alone.
+  static constexpr bool has_all_gradients = !capabilities.shards_state;
 
   bool keeps_state_of(const at::Tensor& parameter) {
     return this->template forward<calls::keeps_state_of>([](const at::Tensor&) { return true; }, parameter);

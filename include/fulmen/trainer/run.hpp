@@ -1,16 +1,20 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <exception>
 #include <filesystem>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
 #include <fulmen/base/holders.hpp>
+#include <fulmen/checkpoint/write_on_all_ranks.hpp>
+#include <fulmen/loops/fit.hpp>
+#include <fulmen/loops/own_loop.hpp>
+#include <fulmen/resume/saving.hpp>
 #include <fulmen/tensor/device.hpp>
-#include <fulmen/trainer/fit.hpp>
 #include <fulmen/trainer/lifecycle.hpp>
-#include <fulmen/trainer/own_loop.hpp>
 #include <fulmen/trainer/run_parts.hpp>
 
 namespace fulmen {
@@ -53,7 +57,7 @@ class Run : public RunContext {
     requires(!detail::Something<Data>)
       : Run(detail::EntryPoint<Stage::fit>{}, trainer, module, Data{}, std::move(options)) {
     static_assert(audit_training());
-    parts_.has_own_loop = parts_.state.uses_update_result = true;
+    parts_.state.has_own_loop = true;
   }
 
   ~Run() { detail::warn_of_lost_error("teardown", tear_down()); }
@@ -149,7 +153,7 @@ class Run : public RunContext {
   /// Writes a checkpoint on rank 0, and any shards on theirs. With several ranks, all must call it, and all get an
   /// `IoError` if it fails.
   void write_checkpoint(const std::filesystem::path& path, const State& checkpoint) {
-    detail::write_on_all_ranks(parts_.accelerator, path, checkpoint);
+    detail::write_on_all_ranks(detail::Ranks::of(parts_.accelerator), path, checkpoint);
   }
 
   /// Ends an epoch that is still open, runs the closing hooks and tears down.
@@ -157,7 +161,7 @@ class Run : public RunContext {
     return close(guarded([&] {
       detail::end_own_epoch(parts_, /*cut_short=*/should_stop());
       static_cast<void>(should_stop());
-      if (parts_.has_own_loop) detail::report_leftovers(parts_);
+      if (has_own_loop()) detail::report_leftovers(parts_);
       if (parts_.state.position.has_started()) detail::end_training(parts_);
       parts_.policies.post_dispatch();
       detail::notify<hooks::on_fit_end>(parts_);
@@ -246,6 +250,7 @@ class Run : public RunContext {
     return close(guarded([&] {
       auto results = evaluate<stage>(data);
       parts_.policies.post_dispatch();
+      detail::give_back_data_state(parts_);
       return parts_.policies.results(std::move(results));
     }));
   }

@@ -4,19 +4,17 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/io/frozen_weights.hpp>
+#include <fulmen/loops/batches.hpp>
+#include <fulmen/loops/training_outputs.hpp>
+#include <fulmen/loops/update/manual.hpp>
 #include <fulmen/protocol/attached_modules.hpp>
-#include <fulmen/trainer/batch_start.hpp>
-#include <fulmen/trainer/batches.hpp>
-#include <fulmen/trainer/buffers_before.hpp>
-#include <fulmen/trainer/manual.hpp>
-#include <fulmen/trainer/module_changes.hpp>
-#include <fulmen/trainer/non_finite.hpp>
-#include <fulmen/trainer/optimizer_set.hpp>
-#include <fulmen/trainer/optimizer_setup.hpp>
+#include <fulmen/protocol/optimizer_set.hpp>
+#include <fulmen/resume/batch_start.hpp>
+#include <fulmen/resume/optimizer_setup.hpp>
+#include <fulmen/resume/saved_run.hpp>
+#include <fulmen/resume/wind_down.hpp>
+#include <fulmen/tensor/buffers_before.hpp>
 #include <fulmen/trainer/policy_calls.hpp>
-#include <fulmen/trainer/training_outputs.hpp>
-#include <fulmen/trainer/wind_down.hpp>
 
 namespace fulmen::detail {
 
@@ -45,13 +43,9 @@ struct RunParts {
   TrainingOutputs<RunParts> outputs{};
   ManualStep manual_step{};
   std::vector<ConfiguredOptimizer> configured{};
-  ModuleChanges module_changes{};
-  Fingerprints first_weights{};
+  ResumeRecord record{};
   BuffersBefore buffers_before{};
-  BatchStart batch_start{};
-  State data_state_before{};  ///< Of the data module, while an evaluation has lent it a checkpoint's.
-  WindDown wind_down{};
-  bool has_own_loop = false;  ///< Whether the user holds the run, and so may save at any time.
+  std::conditional_t<AmongCallbacks<Callbacks>::one_saves_on_exception, BatchStart, Nothing> batch_start{};
 };
 
 }  // namespace fulmen::detail

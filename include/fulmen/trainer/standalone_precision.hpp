@@ -3,6 +3,7 @@
 #include <tuple>
 #include <utility>
 
+#include <fulmen/protocol/bound_accelerator.hpp>
 #include <fulmen/trainer/policy_calls.hpp>
 
 namespace fulmen {

@@ -5,10 +5,7 @@
 #include <exception>
 #include <new>
 #include <optional>
-#include <string_view>
 #include <utility>
-
-#include <c10/util/Exception.h>
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/tuning/probe.hpp>
@@ -27,13 +24,7 @@ struct FindBatchSizeOptions {
 namespace detail {
 
 /// Only a GPU's allocator has a type of error for it.
-inline bool is_out_of_memory(const std::exception& error) {
-  const std::string_view text = error.what();
-  const auto says = [&](std::string_view words) { return text.find(words) != std::string_view::npos; };
-  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
-         dynamic_cast<const std::bad_alloc*>(&error) != nullptr || says("DefaultCPUAllocator: can't allocate memory") ||
-         says("CUDA error: out of memory") || says("CUBLAS_STATUS_ALLOC_FAILED");
-}
+bool is_out_of_memory(const std::exception& error);
 
 /// The rows of the largest batch that it trained on.
 template <class Run, class Source>

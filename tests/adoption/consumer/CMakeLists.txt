@@ -13,5 +13,4 @@ if(WITH_PREBUILT)
   add_executable(train_quickly train.cpp)
   target_link_libraries(train_quickly PRIVATE fulmen::prebuilt)
   # [/prebuilt]
-  target_compile_options(fulmen_prebuilt PRIVATE -O0)  # to keep the test short
 endif()

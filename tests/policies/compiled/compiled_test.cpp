@@ -1,7 +1,11 @@
 #include "support/pch.hpp"
 
+#include <fulmen/graph/kernels/targets.hpp>
+
 #include "policies/compiled/scripted.hpp"
 #include "support/temp_dir.hpp"
+
+namespace compiled_test {
 
 namespace {
 
@@ -289,3 +293,5 @@ TEST_CASE("explain tells what was fused, what was not, and why steps were eager"
 }
 
 }  // namespace
+
+}  // namespace compiled_test

@@ -3,6 +3,8 @@
 #include "policies/compiled/scripted.hpp"
 #include "support/ranks.hpp"
 
+namespace fallback_test {
+
 namespace {
 
 using namespace capture_tests;
@@ -290,3 +292,5 @@ TEST_CASE("Captured and Compiled refuse options that make no sense", "[capture]"
 }
 
 }  // namespace
+
+}  // namespace fallback_test

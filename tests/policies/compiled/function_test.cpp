@@ -34,6 +34,8 @@ int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noex
 // NOLINTEND(*-reserved-identifier, readability-*)
 #endif
 
+namespace function_test {
+
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -178,3 +180,5 @@ TEST_CASE("Threads can each have a compiled function, or share one", "[compile]"
 }
 
 }  // namespace
+
+}  // namespace function_test

@@ -2,6 +2,8 @@
 
 #include "policies/compiled/scripted.hpp"
 
+namespace manual_test {
+
 namespace {
 
 using capture_tests::Batch;
@@ -316,3 +318,5 @@ TEST_CASE("Steps with several optimizers are replayed, and so is evaluation", "[
 }
 
 }  // namespace
+
+}  // namespace manual_test

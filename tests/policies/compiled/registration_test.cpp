@@ -1,9 +1,12 @@
 #include "support/pch.hpp"
 
 #include <dlfcn.h>
+#include <torch/csrc/autograd/engine.h>
 
 #include "policies/compiled/scripted.hpp"
 #include "support/ranks.hpp"
+
+namespace registration_test {
 
 namespace {
 
@@ -79,3 +82,5 @@ TEST_CASE("Whoever records first registers with LibTorch for the whole process",
 }
 
 }  // namespace
+
+}  // namespace registration_test

@@ -3,6 +3,8 @@
 #include "policies/compiled/scripted.hpp"
 #include "support/temp_dir.hpp"
 
+namespace replay_test {
+
 namespace {
 
 using namespace capture_tests;
@@ -395,3 +397,5 @@ TEST_CASE("Random graphs with views and in-place operations replay to the same b
 }
 
 }  // namespace
+
+}  // namespace replay_test

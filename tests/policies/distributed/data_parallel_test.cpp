@@ -9,6 +9,8 @@
 #include <fulmen/fulmen.hpp>
 #include <fulmen/policies/distributed/data_parallel.hpp>
 
+namespace data_parallel_test {
+
 namespace {
 
 using namespace fulmen;
@@ -260,3 +262,5 @@ TEST_CASE("DataParallel explains what it cannot split or replicate", "[strategie
   CHECK_THROWS_WITH(fit(Quirk::none, {{torch::ones({4, 4}), torch::ones({3, 2})}}), ContainsSubstring("got 4 and 3"));
   CHECK_THROWS_WITH(fit(Quirk::none, {{torch::ones({}), torch::ones({})}}), ContainsSubstring("no tensor with rows"));
 }
+
+}  // namespace data_parallel_test

@@ -12,6 +12,8 @@
 #include "support/ranks.hpp"
 #include "support/warnings.hpp"
 
+namespace ddp_test {
+
 namespace {
 
 using namespace fulmen;
@@ -573,3 +575,5 @@ TEST_CASE("a rank that throws or dies ends all, and is named", "[strategies]") {
     ddp_trainer({}).validate(net, chunks(rows(6), 1));
   });
 }
+
+}  // namespace ddp_test

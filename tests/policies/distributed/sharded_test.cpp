@@ -13,6 +13,8 @@
 #include "support/line.hpp"
 #include "support/ranks.hpp"
 
+namespace sharded_test {
+
 namespace {
 
 using namespace fulmen;
@@ -301,3 +303,5 @@ TEST_CASE("SyncBatchNorm equals batch norm in one process on the joined batch", 
 }
 
 }  // namespace
+
+}  // namespace sharded_test

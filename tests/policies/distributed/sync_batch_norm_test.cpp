@@ -1,4 +1,6 @@
 #include "support/pch.hpp"
+
+namespace sync_batch_norm_test {
 // The precompiled header comes first.
 
 namespace {
@@ -37,3 +39,5 @@ TEST_CASE("SyncBatchNorm keeps its statistics when all ranks together have under
 }
 
 }  // namespace
+
+}  // namespace sync_batch_norm_test

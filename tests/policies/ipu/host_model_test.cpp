@@ -4,6 +4,8 @@
 
 #include "support/warnings.hpp"
 
+namespace host_model_test {
+
 namespace {
 
 using namespace fulmen::ipu;
@@ -288,3 +290,5 @@ TEST_CASE("hardware reserves a power of two of the IPUs that it has", "[ipu]") {
   build(shape(1, 1, 3).auto_round_num_ipus(true));
   CHECK(support::Warnings::messages() == std::vector<std::string>{"[Ipu] reserving 4 IPUs for a model that uses 3."});
 }
+
+}  // namespace host_model_test

@@ -11,6 +11,8 @@
 #include "support/temp_dir.hpp"
 #include "support/warnings.hpp"
 
+namespace trainer_test {
+
 // The cases named test_* are Lightning's IPU suite of June 2021, in its order.
 
 namespace {
@@ -686,3 +688,5 @@ TEST_CASE("the host model refuses to train as one of several processes", "[ipu]"
   CHECK(rig.probe.outputs.empty());
   CHECK(rig.trainer.test(rig.model, rig.data).contains("mean"));
 }
+
+}  // namespace trainer_test

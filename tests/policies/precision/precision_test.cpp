@@ -4,6 +4,8 @@
 
 #include "support/line.hpp"
 
+namespace precision_test {
+
 namespace {
 
 using namespace fulmen;
@@ -265,3 +267,5 @@ TEST_CASE("the scaler's options are checked", "[precision]") {
 }
 
 }  // namespace
+
+}  // namespace precision_test

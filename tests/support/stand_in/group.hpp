@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/comm/gloo_group.hpp>
 #include <fulmen/comm/nccl.hpp>
 
 #include "memory.hpp"

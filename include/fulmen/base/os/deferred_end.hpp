@@ -1,6 +1,5 @@
 #pragma once
 
-#include <csignal>
 #include <deque>
 
 #include <fulmen/base/os/signal_watch.hpp>
@@ -11,26 +10,13 @@ namespace fulmen::detail {
 /// program handles or ignores are left to it.
 class DeferredEnd {
  public:
-  DeferredEnd() {
-    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
-      if (SignalWatch::is_unhandled(signal)) watches_.emplace_back(signal);
-    }
-  }
+  DeferredEnd();
   DeferredEnd(const DeferredEnd&) = delete;
   DeferredEnd& operator=(const DeferredEnd&) = delete;
-  ~DeferredEnd() {
-    const int signal = arrived();
-    watches_.clear();
-    if (signal != 0) std::raise(signal);
-  }
+  ~DeferredEnd();
 
   /// The signal, or 0.
-  [[nodiscard]] int arrived() const {
-    for (const SignalWatch& watch : watches_) {
-      if (watch.arrived()) return watch.signal();
-    }
-    return 0;
-  }
+  [[nodiscard]] int arrived() const;
 
  private:
   std::deque<SignalWatch> watches_;

@@ -1,24 +1,17 @@
 #pragma once
 
-#include <sched.h>
-
 namespace fulmen::detail {
 
 /// Threads that this one starts meanwhile get their full share of a core, but do not push another off it as they wake.
 class [[nodiscard]] PatientThreads {
  public:
-  PatientThreads() : is_on_{::sched_getscheduler(0) == SCHED_OTHER && set(SCHED_BATCH)} {}
+  PatientThreads();
   PatientThreads(const PatientThreads&) = delete;
   PatientThreads& operator=(const PatientThreads&) = delete;
-  ~PatientThreads() {
-    if (is_on_) set(SCHED_OTHER);
-  }
+  ~PatientThreads();
 
  private:
-  static bool set(int policy) {
-    const sched_param none{};
-    return ::sched_setscheduler(0, policy, &none) == 0;
-  }
+  static bool set(int policy);
 
   bool is_on_;
 };

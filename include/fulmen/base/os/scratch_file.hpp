@@ -1,13 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <memory>
 #include <optional>
-#include <utility>
-
-#include <fulmen/base/os/descriptor.hpp>
-#include <fulmen/base/os/failure.hpp>
 
 namespace fulmen::detail {
 
@@ -15,24 +12,13 @@ namespace fulmen::detail {
 class ScratchFile {
  public:
   /// Where the bytes are. Nothing if there is no room for them.
-  std::optional<std::int64_t> append(const void* data, std::size_t count) {
-    occupy_standard_descriptors();
-    if (!file_) file_.reset(std::tmpfile());
-    if (!file_ || ::fseeko(file_.get(), size_, SEEK_SET) != 0 || std::fwrite(data, 1, count, file_.get()) != count ||
-        std::fflush(file_.get()) != 0) {
-      return std::nullopt;
-    }
-    return std::exchange(size_, size_ + static_cast<std::int64_t>(count));
-  }
+  std::optional<std::int64_t> append(const void* data, std::size_t count);
 
-  void read(std::int64_t offset, void* data, std::size_t count) const {
-    if (::fseeko(file_.get(), offset, SEEK_SET) != 0 || std::fread(data, 1, count, file_.get()) != count)
-      system_failure("cannot read a temporary file");
-  }
+  void read(std::int64_t offset, void* data, std::size_t count) const;
 
  private:
   struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
+    void operator()(std::FILE* file) const;
   };
 
   std::unique_ptr<std::FILE, Close> file_;

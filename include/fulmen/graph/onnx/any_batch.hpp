@@ -10,7 +10,6 @@
 
 #include <ATen/ops/arange.h>
 
-#include <fulmen/base/prebuilt.hpp>
 #include <fulmen/graph/onnx/translation.hpp>
 #include <fulmen/tensor/batch.hpp>
 #include <fulmen/tensor/differences.hpp>
@@ -127,7 +126,7 @@ inline Trials trials_of(const Forward& forward, const Tensors& examples) {
 }
 
 /// The draft for any size of the inputs' first dimension.
-FULMEN_DETAIL_PREBUILT Draft draft_for_any_batch(const Forward& forward, const Tensors& examples) {
+inline Draft draft_for_any_batch(const Forward& forward, const Tensors& examples) {
   Trials trials = trials_of(forward, examples);
   generalize_ports(trials, &Draft::inputs);
   generalize_ports(trials, &Draft::outputs);

@@ -15,6 +15,7 @@
 #include <ATen/ops/tensor.h>
 
 #include <fulmen/graph/ir/view.hpp>
+#include <fulmen/graph/kernels/tile.hpp>
 
 namespace fulmen::detail::graph::onnx {
 

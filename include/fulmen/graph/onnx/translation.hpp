@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include <fmt/ranges.h>
+
 #include <fulmen/graph/onnx/elementwise.hpp>
 #include <fulmen/graph/onnx/layers.hpp>
 #include <fulmen/graph/onnx/movement.hpp>
@@ -53,7 +55,7 @@ inline void translate(const Node& node, Draft& draft, Values& values) {
 
 /// Its writes to buffers are refused, and never made.
 inline Graph trace(Follower& follower, const Forward& forward, const Tensors& inputs) {
-  if (calls_are_caught()) refuse("it is called within a recorded step");
+  if (is_catching_calls()) refuse("it is called within a recorded step");
   if (register_with_libtorch() == nullptr) refuse("{}", cannot_register);
   const auto copies_of = [](Tensors tensors) {
     for (at::Tensor& tensor : tensors) tensor = tensor.clone();

@@ -15,6 +15,7 @@
 
 #include <fulmen/graph/record/draws.hpp>
 #include <fulmen/graph/record/inputs.hpp>
+#include <fulmen/graph/record/placeholder.hpp>
 #include <fulmen/graph/record/words.hpp>
 
 namespace fulmen::detail::graph {

@@ -16,7 +16,7 @@
 
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
-#include <fulmen/base/prebuilt.hpp>
+#include <fulmen/graph/engine.hpp>
 #include <fulmen/graph/record/at_once.hpp>
 #include <fulmen/graph/record/rehearsal.hpp>
 #include <fulmen/graph/record/seals.hpp>
@@ -29,8 +29,6 @@ namespace fulmen::detail::graph {
 /// eagerly, and the step goes on as if nobody had been there.
 class Follower {
  public:
-  static constexpr const char* no_room = "its shapes, paths or numbers seldom repeat";
-
   /// May carry out a call that runs at once and returns nothing, in place of LibTorch.
   using Shortcut = bool (*)(const c10::OperatorHandle&, std::span<const c10::IValue>);
 
@@ -116,7 +114,7 @@ class Follower {
     std::exchange(step_.placeholders[handle], nullptr)->settle(step_.tensors[handle], contents);
   }
 
-  FULMEN_DETAIL_PREBUILT void give_up(std::string reason) {
+  void give_up(std::string reason) {
     give_up(std::move(reason), [] {});
   }
 
@@ -149,7 +147,7 @@ class Follower {
   }
 
  private:
-  FULMEN_DETAIL_PREBUILT void connect_listener() {
+  void connect_listener() {
     listener_->owner = this;
     listener_->call = [](void* self, const CaughtCall& caught) { of(self).call(caught); };
     listener_->differentiate = [](void* self, GradientRequest& request) { return of(self).differentiate(request); };
@@ -213,7 +211,7 @@ class Follower {
   }
 
   at::Tensor alias(std::size_t handle) {
-    if (!calls_are_caught() || CallListener::of_this_thread() != listener_.get()) give_up(touched);
+    if (!is_catching_calls() || CallListener::of_this_thread() != listener_.get()) give_up(touched);
     c10::Stack stack{step_.tensors[handle]};
     return attempt([&] { follow_other(Call::Kind::alias, stack); }) ? stack[0].toTensor() : at::Tensor{};
   }

@@ -10,17 +10,13 @@
 #include <span>
 #include <vector>
 
+#include <fulmen/graph/engine.hpp>
+#include <fulmen/graph/ir/view.hpp>
 #include <fulmen/graph/record/borrowed.hpp>
 #include <fulmen/graph/record/operations.hpp>
 #include <fulmen/graph/record/placeholder.hpp>
 
 namespace fulmen::detail::graph {
-
-/// Whether `register_hook` has given it code for backward to run.
-inline bool has_hooks(const at::Tensor& leaf) {
-  const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(leaf);
-  return meta != nullptr && (!meta->hooks_.empty() || meta->post_acc_grad_hooks_ != nullptr);
-}
 
 /// The memory from a tensor's first element to its last.
 struct Extent {

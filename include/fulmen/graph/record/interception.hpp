@@ -75,7 +75,7 @@ struct KernelListener : c10::DebugInfoBase {
   void (*run)(void* owner, const c10::OperatorHandle&, c10::DispatchKeySet, c10::Stack&) = nullptr;
 };
 
-inline bool calls_are_caught() {
+inline bool is_catching_calls() {
   const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
   return keys.included_.has(call_key) && !keys.excluded_.has(call_key);
 }

@@ -19,7 +19,7 @@ class GradientCatcher : public torch::autograd::Engine {
                                          const torch::autograd::variable_list& seeds, bool keep_graph,
                                          bool create_graph, bool accumulates,
                                          const torch::autograd::edge_list& targets) override {
-    const CallListener* listener = calls_are_caught() ? CallListener::of_this_thread() : nullptr;
+    const CallListener* listener = is_catching_calls() ? CallListener::of_this_thread() : nullptr;
     if (listener == nullptr)
       return get_base_engine().execute(roots, seeds, keep_graph, create_graph, accumulates, targets);
     GradientRequest request{roots, seeds, targets, keep_graph, create_graph, accumulates};

@@ -8,25 +8,14 @@
 #include <cstddef>
 #include <span>
 
+#include <fulmen/graph/engine.hpp>
 #include <fulmen/graph/kernels/targets.hpp>
 #include <fulmen/graph/record/inputs.hpp>
 
 namespace fulmen::detail::graph {
 
-/// Whether it is one row for the vector kernels, and too short for LibTorch to use its threads on.
-inline bool is_short_row(const at::Tensor& tensor) {
-  constexpr Index longest = Index{1} << 17U;
-  return tensor.defined() && tensor.is_cpu() && tensor.scalar_type() == c10::kFloat && is_plain(tensor) &&
-         tensor.is_contiguous() && !tensor.is_inference() && tensor.numel() <= longest;
-}
-
 inline Strided row_of(const at::Tensor& tensor) {
   return {static_cast<std::byte*>(const_cast<void*>(tensor.const_data_ptr())), 0, sizeof(float)};
-}
-
-inline void apply_update(const Update& update, const at::Tensor& gradient) {
-  chosen_kernels()->update(
-      {.rows = 1, .columns = gradient.numel(), .operands = {row_of(gradient), row_of(gradient)}, .update = &update});
 }
 
 /// Carries out `_foreach_lerp_`, `_foreach_add_` of two lists or `_foreach_mul_` by a number. False if it is another

@@ -11,8 +11,10 @@
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/CPUAllocator.h>
 
+#include <fulmen/graph/engine.hpp>
 #include <fulmen/graph/passes/memory_plan.hpp>
 #include <fulmen/graph/record/inputs.hpp>
+#include <fulmen/graph/record/placeholder.hpp>
 
 namespace fulmen::detail::graph {
 

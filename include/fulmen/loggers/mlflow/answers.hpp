@@ -1,12 +1,11 @@
 #pragma once
 
-// What a server's answer means.
-
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include <fmt/format.h>
@@ -14,6 +13,8 @@
 #include <fulmen/base/text.hpp>
 #include <fulmen/loggers/mlflow/credentials.hpp>
 #include <fulmen/loggers/mlflow/names.hpp>
+
+// What a server's answer means.
 
 namespace fulmen::detail::mlflow {
 

@@ -2,24 +2,24 @@
 
 #include <chrono>
 #include <cstdint>
-#include <exception>
 #include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 
-#include <fulmen/base/checks.hpp>
-#include <fulmen/base/fixed_path.hpp>
-#include <fulmen/base/os/atomic_file.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/loggers/hparams.hpp>
-#include <fulmen/loggers/log_folder.hpp>
-#include <fulmen/loggers/mlflow/sender.hpp>
+#include <fulmen/loggers/mlflow/description.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
 
 namespace fulmen {
+
+namespace detail::mlflow {
+class Outbox;
+class Sender;
+}  // namespace detail::mlflow
 
 // [mlflow-options]
 /// Where an `MlflowLogger` logs. What is left empty comes from the variable that is named beside it.
@@ -40,93 +40,32 @@ struct MlflowLoggerOptions {
 /// Sends hyperparameters, metrics and the final status to an MLflow server. Training never waits for it.
 class MlflowLogger {
  public:
-  MlflowLogger() : MlflowLogger{MlflowLoggerOptions{}} {}
-  explicit MlflowLogger(MlflowLoggerOptions options) : options_{std::move(options)} {
-    detail::OptionChecks{"MlflowLogger"}.require(
-        options_.finish_timeout.count() >= 0 && options_.finish_timeout.count() <= 1e9, "finish_timeout",
-        "from 0 to 1e9 seconds", options_.finish_timeout.count());
-    const auto or_variable = [](const std::string& given, const char* name) {
-      return given.empty() ? detail::environment_variable(name) : given;
-    };
-    const std::string experiment = or_variable(options_.experiment, "MLFLOW_EXPERIMENT_NAME");
-    options_.run_id = or_variable(options_.run_id, "MLFLOW_RUN_ID");
-    to_ = {.tracking_uri = or_variable(options_.tracking_uri, "MLFLOW_TRACKING_URI"),
-           .artifact_server = options_.artifact_server,
-           .unsent_dir = detail::FixedPath{options_.unsent_dir}.full()};
-    description_ = {.experiment = experiment.empty() ? "Default" : experiment,
-                    .experiment_id = experiment.empty() ? detail::environment_variable("MLFLOW_EXPERIMENT_ID") : "",
-                    .name = options_.run_name,
-                    .id = {},
-                    .key = {},
-                    .tags = options_.tags};
-    [[maybe_unused]] const detail::mlflow::Client checked{to_.tracking_uri, {}, to_.artifact_server};
-  }
+  MlflowLogger();
+  explicit MlflowLogger(MlflowLoggerOptions options);
 
   /// MLflow's id of the present or latest run. It is empty until the server has answered, and on all ranks but 0.
-  [[nodiscard]] std::string run_id() const { return sender_ ? sender_->run_id() : latest_id_; }
+  [[nodiscard]] std::string run_id() const;
 
   /// Sends a file of `unsent_dir` to this logger's server now, and removes it. If that fails, it throws an `IoError`.
-  void send_unsent(const std::filesystem::path& file) const {
-    detail::mlflow::Client client{to_.tracking_uri, {}, to_.artifact_server};
-    try {
-      detail::mlflow::send_unsent(file, client);
-    } catch (const std::exception& error) {
-      throw IoError{file, fmt::format("it stays, as it could not be sent to {}: {}", client.shown(), error.what())};
-    }
-  }
+  void send_unsent(const std::filesystem::path& file) const;
 
   /// A fit starts a new run. Evaluation joins the one before it, if there was one.
   void setup(auto& run, const auto& /*module*/, Stage stage) {
-    description_.is_fit = stage == Stage::fit;
-    description_.is_resumed = false;
-    description_.start_time = detail::mlflow::milliseconds_now();
-    outbox_ = std::make_shared<detail::mlflow::Outbox>();
-    if (description_.is_fit || description_.key.empty()) {
-      description_.id = options_.run_id;
-      description_.key = detail::unique_name() + detail::unique_name();
-    }
-    has_failed_ = false;
+    begin(stage);
     if (options_.log_best_checkpoint && stage == Stage::fit && !best_checkpoint(run))
       detail::misconfigured("[MlflowLogger] log_best_checkpoint needs a ModelCheckpoint. Give the trainer one.");
   }
-  void on_train_start(RunContext& run, const auto& module) { open(run, module); }
+  void on_train_start(RunContext& run, const auto& module) { open(run, hparams(module)); }
   void on_log_metrics(RunContext& run, const auto& module, const Metrics& metrics, std::int64_t step) {
-    // The resumed fit will close this epoch, and MLflow could not take back the means of its first part.
-    if (run.epoch_cut_short() && run.stop_reason() == StopReason::signal) return;
-    if (open(run, module)) sender_->add(metrics, step);
+    send(run, hparams(module), metrics, step);
   }
   void on_exception() { has_failed_ = true; }
 
-  void teardown(auto& run, const auto& module) {
-    // A fit that is resumed at its very end trains no more, but may still owe values and its status.
-    if (description_.is_fit && description_.is_resumed && !has_failed_) open(run, module);
-    const auto sender = std::exchange(sender_, nullptr);
-    if (!sender) return;
-    const char* status = run.stop_reason() == StopReason::signal ? "KILLED" : "FINISHED";
-    if (has_failed_ || run.stop_reason() == StopReason::non_finite) status = "FAILED";
-    const bool uploads = options_.log_best_checkpoint && run.entry_point() == Stage::fit;
-    const std::filesystem::path best = uploads ? best_checkpoint(run).value_or("") : "";
-    sender->finish({status, best.empty() ? best : absolute(best), detail::mlflow::milliseconds_now()},
-                   options_.finish_timeout);
-    latest_id_ = sender->run_id();
-  }
+  void teardown(auto& run, const auto& module) { end(run, hparams(module), best_checkpoint(run).value_or("")); }
 
-  /// The values that the server has not confirmed are saved too, so that a kill loses none from before the checkpoint.
-  [[nodiscard]] State state_dict() const {
-    return {{"id", description_.id}, {"key", description_.key}, {"unsent", outbox_->state()}};
-  }
-  void load_state_dict(const State& state) {
-    const auto key = state.at("key").as<std::string>();
-    if (key.find_first_not_of("0123456789abcdef") != std::string::npos)
-      throw StateError{"its MLflow run has a strange key"};
-    if (options_.run_id.empty()) description_.id = state.at("id").as<std::string>();
-    description_.key = key;
-    if (sender_) return;  // a run that goes on has lost nothing
-    const State* unsent = state.find("unsent");
-    outbox_ = unsent != nullptr ? std::make_shared<detail::mlflow::Outbox>(*unsent)
-                                : std::make_shared<detail::mlflow::Outbox>();
-    description_.is_resumed = true;
-  }
+  [[nodiscard]] State state_dict() const;
+
+  void load_state_dict(const State& state);
 
  private:
   /// Nothing if no callback could have one.
@@ -140,17 +79,21 @@ class MlflowLogger {
     return best;
   }
 
-  bool open(const RunContext& run, const auto& module) {
-    if (!detail::LogFolder::is_writing(run)) return false;
-    if (sender_) return true;
-    sender_ = std::make_shared<detail::mlflow::Sender>(to_, description_, detail::hparams_of(module), outbox_);
-    return true;
-  }
+  /// Only a run that is yet to be opened needs them.
+  [[nodiscard]] State hparams(const auto& module) const { return sender_ ? State{} : detail::hparams_of(module); }
+
+  void begin(Stage stage);
+
+  bool open(const RunContext& run, const State& hparams);
+
+  void send(const RunContext& run, const State& hparams, const Metrics& metrics, std::int64_t step);
+
+  void end(const RunContext& run, const State& hparams, const std::filesystem::path& best);
 
   MlflowLoggerOptions options_;
   detail::mlflow::Destination to_;
   detail::mlflow::RunDescription description_;
-  std::shared_ptr<detail::mlflow::Outbox> outbox_ = std::make_shared<detail::mlflow::Outbox>();
+  std::shared_ptr<detail::mlflow::Outbox> outbox_;
   std::shared_ptr<detail::mlflow::Sender> sender_;
   std::string latest_id_;
   bool has_failed_ = false;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include <fulmen/loggers/mlflow/client.hpp>
+#include <fulmen/loggers/mlflow/description.hpp>
 #include <fulmen/loggers/mlflow/history.hpp>
 #include <fulmen/loggers/mlflow/names.hpp>
 
@@ -20,18 +21,6 @@ inline std::int64_t milliseconds_now() {
   using namespace std::chrono;
   return duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
 }
-
-struct RunDescription {
-  std::string experiment;  ///< By name, unless there is an id.
-  std::string experiment_id;
-  std::string name;
-  std::string id;   ///< Of a run that exists, or empty.
-  std::string key;  ///< Tags a new run, so that it is found again though the server never told its id.
-  std::map<std::string, std::string> tags;
-  std::int64_t start_time = 0;
-  bool is_fit = false;
-  bool is_resumed = false;  ///< Whether the server may have some of its values already.
-};
 
 struct Ending {
   std::string status;

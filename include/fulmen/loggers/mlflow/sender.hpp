@@ -11,6 +11,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -20,14 +21,9 @@
 #include <fulmen/loggers/mlflow/outbox.hpp>
 #include <fulmen/loggers/mlflow/remote_run.hpp>
 #include <fulmen/loggers/mlflow/unsent_file.hpp>
+#include <fulmen/tensor/state_text.hpp>
 
 namespace fulmen::detail::mlflow {
-
-struct Destination {
-  std::string tracking_uri;
-  std::string artifact_server;
-  std::filesystem::path unsent_dir;
-};
 
 /// Sends one run from a thread of its own. Whatever fails is tried again, and what is left at the end goes to a file.
 class Sender {

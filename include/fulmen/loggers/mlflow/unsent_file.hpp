@@ -1,7 +1,5 @@
 #pragma once
 
-// What a run could not send before its end. It is a file of JSON lines: the run, and then one batch on each line.
-
 #include <algorithm>
 #include <exception>
 #include <filesystem>
@@ -11,8 +9,12 @@
 #include <vector>
 
 #include <fulmen/base/os/atomic_file.hpp>
+#include <fulmen/base/os/failure.hpp>
 #include <fulmen/base/os/file_lock.hpp>
+#include <fulmen/base/run_id.hpp>
 #include <fulmen/loggers/mlflow/remote_run.hpp>
+
+// What a run could not send before its end. It is a file of JSON lines: the run, and then one batch on each line.
 
 namespace fulmen::detail::mlflow {
 

@@ -1,7 +1,5 @@
 #pragma once
 
-// The parameter groups of fulmen's, LibTorch's and users' optimizers, read alike.
-
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -10,7 +8,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <fulmen/base/errors.hpp>
+// The parameter groups of fulmen's, LibTorch's and users' optimizers, read alike.
 
 namespace fulmen::detail {
 
@@ -47,28 +45,13 @@ void set_group_lr(Group& group, double lr) {
   }
 }
 
-inline std::int64_t element_count(const std::vector<at::Tensor>& parameters) {
-  std::int64_t count = 0;
-  for (const at::Tensor& parameter : parameters) count += parameter.numel();
-  return count;
-}
+std::int64_t element_count(const std::vector<at::Tensor>& parameters);
 
 /// Remembers which group each tensor belongs to.
 class GroupMembership {
  public:
   /// The tensors, each once. One that an earlier group holds is an error, as it would have two sets of options.
-  std::vector<at::Tensor> claim(std::string_view owner, const std::vector<at::Tensor>& tensors, std::size_t group) {
-    std::vector<at::Tensor> distinct;
-    for (const at::Tensor& tensor : tensors) {
-      const auto [entry, is_new] = group_of_.emplace(tensor.unsafeGetTensorImpl(), group);
-      if (is_new) distinct.push_back(tensor);
-      if (entry->second != group) {
-        misconfigured("[{}] parameter groups {} and {} share a tensor. Put it in one of them only.", owner,
-                      entry->second, group);
-      }
-    }
-    return distinct;
-  }
+  std::vector<at::Tensor> claim(std::string_view owner, const std::vector<at::Tensor>& tensors, std::size_t group);
 
  private:
   std::unordered_map<const void*, std::size_t> group_of_;

@@ -1,14 +1,14 @@
 #pragma once
 
-// The search for a step that meets the strong Wolfe conditions (Nocedal and Wright, algorithms 3.5 and 3.6), with
-// PyTorch's constants and safeguards.
-
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <utility>
 
 #include <ATen/core/Tensor.h>
+
+// The search for a step that meets the strong Wolfe conditions (Nocedal and Wright, algorithms 3.5 and 3.6), with
+// PyTorch's constants and safeguards.
 
 namespace fulmen::detail {
 
@@ -21,16 +21,7 @@ struct LinePoint {
 };
 
 /// Where, from `least` to `most`, the cubic through two points is lowest.
-inline double cubic_minimum(const LinePoint& a, const LinePoint& b, double least, double most) {
-  const auto& [left, right] = a.length <= b.length ? std::pair{a, b} : std::pair{b, a};
-  const double bend = a.slope + b.slope - (3 * (a.loss - b.loss) / (a.length - b.length));
-  const double discriminant = (bend * bend) - (a.slope * b.slope);
-  if (!(discriminant >= 0)) return (least + most) / 2;
-  const double root = std::sqrt(discriminant);
-  const double share = (right.slope + root - bend) / (right.slope - left.slope + (2 * root));
-  const double lowest = right.length - ((right.length - left.length) * share);
-  return std::isnan(lowest) ? (least + most) / 2 : std::min(std::max(lowest, least), most);
-}
+double cubic_minimum(const LinePoint& a, const LinePoint& b, double least, double most);
 
 /// `probe(length)` gives a `LinePoint`. It is called once, and then up to `retries` times more.
 template <class Probe>

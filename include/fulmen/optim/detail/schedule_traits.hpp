@@ -1,11 +1,7 @@
 #pragma once
 
-// What `Scheduled` and the trainer ask of a schedule of any type.
-
-#include <cmath>
 #include <concepts>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -14,6 +10,8 @@
 #include <fulmen/optim/schedules/cosine.hpp>
 #include <fulmen/optim/schedules/decay.hpp>
 #include <fulmen/optim/schedules/plateau.hpp>
+
+// What `Scheduled` and the trainer ask of a schedule of any type.
 
 namespace torch::optim {
 class LRScheduler;
@@ -78,10 +76,7 @@ struct PlateauAccess {
 
   static std::optional<Mode> given_mode(const optim::ReduceLROnPlateau& schedule) { return schedule.options_.mode; }
 
-  static void set_mode(optim::ReduceLROnPlateau& schedule, Mode mode) {
-    schedule.mode_ = mode;
-    if (std::isinf(schedule.best_)) schedule.best_ = worst_value(mode);
-  }
+  static void set_mode(optim::ReduceLROnPlateau& schedule, Mode mode);
 };
 
 }  // namespace fulmen::detail

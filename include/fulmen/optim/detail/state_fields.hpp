@@ -1,7 +1,5 @@
 #pragma once
 
-// Options and per-parameter state list their fields once, as calls `field(name, member)`. These two visit them.
-
 #include <array>
 #include <cmath>
 #include <concepts>
@@ -12,12 +10,11 @@
 #include <vector>
 
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/empty.h>
-#include <ATen/ops/empty_like.h>
-#include <ATen/ops/scalar_tensor.h>
 
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/tensors.hpp>
+
+// Options and per-parameter state list their fields once, as calls `field(name, member)`. These two visit them.
 
 namespace fulmen::detail {
 
@@ -37,13 +34,9 @@ struct FieldWriter {
     }
   }
   void optional(std::string_view name, bool value) { state[name] = value; }
-  void buffer(std::string_view name, const at::Tensor& value, bool /*required*/ = true) {
-    if (value.defined()) state[name] = value;
-  }
-  void shaped(std::string_view name, const at::Tensor& value, at::IntArrayRef /*sizes*/) { buffer(name, value); }
-  void shaped(std::string_view name, const std::deque<at::Tensor>& values, at::IntArrayRef /*sizes*/) {
-    state[name] = State::List(values.begin(), values.end());
-  }
+  void buffer(std::string_view name, const at::Tensor& value, bool /*required*/ = true);
+  void shaped(std::string_view name, const at::Tensor& value, at::IntArrayRef /*sizes*/);
+  void shaped(std::string_view name, const std::deque<at::Tensor>& values, at::IntArrayRef /*sizes*/);
 };
 
 /// While a checkpoint is being loaded, this reads the tensors for which the state has only stand-ins. Optimizers'
@@ -75,57 +68,29 @@ struct FieldReader {
   }
 
   /// A switch that LibTorch's optimizers lack, so that their states leave it out.
-  void optional(std::string_view name, bool& value) const { value = state->contains(name) && at(name).as<bool>(); }
+  void optional(std::string_view name, bool& value) const;
 
   /// A tensor laid out like the parameter.
-  void buffer(std::string_view name, at::Tensor& value, bool required = true) const {
-    if (required || has(name)) value = filled(name, at::empty_like(parameter), at(name));
-  }
+  void buffer(std::string_view name, at::Tensor& value, bool required = true) const;
 
   /// A tensor of another shape, which may be absent.
-  void shaped(std::string_view name, at::Tensor& value, at::IntArrayRef sizes) const {
-    if (has(name)) value = filled(name, at::empty(sizes, parameter.options()), at(name));
-  }
+  void shaped(std::string_view name, at::Tensor& value, at::IntArrayRef sizes) const;
 
-  void shaped(std::string_view name, std::deque<at::Tensor>& values, at::IntArrayRef sizes) const {
-    if (!has(name)) return;
-    for (const State& saved : at(name).list()) {
-      values.push_back(filled(name, at::empty(sizes, parameter.options()), saved));
-    }
-  }
+  void shaped(std::string_view name, std::deque<at::Tensor>& values, at::IntArrayRef sizes) const;
 
  private:
-  [[nodiscard]] bool has(std::string_view name) const { return state->contains(name) && !at(name).is_none(); }
+  [[nodiscard]] bool has(std::string_view name) const;
 
-  [[nodiscard]] const State& at(std::string_view name) const {
-    if (!state->contains(name)) fail(name, "is missing. Was it saved by another kind of optimizer?");
-    return state->at(name);
-  }
+  [[nodiscard]] const State& at(std::string_view name) const;
 
   // Python keeps counters, and sometimes rates, in tensors.
-  [[nodiscard]] double number(std::string_view name, const State& saved) const {
-    if (!saved.is<at::Tensor>()) return saved.as<double>();
-    const auto tensor = saved.as<at::Tensor>();
-    if (tensor.numel() != 1) fail(name, "is not a single number");
-    return fetched(tensor).item<double>();
-  }
+  [[nodiscard]] double number(std::string_view name, const State& saved) const;
 
-  [[nodiscard]] at::Tensor filled(std::string_view name, const at::Tensor& target, const State& saved) const {
-    const auto source =
-        saved.is<at::Tensor>() ? saved.as<at::Tensor>() : at::scalar_tensor(saved.as<double>(), at::kDouble);
-    if (source.sizes() != target.sizes()) {
-      fail(name, fmt::format("has shape {}, but {} is needed", c10::str(source.sizes()), c10::str(target.sizes())));
-    }
-    return target.copy_((source.is_sparse() ? source.to_dense() : fetched(source)).detach());
-  }
+  [[nodiscard]] at::Tensor filled(std::string_view name, const at::Tensor& target, const State& saved) const;
 
-  static at::Tensor fetched(const at::Tensor& saved) {
-    return fetch_saved_tensor != nullptr ? (*fetch_saved_tensor)(saved) : saved;
-  }
+  static at::Tensor fetched(const at::Tensor& saved);
 
-  [[noreturn]] void fail(std::string_view name, std::string_view problem) const {
-    throw StateError{fmt::format("[{}] in the state, '{}' {}", kind, name, problem)};
-  }
+  [[noreturn]] void fail(std::string_view name, std::string_view problem) const;
 };
 
 }  // namespace fulmen::detail

@@ -1,7 +1,5 @@
 #pragma once
 
-// What each of LibTorch's optimizers keeps, under the names that PyTorch gives it.
-
 #include <cstdint>
 #include <string_view>
 
@@ -11,6 +9,8 @@
 #include <torch/optim/lbfgs.h>
 #include <torch/optim/rmsprop.h>
 #include <torch/optim/sgd.h>
+
+// What each of LibTorch's optimizers keeps, under the names that PyTorch gives it.
 
 namespace fulmen::detail {
 

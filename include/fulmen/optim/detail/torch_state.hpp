@@ -1,7 +1,5 @@
 #pragma once
 
-// LibTorch's own serialization loses the groups' options on load, so its optimizers are read field by field.
-
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -10,10 +8,14 @@
 #include <utility>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/state_fields.hpp>
 #include <fulmen/optim/detail/state_layout.hpp>
 #include <fulmen/optim/detail/torch_kinds.hpp>
+
+// LibTorch's own serialization loses the groups' options on load, so its optimizers are read field by field.
 
 namespace fulmen::detail {
 

@@ -1,12 +1,8 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
-#include <numbers>
 #include <span>
 
-#include <fulmen/base/checks.hpp>
 #include <fulmen/base/count.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/optim/schedule.hpp>
@@ -14,7 +10,7 @@
 namespace fulmen::detail {
 
 /// Falls from 1 to 0 along half a cosine wave as `progress` goes from 0 to 1.
-inline double cosine_fall(double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; }
+double cosine_fall(double progress);
 
 }  // namespace fulmen::detail
 
@@ -30,24 +26,10 @@ struct CosineAnnealingLROptions {
 /// Lowers the rates to `eta_min` along a cosine. Past `t_max` they rise again, as in PyTorch.
 class CosineAnnealingLR {
  public:
-  explicit CosineAnnealingLR(CosineAnnealingLROptions options) : options_{options} {
-    const detail::OptionChecks check{"CosineAnnealingLR"};
-    check.not_negative("eta_min", options.eta_min);
-    check.at_least("t_max", options.t_max, 1);
-  }
+  explicit CosineAnnealingLR(CosineAnnealingLROptions options);
 
   /// Sets the rates for `step`.
-  void update(std::int64_t step, std::span<GroupRates> groups) const {
-    if (step == 0) return;
-    const double floor = options_.eta_min;
-    const double before = detail::cosine_fall(detail::step_fraction(step - 1, options_.t_max));
-    const double now = detail::cosine_fall(detail::step_fraction(step, options_.t_max));
-    for (GroupRates& group : groups) {
-      // The present rate is scaled, so a change by hand carries on. At the very bottom nothing is left to scale.
-      group.lr =
-          before > 0 ? floor + ((group.lr - floor) * now / before) : group.lr + ((group.initial_lr - floor) * now);
-    }
-  }
+  void update(std::int64_t step, std::span<GroupRates> groups) const;
 
  private:
   friend struct detail::ScheduleLength;
@@ -69,22 +51,10 @@ struct CosineAnnealingWarmRestartsOptions {
 /// Lowers the rates to `eta_min` along a cosine, again and again from their initial values.
 class CosineAnnealingWarmRestarts {
  public:
-  explicit CosineAnnealingWarmRestarts(CosineAnnealingWarmRestartsOptions options) : options_{options} {
-    const detail::OptionChecks check{"CosineAnnealingWarmRestarts"};
-    check.not_negative("eta_min", options.eta_min);
-    check.at_least("t_0", options.t_0, 1);
-    check.at_least("t_mult", options.t_mult, 1);
-  }
+  explicit CosineAnnealingWarmRestarts(CosineAnnealingWarmRestartsOptions options);
 
   /// Sets the rates for `step`.
-  void update(std::int64_t step, std::span<GroupRates> groups) const {
-    std::int64_t period = options_.t_0;
-    if (options_.t_mult == 1) step %= period;
-    for (; step >= period; period = period > unlimited / options_.t_mult ? unlimited : period * options_.t_mult)
-      step -= period;
-    const double fall = detail::cosine_fall(detail::step_fraction(step, period));
-    for (GroupRates& group : groups) group.lr = options_.eta_min + ((group.initial_lr - options_.eta_min) * fall);
-  }
+  void update(std::int64_t step, std::span<GroupRates> groups) const;
 
  private:
   CosineAnnealingWarmRestartsOptions options_;
@@ -102,33 +72,16 @@ struct WarmupCosineLROptions {
 /// Raises the rates in a straight line to their initial values, lowers them along a cosine, then stays at `eta_min`.
 class WarmupCosineLR {
  public:
-  explicit WarmupCosineLR(WarmupCosineLROptions options) : options_{options} {
-    const detail::OptionChecks check{"WarmupCosineLR"};
-    check.not_negative("eta_min", options.eta_min);
-    check.fraction("start_factor", options.start_factor);
-    check.at_least("total_steps", options.total_steps, 1);
-    check.at_least("warmup_steps", options.warmup_steps, 0);
-    if (options.warmup_steps >= options.total_steps) {
-      detail::misconfigured("[WarmupCosineLR] warmup_steps must be below total_steps ({}), got {}.",
-                            options.total_steps, options.warmup_steps);
-    }
-  }
+  explicit WarmupCosineLR(WarmupCosineLROptions options);
 
   /// Sets the rates for `step`.
-  void update(std::int64_t step, std::span<GroupRates> groups) const {
-    for (GroupRates& group : groups) group.lr = rate(step, group.initial_lr);
-  }
+  void update(std::int64_t step, std::span<GroupRates> groups) const;
 
   /// The step at which it ends.
   [[nodiscard]] std::int64_t total_steps() const noexcept { return options_.total_steps; }
 
  private:
-  [[nodiscard]] double rate(std::int64_t step, double peak) const {
-    const std::int64_t warmup = options_.warmup_steps;
-    if (step < warmup) return peak * std::lerp(options_.start_factor, 1.0, detail::step_fraction(step, warmup));
-    const double progress = std::min(1.0, detail::step_fraction(step - warmup, total_steps() - warmup));
-    return std::lerp(options_.eta_min, peak, detail::cosine_fall(progress));
-  }
+  [[nodiscard]] double rate(std::int64_t step, double peak) const;
 
   WarmupCosineLROptions options_;
 };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstring>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -21,43 +20,10 @@
 namespace fulmen {
 namespace detail::compiled {
 
-inline void require_room(const at::Tensor& target, const at::Tensor& result) {
-  if (target.sizes() == result.sizes() && target.dtype() == result.dtype()) return;
-  misconfigured("[compile] the function returns {} {}, but into was given {} {}. Make the outputs with a plain call.",
-                c10::toString(result.scalar_type()), c10::str(result.sizes()), c10::toString(target.scalar_type()),
-                c10::str(target.sizes()));
-}
-
-/// `copy_` would take a tenth of a small policy's call.
-inline void overwrite(const at::Tensor& target, const at::Tensor& result) {
-  const auto is_bytes = [](const at::Tensor& each) {
-    return each.is_cpu() && graph::is_plain(each) && each.is_contiguous();
-  };
-  if (graph::calls_are_caught() || !is_bytes(target) || !is_bytes(result) || target.numel() == 0) {
-    const c10::NoGradGuard no_grad;
-    target.copy_(result);
-    return;
-  }
-  std::memmove(target.mutable_data_ptr(), result.const_data_ptr(), result.nbytes());
-  if (!target.is_inference()) target.unsafeGetTensorImpl()->bump_version();
-}
-
-/// Whether writing to one of `targets` could change it. Within a recorded step, asking would have it computed.
-bool may_lie_in(const auto& targets, const at::Tensor& result) {
-  bool overlaps = graph::calls_are_caught() || !graph::is_plain(result);
-  for_each_tensor(targets, [&](const at::Tensor& target) {
-    overlaps = overlaps || (graph::is_plain(target) && graph::Extent::of(target).overlaps(graph::Extent::of(result)));
-  });
-  return overlaps;
-}
+void require_room(const at::Tensor& target, const at::Tensor& result);
 
 /// LibTorch's own message would tell a caller in inference mode that it is outside.
-[[noreturn]] inline void rethrow_with_cause(const c10::Error& error) {
-  if (error.msg().find("inference tensor outside InferenceMode") == std::string::npos) throw;
-  misconfigured(
-      "[compile] the function writes to a tensor that was made in InferenceMode, which a compiled function leaves. "
-      "Make that tensor outside the mode. A compiled function is no faster within it.");
-}
+[[noreturn]] void rethrow_with_cause(const c10::Error& error);
 
 }  // namespace detail::compiled
 
@@ -111,9 +77,12 @@ class CompiledFunction {
           "[compile] into was given other tensors than the function returns. Make the outputs with a plain call.");
     }
     for_each_tensor(results, [&](at::Tensor& result) {
-      if (detail::compiled::may_lie_in(outputs, result)) result = result.detach().clone();
+      bool overlaps = false;
+      for_each_tensor(outputs,
+                      [&](const at::Tensor& target) { overlaps |= detail::graph::may_overlap(target, result); });
+      if (overlaps) result = result.detach().clone();
     });
-    detail::for_each_pair(outputs, results, detail::compiled::overwrite);
+    detail::for_each_pair(outputs, results, detail::graph::overwrite);
   }
 
   /// How its calls ran.

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -34,8 +33,11 @@ constexpr auto audit_module() {
 /// pieces at each `backward` and `step`, and the trainer does its work between them, on real tensors.
 class Replay : public EvaluationReplay {
  public:
-  Replay(std::string_view strategy, const graph::EngineOptions& options, Report& training, Report& evaluation)
-      : EvaluationReplay{options, evaluation}, strategy_{strategy}, engine_{options}, report_{training} {}
+  Replay(std::string_view strategy, const graph::EngineOptions& options, Report& training, Report& evaluation);
+
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  ~Replay();
 
   void on_train_batch_start() { site_ = 0; }
 
@@ -135,37 +137,16 @@ class Replay : public EvaluationReplay {
     return output;
   }
 
-  void begin_piece(RunContext& run, bool is_followed) {
-    is_in_piece_ = true;
-    if (is_followed) logs_.emplace(InPlace{[&] { return run.defer_logs(); }});
-  }
+  void begin_piece(RunContext& run, bool is_followed);
 
-  graph::Way end_piece(graph::Way way) {
-    if (logs_) logs_->release();
-    logs_.reset();
-    report_.note(engine_, way);
-    return way;
-  }
+  graph::Way end_piece(graph::Way way);
 
-  graph::Way pause(at::Tensor& result, at::Tensor* loss, bool keeps_graph) {
-    is_in_piece_ = false;
-    return end_piece(engine_.pause(tensors_.results(result, logs_ ? &*logs_ : nullptr), loss, keeps_graph));
-  }
+  graph::Way pause(at::Tensor& result, at::Tensor* loss, bool keeps_graph);
 
-  at::Tensor pause_with(at::Tensor result) {
-    pause(result, nullptr, /*keeps_graph=*/false);
-    return result;
-  }
+  at::Tensor pause_with(at::Tensor result);
 
   /// It also runs while an exception passes, which the step's code may catch.
-  void resume(RunContext& run) {
-    loss_.reset();
-    awaits_autograd_.reset();
-    if (is_in_piece_) return;
-    logs_.reset();
-    site_ = std::min(site_ + 1, last_site);
-    begin_piece(run, engine_.resume(site_));
-  }
+  void resume(RunContext& run);
 
   template <class Run>
   void await_backward(const at::Tensor& loss) {
@@ -175,41 +156,12 @@ class Replay : public EvaluationReplay {
 
   /// Runs the engine's backward pass from within autograd's, so that another policy's `backward` finds the gradients
   /// made when it has differentiated the loss, whether it comes before this one or after.
-  void join_autograd() {
-    awaits_autograd_ = std::make_shared<graph::Engine*>(&engine_);
-    std::exchange(loss_, {}).register_hook(
-        [name = strategy_, awaiting = std::weak_ptr{awaits_autograd_}](const at::Tensor& seed) {
-          const auto engine = awaiting.lock();
-          if (!engine || *engine == nullptr) {
-            misconfigured(
-                "[{}] a replayed loss can be differentiated only once, before the next step. Let the other "
-                "policy do so, or use SingleDevice.",
-                name);
-          }
-          std::exchange(*engine, nullptr)->backward(seed);
-        });
-  }
+  void join_autograd();
 
   /// Warns once if the losses of the engine's present site keep being computed eagerly.
-  graph::Way note_loss(const RunContext& run, graph::Way way) {
-    std::optional<std::string>& fallback = report_.stats.fallback;
-    report_.note(engine_, way);
-    eager_in_a_row_ = way == graph::Way::eager ? eager_in_a_row_ + 1 : 0;
-    if (way != graph::Way::eager && engine_.site() == failing_site_) fallback.reset();
-    if (way != graph::Way::eager || fallback || (!engine_.is_discouraged() && eager_in_a_row_ < most_eager_steps))
-      return way;
-    fallback = engine_.is_discouraged() ? engine_.failure() : graph::Follower::no_room;
-    failing_site_ = engine_.site();
-    if (!std::exchange(warned_, true)) {
-      warn(fmt::format("[{}] training goes on eagerly from step {}: {}.", strategy_, run.global_step(), *fallback));
-    }
-    return way;
-  }
+  graph::Way note_loss(const RunContext& run, graph::Way way);
 
-  const at::Tensor& one_like(const at::Tensor& loss) {
-    if (!one_.defined() || one_.dtype() != loss.dtype() || one_.device() != loss.device()) one_ = loss.new_ones({});
-    return one_;
-  }
+  const at::Tensor& one_like(const at::Tensor& loss);
 
   static constexpr std::int64_t most_eager_steps = 200;  // in a row, without a warning
   static constexpr std::size_t last_site = 15;           // later pieces share it

@@ -3,7 +3,6 @@
 #include <string>
 #include <string_view>
 
-#include <fulmen/base/checks.hpp>
 #include <fulmen/policies/compiled/replay.hpp>
 #include <fulmen/protocol/capabilities.hpp>
 
@@ -37,16 +36,10 @@ class Replaying {
   [[nodiscard]] std::string explain_evaluation() const { return evaluation_.text(); }
 
   /// Each run records anew.
-  Replay connect(RunContext& run) {
-    if (run.entry_point() == Stage::fit) training_ = {};
-    evaluation_ = {};
-    return {name_, options_, training_, evaluation_};
-  }
+  Replay connect(RunContext& run);
 
  protected:
-  Replaying(std::string_view name, const graph::EngineOptions& options) : name_{name}, options_{options} {
-    OptionChecks{name}.at_least("max_recordings", options.max_recordings, 1);
-  }
+  Replaying(std::string_view name, const graph::EngineOptions& options);
 
  private:
   std::string_view name_;

@@ -16,36 +16,37 @@ class StepTensors {
  public:
   std::span<const at::Tensor* const> given(const auto&... batches) {
     given_.clear();
-    (for_each_tensor(batches, [&](const at::Tensor& tensor) { given_.push_back(&tensor); }), ...);
+    (for_each_tensor(batches, [&](const at::Tensor& tensor) { add_given(tensor); }), ...);
     return given_;
   }
 
   std::span<at::Tensor* const> results(auto& output, DeferredLogs* logs = nullptr) {
     results_.clear();
     add(output);
-    if (logs != nullptr) logs->for_each_tensor([&](at::Tensor& tensor) { results_.push_back(&tensor); });
+    if (logs != nullptr) add_logs(*logs);
     return results_;
   }
 
  private:
   template <class Output>
   void add(Output& output) {
-    const auto add_once = [&](at::Tensor& tensor) {
-      if (std::ranges::find(results_, &tensor) == results_.end()) results_.push_back(&tensor);
-    };
     if constexpr (Specializes<Output, std::optional>) {
       if (output) add(*output);
     } else {
-      for_each_tensor(output, add_once);
+      for_each_tensor(output, [&](at::Tensor& each) { add_once(each); });
       if (at::Tensor* loss = loss_of(output)) add_once(*loss);
       if constexpr (requires { ScalarValue{output.weight}; }) {
-        for_each_tensor(output.weight, add_once);
+        for_each_tensor(output.weight, [&](at::Tensor& each) { add_once(each); });
         if constexpr (std::same_as<decltype(output.weight), ScalarValue>) {
           if (at::Tensor* tensor = output.weight.tensor(); tensor != nullptr && tensor->defined()) add_once(*tensor);
         }
       }
     }
   }
+
+  void add_given(const at::Tensor& tensor);
+  void add_once(at::Tensor& tensor);
+  void add_logs(DeferredLogs& logs);
 
   std::vector<const at::Tensor*> given_;
   std::vector<at::Tensor*> results_;

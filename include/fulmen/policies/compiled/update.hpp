@@ -1,8 +1,5 @@
 #pragma once
 
-// Hands the update of SGD, Adam and AdamW to the engine's kernel. A compiled backward pass makes it while each gradient
-// is in the cache.
-
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -15,20 +12,15 @@
 #include <fulmen/optim/adam.hpp>
 #include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/sgd.hpp>
-#include <fulmen/protocol/detect.hpp>
+#include <fulmen/protocol/optimizer_set.hpp>
 #include <fulmen/run/options.hpp>
-#include <fulmen/trainer/optimizer_set.hpp>
+
+// Hands the update of SGD, Adam and AdamW to the engine's kernel. A compiled backward pass makes it while each gradient
+// is in the cache.
 
 namespace fulmen::detail::compiled {
 
-inline void describe(graph::Update& update, const optim::SGDOptions& options, UpdateCount count) {
-  update.rule = graph::Update::Rule::sgd;
-  update.nesterov = options.nesterov;
-  update.penalty = static_cast<float>(options.weight_decay);
-  update.rate = static_cast<float>(options.lr);
-  update.keep[0] = static_cast<float>(options.momentum);
-  update.take[0] = static_cast<float>(count.is_first ? 1 : 1 - options.dampening);
-}
+void describe(graph::Update& update, const optim::SGDOptions& options, UpdateCount count);
 
 template <class AdamOptions>
 void describe(graph::Update& update, const AdamOptions& options, UpdateCount count) {

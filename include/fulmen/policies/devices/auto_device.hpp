@@ -21,19 +21,12 @@ class AutoDevice {
   explicit AutoDevice(Chosen chosen) : chosen_{chosen} {}
 
   /// The chosen accelerator's device.
-  [[nodiscard]] c10::Device device(int local_rank) const {
-    return std::visit([&](const auto& chosen) { return chosen.device(local_rank); }, chosen_);
-  }
+  [[nodiscard]] c10::Device device(int local_rank) const;
   /// The devices asked for.
-  [[nodiscard]] int device_count() const {
-    return std::visit([](const auto& chosen) { return chosen.device_count(); }, chosen_);
-  }
+  [[nodiscard]] int device_count() const;
 
   /// The stream that `Cuda` was given.
-  [[nodiscard]] std::optional<c10::Stream> stream() const {
-    const Cuda* cuda = std::get_if<Cuda>(&chosen_);
-    return cuda != nullptr ? cuda->stream() : std::nullopt;
-  }
+  [[nodiscard]] std::optional<c10::Stream> stream() const;
 
  private:
   using Choice = std::variant<Cpu, Cuda>;

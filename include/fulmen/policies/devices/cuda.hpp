@@ -6,10 +6,7 @@
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 
-#include <fulmen/base/checks.hpp>
-#include <fulmen/base/errors.hpp>
 #include <fulmen/protocol/accelerator.hpp>
-#include <fulmen/tensor/device.hpp>
 
 namespace fulmen {
 
@@ -27,32 +24,15 @@ struct CudaOptions {
 class Cuda {
  public:
   Cuda() : Cuda(CudaOptions{}) {}
-  explicit Cuda(const CudaOptions& options) : devices_{detail::checked_devices("Cuda", {.devices = options.devices})} {
-    detail::OptionChecks{"Cuda"}.within("index", options.index, 0, 127);
-    if (options.index) index_ = static_cast<int>(*options.index);
-    if (options.stream) {
-      stream_ = *options.stream;
-      if (!stream_.device().is_cuda() || index_.value_or(stream_.device_index()) != stream_.device_index()) {
-        detail::misconfigured("[Cuda] the stream is one of {}. Pass a stream of the GPU to use, and leave index out.",
-                              stream_.device().str());
-      }
-      index_ = stream_.device_index();
-    }
-    require(index_.value_or(0) + devices_);
-  }
+  explicit Cuda(const CudaOptions& options);
   template <std::same_as<AcceleratorOptions> Options>
   explicit Cuda(const Options& options) : Cuda(CudaOptions{.devices = options.devices}) {}
 
   /// The GPUs that LibTorch sees.
-  [[nodiscard]] static int available() { return detail::visible_gpus(); }
+  [[nodiscard]] static int available();
 
   /// The GPU of a rank of this machine or, with several `devices`, of a replica.
-  [[nodiscard]] c10::Device device(int local_rank) const {
-    const int index =
-        devices_ > 1 ? index_.value_or(0) + local_rank : index_.value_or(detail::gpu_of_local_rank(local_rank));
-    require(index + 1);
-    return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
-  }
+  [[nodiscard]] c10::Device device(int local_rank) const;
 
   /// The devices asked for.
   [[nodiscard]] int device_count() const { return devices_; }
@@ -62,13 +42,7 @@ class Cuda {
   }
 
  private:
-  static void require(int devices) {
-    if (devices <= available()) return;
-    detail::misconfigured("[Cuda] needs {} CUDA device(s), but LibTorch sees {}. {}", devices, available(),
-                          available() == 0
-                              ? "Link a CUDA build of LibTorch and check the driver, or use Cpu or AutoDevice."
-                              : "Use fewer devices or ranks, or a lower index, and check CUDA_VISIBLE_DEVICES.");
-  }
+  static void require(int devices);
 
   int devices_;
   std::optional<int> index_;

@@ -7,7 +7,6 @@
 #include <fulmen/policies/distributed/data_parallel/replicas.hpp>
 #include <fulmen/protocol/bound_accelerator.hpp>
 #include <fulmen/protocol/capabilities.hpp>
-#include <fulmen/protocol/detect.hpp>
 #include <fulmen/protocol/stack.hpp>
 #include <fulmen/tensor/backward.hpp>
 

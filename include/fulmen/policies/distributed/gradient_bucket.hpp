@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -8,13 +7,6 @@
 
 #include <ATen/ScalarOps.h>
 #include <ATen/core/Tensor.h>
-#include <ATen/core/grad_mode.h>
-#include <ATen/ops/empty_like.h>
-#include <ATen/ops/mul.h>
-#include <ATen/ops/view_as_complex.h>
-#include <ATen/ops/zeros.h>
-
-#include <fulmen/comm/collectives.hpp>
 
 namespace fulmen::detail {
 
@@ -22,62 +14,27 @@ namespace fulmen::detail {
 class GradientBucket {
  public:
   /// `spare` more elements follow the gradients.
-  GradientBucket(std::span<const at::Tensor> parameters, std::int64_t spare) {
-    std::int64_t size = 0;
-    for (const at::Tensor& parameter : parameters) size += room(parameter);
-    buffer_ = at::zeros({size + spare}, wire_options(parameters.front()));
-    spare_ = buffer_.narrow(0, size, spare);
-    for (std::int64_t offset = 0; const at::Tensor& parameter : parameters) {
-      at::Tensor view = buffer_.narrow(0, offset, room(parameter));
-      if (parameter.is_complex()) view = at::view_as_complex(view.view({room(parameter) / 2, 2}));
-      slots_.push_back({.parameter = parameter, .view = view.narrow(0, 0, parameter.numel()).view(parameter.sizes())});
-      offset += room(parameter);
-    }
-  }
+  GradientBucket(std::span<const at::Tensor> parameters, std::int64_t spare);
 
   /// The elements that a parameter takes: whole cache lines.
-  static std::int64_t room(const at::Tensor& parameter) { return (wire_size(parameter) + 15) / 16 * 16; }
+  static std::int64_t room(const at::Tensor& parameter);
 
   [[nodiscard]] const at::Tensor& buffer() const noexcept { return buffer_; }
   [[nodiscard]] const at::Tensor& spare() const noexcept { return spare_; }
   [[nodiscard]] std::size_t size() const noexcept { return slots_.size(); }
 
   /// Whether the parameters still have their shapes.
-  [[nodiscard]] bool fits() const {
-    return std::ranges::all_of(slots_, [](const Slot& slot) { return slot.view.sizes() == slot.parameter.sizes(); });
-  }
+  [[nodiscard]] bool fits() const;
 
   /// Copies the gradients in, times `factor`. A missing one counts as zero.
-  void pack(double factor) {
-    const at::NoGradGuard no_grad;
-    for (Slot& slot : slots_) {
-      const at::Tensor& gradient = slot.parameter.grad();
-      slot.packed = gradient;
-      if (!gradient.defined()) {
-        slot.view.zero_();
-        continue;
-      }
-      slot.version = gradient._version();
-      slot.view.copy_(gradient.is_sparse() ? gradient.to_dense() : gradient);
-      if (factor != 1) slot.view.mul_(factor);
-    }
-  }
+  void pack(double factor);
 
   /// Whether a gradient has changed since `pack`.
-  [[nodiscard]] bool stale() const { return std::ranges::any_of(slots_, changed); }
+  [[nodiscard]] bool stale() const;
 
   /// Copies the gradients back, times `factor`. `users` counts the ranks that had each: one that none had stays
   /// missing.
-  void unpack(double factor, std::span<const double> users) {
-    const at::NoGradGuard no_grad;
-    for (std::size_t i = 0; i < slots_.size(); ++i) {
-      slots_[i].packed.reset();
-      if (users[i] == 0) continue;
-      at::Tensor& gradient = slots_[i].parameter.mutable_grad();
-      if (!gradient.defined() || gradient.is_sparse()) gradient = at::empty_like(slots_[i].parameter);
-      at::mul_out(gradient, slots_[i].view, at::native::wrapped_scalar_tensor(factor));
-    }
-  }
+  void unpack(double factor, std::span<const double> users);
 
  private:
   struct Slot {
@@ -87,10 +44,7 @@ class GradientBucket {
     std::int64_t version = 0;
   };
 
-  static bool changed(const Slot& slot) {
-    const at::Tensor& gradient = slot.parameter.grad();
-    return !gradient.is_same(slot.packed) || (gradient.defined() && gradient._version() != slot.version);
-  }
+  static bool changed(const Slot& slot);
 
   at::Tensor buffer_;
   at::Tensor spare_;
@@ -99,23 +53,7 @@ class GradientBucket {
 
 /// Cuts parameters into buckets of one device and type, of about `capacity` bytes. The first is small, so that it
 /// leaves early. The last has `spare` more elements.
-inline std::vector<GradientBucket> make_buckets(std::span<const at::Tensor> parameters, std::int64_t capacity,
-                                                std::int64_t spare) {
-  constexpr std::int64_t first_capacity = 1 << 20;
-  std::vector<GradientBucket> buckets;
-  while (!parameters.empty()) {
-    const at::TensorOptions options = wire_options(parameters.front());
-    std::int64_t left = buckets.empty() ? std::min(capacity, first_capacity) : capacity;
-    std::size_t count = 0;
-    for (; count < parameters.size() && left > 0; ++count) {
-      const at::TensorOptions own = wire_options(parameters[count]);
-      if (own.dtype() != options.dtype() || own.device() != options.device()) break;
-      left -= GradientBucket::room(parameters[count]) * static_cast<std::int64_t>(options.dtype().itemsize());
-    }
-    buckets.emplace_back(parameters.first(count), count == parameters.size() ? spare : 0);
-    parameters = parameters.subspan(count);
-  }
-  return buckets;
-}
+std::vector<GradientBucket> make_buckets(std::span<const at::Tensor> parameters, std::int64_t capacity,
+                                         std::int64_t spare);
 
 }  // namespace fulmen::detail

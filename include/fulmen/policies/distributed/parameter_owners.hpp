@@ -1,9 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <iterator>
 #include <unordered_map>
 #include <utility>
@@ -32,14 +30,7 @@ class ParameterOwners {
   }
 
  private:
-  void deal(std::vector<at::Tensor> group) {
-    std::ranges::stable_sort(group, std::greater{}, [](const at::Tensor& each) { return each.numel(); });
-    for (const at::Tensor& parameter : group) {
-      const auto least = std::ranges::min_element(loads_);
-      const std::pair entry{parameter, static_cast<int>(least - loads_.begin())};
-      if (owners_.emplace(parameter.unsafeGetTensorImpl(), entry).second) *least += parameter.numel();
-    }
-  }
+  void deal(std::vector<at::Tensor> group);
 
   std::vector<std::int64_t> loads_;
   std::unordered_map<const void*, std::pair<at::Tensor, int>> owners_;  // the tensor keeps its address taken

@@ -11,12 +11,12 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/comm/collectives.hpp>
-#include <fulmen/comm/gloo.hpp>
+#include <fulmen/comm/error.hpp>
 #include <fulmen/policies/distributed/shard.hpp>
 #include <fulmen/protocol/capabilities.hpp>
+#include <fulmen/protocol/stage_hooks.hpp>
 #include <fulmen/protocol/strategy.hpp>
 #include <fulmen/run/context.hpp>
-#include <fulmen/trainer/batches.hpp>
 
 namespace fulmen {
 

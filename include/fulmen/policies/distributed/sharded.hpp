@@ -1,10 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <utility>
 
 #include <fulmen/comm/gloo.hpp>
+#include <fulmen/optim/handover.hpp>
 #include <fulmen/policies/distributed/process_per_rank.hpp>
 #include <fulmen/policies/distributed/sharded_run.hpp>
+#include <fulmen/protocol/declared.hpp>
 
 namespace fulmen {
 
@@ -23,8 +26,13 @@ class Sharded : public detail::ProcessPerRank<C> {
       : detail::ProcessPerRank<C>{"Sharded", std::move(communicator), options} {}
 
   /// Gives every rank the weights and buffers of rank 0.
-  template <class Model>
-  detail::ShardedRun<C> connect(RunContext& run, Model& module) {
+  template <class Model, class Optimizers>
+  detail::ShardedRun<C> connect(RunContext& run, Model& module, Optimizers& optimizers) {
+    optimizers.for_each([]<class Optimizer>(Optimizer& /*each*/, std::int64_t /*index*/) {
+      static_assert(
+          !detail::Specializes<Optimizer, optim::Handover>,
+          "fulmen: Sharded divides one optimizer's state for a whole run, so it cannot follow a Handover. Use Ddp.");
+    });
     static_assert(!is_overridden_v<hooks::configure_gradient_clipping, Model> &&
                       !is_overridden_v<hooks::optimizer_zero_grad, Model>,
                   "fulmen: under Sharded a rank has only some gradients, which configure_gradient_clipping and "

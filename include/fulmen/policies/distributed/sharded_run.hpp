@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <optional>
@@ -17,6 +18,8 @@
 #include <fulmen/policies/distributed/shard_reducer.hpp>
 #include <fulmen/tensor/backward.hpp>
 #include <fulmen/tensor/clipping.hpp>
+#include <fulmen/tensor/gradient_norms.hpp>
+#include <fulmen/tensor/gradients.hpp>
 
 namespace fulmen::detail {
 
@@ -35,6 +38,12 @@ class ShardedRun : public RanksInStep<C> {
     return owners_.of(parameter, run.optimizers()) == run.global_rank();
   }
 
+  void on_train_batch_start(auto& run) {
+    RanksInStep<C>::on_train_batch_start();
+    run.optimizers().for_each(
+        [&](const auto& /*optimizer*/, std::int64_t index) { windows_before_[index] = run.gradient_window(index); });
+  }
+
   bool optimizer_step(auto& run, auto& optimizer, auto& closure, auto& next) {
     weight_.reset();
     const bool stepped = next(optimizer, closure);
@@ -45,6 +54,13 @@ class ShardedRun : public RanksInStep<C> {
   /// Each backward pass communicates, or a window would leave every gradient on every rank.
   template <class Run>
   void backward(Run& run, const at::Tensor& loss, const BackwardOptions& options, auto& next) {
+    const std::int64_t index = run.optimizer_idx();
+    // A rank that has had no loss so far holds its share of the others' gradients all the same.
+    if (const GradientWindow before = windows_before_.at(index); run.accumulated_batches() > 0 && before.weight == 0) {
+      run.optimizers().visit(index, [&](auto& optimizer) {
+        scale_gradients(optim::parameters(optimizer), before.divisor / run.gradient_window(index).divisor);
+      });
+    }
     if (!exchange_during(run, [&] { next(loss, options); })) next(loss, options);
   }
 
@@ -119,6 +135,7 @@ class ShardedRun : public RanksInStep<C> {
 
   std::int64_t bucket_bytes_;
   ParameterOwners owners_;
+  std::map<std::int64_t, GradientWindow> windows_before_;             // the present batch
   std::map<const void*, std::unique_ptr<ShardReducer<C>>> reducers_;  // by optimizer
   std::optional<double> weight_;  // of all ranks, if the present update's gradients have reached their owners
 };

@@ -21,12 +21,7 @@ struct TurnRules {
   bool votes = false;  ///< The ranks end together, as soon as one has no batch.
   bool warns = false;  ///< It has yet to say that batches were left out.
 
-  void warn_of_leftovers() {
-    if (!std::exchange(warns, false)) return;
-    warn(
-        "the training data gives the ranks unequal numbers of batches, so each epoch ends with the shortest and leaves "
-        "the rest out. fulmen's loaders divide their rows evenly.");
-  }
+  void warn_of_leftovers();
 };
 
 /// One pass over one rank's batches. `Range` may be a reference.

@@ -14,6 +14,7 @@
 
 #include <fulmen/comm/collectives.hpp>
 #include <fulmen/policies/distributed/module_tensors.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 // Makes the ranks' modules equal.
 

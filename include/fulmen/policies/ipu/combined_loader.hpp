@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,12 +26,7 @@ struct Tail {
   std::int64_t rows_of_each;  // but the last
 };
 
-inline std::string too_few_batches(std::int64_t needed, std::int64_t full, std::int64_t processes) {
-  return fmt::format(
-      "[ipu] a training call takes {} full batches, but the data has {} for {} process(es). Lower batch_size, "
-      "device_iterations, accumulate_grad_batches or devices.",
-      needed, full, processes);
-}
+std::string too_few_batches(std::int64_t needed, std::int64_t full, std::int64_t processes);
 
 /// Reads one pass of the user's micro-batches and joins them into those of calls.
 template <class Source>

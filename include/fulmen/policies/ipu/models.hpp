@@ -6,7 +6,6 @@
 #include <string>
 #include <utility>
 
-#include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/stage_model.hpp>
 #include <fulmen/run/stage.hpp>
 
@@ -20,10 +19,7 @@ struct ModelKey {
 
   auto operator<=>(const ModelKey&) const = default;
 
-  [[nodiscard]] std::string name() const {
-    return fmt::format("{}{}{}", stage, loader > 0 ? fmt::format(", loader {}", loader) : "",
-                       tail_rows > 0 ? fmt::format(", leftover batch of {}", tail_rows) : "");
-  }
+  [[nodiscard]] std::string name() const;
 };
 
 /// The stage models of one run. They share the host's weights, and one at a time is attached.

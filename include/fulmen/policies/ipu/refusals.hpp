@@ -12,11 +12,7 @@
 namespace fulmen::detail::ipu {
 
 /// Refuses any schedule but the constant `accumulation`.
-inline void check_no_schedule(const RunContext& run, std::int64_t accumulation) {
-  if (run.accumulation_schedule() == AccumulationSchedule{{0, accumulation}}) return;
-  misconfigured(
-      "[IpuStrategy] IPUs do not support an accumulation schedule. Set accumulate_grad_batches to an integer.");
-}
+void check_no_schedule(const RunContext& run, std::int64_t accumulation);
 
 template <class Hook, class Model>
 void check_not_replaced() {
@@ -56,15 +52,6 @@ void check_training(const Run<Trainer<Parties...>, Model, Data>& run) {
 }
 
 /// The host may sum or average the losses that the device has trained on, but can no longer change them.
-inline void check_loss_unchanged(const at::Tensor& loss, const at::Tensor& trained_on) {
-  const auto equals = [&](const at::Tensor& other) {
-    return loss.numel() == other.numel() &&
-           loss.flatten().to(c10::kDouble).allclose(other.flatten().to(c10::kDouble), 1e-3, 0, /*equal_nan=*/true);
-  };
-  if (!loss.requires_grad() && (equals(trained_on) || equals(trained_on.mean()) || equals(trained_on.sum()))) return;
-  misconfigured(
-      "[IpuStrategy] training_step_end changes the loss, but the device has made its updates by then. Compute the "
-      "whole loss in training_step.");
-}
+void check_loss_unchanged(const at::Tensor& loss, const at::Tensor& trained_on);
 
 }  // namespace fulmen::detail::ipu

@@ -1,20 +1,14 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <nlohmann/json.hpp>
 
-#include <fulmen/base/checks.hpp>
-#include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/enums.hpp>
 
 namespace fulmen::detail::ipu {
@@ -31,54 +25,13 @@ inline constexpr std::uint64_t no_log_limit = std::numeric_limits<std::uint64_t>
 inline void (*seed_host)(std::uint64_t seed) = nullptr;
 
 /// PopTorch's keys that are present from the start, with their values.
-inline const Json& default_values() {
-  static const Json values{{"accumulation_and_replication_reduction_type", ReductionType::mean},
-                           {"anchored_tensors", Json::object()},
-                           {"auto_round_num_ipus", false},
-                           {"available_memory_proportion", Json::object()},
-                           {"broadcast_buffers", true},
-                           {"connection_type", ConnectionType::always},
-                           {"device_iterations", 1},
-                           {"distributed_process_id", 0},
-                           {"execution_mode", 0},
-                           {"gradient_accumulation", 1},
-                           {"input_cgt", CommGroupType::consecutive},
-                           {"input_group_size", 1},
-                           {"instrumentWithHardwareCycleCounter", false},
-                           {"log_dir", "."},
-                           {"max_repeat_logs", 4},
-                           {"meanAccumulationAndReplicationReductionStrategy", MeanReductionStrategy::post},
-                           {"num_distributed_processes", 1},
-                           {"output_mode", OutputMode::default_},
-                           {"output_return_period", 1},
-                           {"rearrangeAnchorsOnHost", false},
-                           {"replication_factor", 1},
-                           {"sync_pattern", SyncPattern::full}};
-  return values;
-}
+const Json& default_values();
 
 /// Whether PopTorch itself owns the key. All others belong to PopART and can be set freely.
-inline bool is_poptorch_key(std::string_view key) {
-  constexpr auto absent_at_first = std::to_array<std::string_view>(
-      {"ipu_id", "ipu_version", "location_accumulator", "location_activation", "location_optimizer", "location_weight",
-       "model_name", "numIOTiles", "random_seed", "serial_phases_execution", "use_model"});
-  if (key == "instrumentWithHardwareCycleCounter" || key == "rearrangeAnchorsOnHost") return false;
-  return default_values().contains(key) || std::ranges::count(absent_at_first, key) > 0;
-}
+bool is_poptorch_key(std::string_view key);
 
 /// Whether a config file can hold the value.
-inline bool is_writable(const Json& value, int depth = 1) {
-  if (value.is_number_float()) return std::isfinite(value.get<double>());
-  if (value.is_string()) {  // only invalid UTF-8 tells these two handlers apart
-    return value.dump(-1, ' ', false, Json::error_handler_t::ignore) ==
-           value.dump(-1, ' ', false, Json::error_handler_t::replace);
-  }
-  if (!value.is_structured()) return !value.is_binary();
-  if (depth >= max_nesting) return false;
-  bool writable = true;
-  for (const auto& item : value.items()) writable &= is_writable(item.key()) && is_writable(item.value(), depth + 1);
-  return writable;
-}
+bool is_writable(const Json& value, int depth = 1);
 
 /// What an `Options` and its groups share.
 struct Settings {
@@ -89,23 +42,11 @@ struct Settings {
   bool frozen = false;
 
   /// Sets all the entries or, if one is refused, none.
-  void set(const Json::object_t& entries) {
-    for (const auto& [key, value] : entries) {
-      if (frozen) misconfigured("[ipu::Options] cannot set {}: these options are frozen. Change a clone().", key);
-      if (!is_writable(key) || !is_writable(value)) {
-        misconfigured("[ipu::Options] {} takes UTF-8 text and finite numbers, nested less than {} deep.", key,
-                      max_nesting);
-      }
-    }
-    for (const auto& [key, value] : entries) values[key] = value;
-  }
+  void set(const Json::object_t& entries);
 
-  void set(const std::string& key, Json value) { set({{key, std::move(value)}}); }
+  void set(const std::string& key, Json value);
 
-  void set_positive(const std::string& key, std::int64_t value) {
-    OptionChecks{"ipu::Options"}.at_least(key, value, 1);
-    set(key, value);
-  }
+  void set_positive(const std::string& key, std::int64_t value);
 
   template <class T>
   [[nodiscard]] T get(const char* key) const {
@@ -115,9 +56,7 @@ struct Settings {
   /// Whether the key is present with this value.
   [[nodiscard]] bool has(const char* key, const Json& value) const { return values.value(key, Json{}) == value; }
 
-  [[nodiscard]] Execution execution() const {
-    return has("serial_phases_execution", false) ? Execution::parallel_phased : get<Execution>("execution_mode");
-  }
+  [[nodiscard]] Execution execution() const;
 };
 
 /// A group is a view of its `Options`, so it is never copied.

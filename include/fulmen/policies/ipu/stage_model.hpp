@@ -13,7 +13,6 @@
 #include <fulmen/policies/ipu/limits.hpp>
 #include <fulmen/policies/ipu/runtime.hpp>
 #include <fulmen/policies/ipu/tensors.hpp>
-#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::ipu {
 
@@ -35,26 +34,10 @@ struct Usage {
 namespace fulmen::detail::ipu {
 
 /// An IPU has no float64, bfloat16 or int64. LibTorch's losses want int64, so those only have to fit in int32.
-inline at::Tensor device_format(const at::Tensor& input) {
-  if (input.scalar_type() == at::kDouble || input.scalar_type() == at::kBFloat16) return input.to(at::kFloat);
-  if (input.scalar_type() == at::kLong && !input.equal(input.clamp(INT32_MIN, INT32_MAX))) {
-    misconfigured("[ipu] an int64 input holds a value that does not fit in an IPU's int32. Renumber it.");
-  }
-  return input;
-}
+at::Tensor device_format(const at::Tensor& input);
 
 /// The blueprint as a runtime gets it: each tensor once, and private, frozen options with the output mode chosen.
-inline Blueprint finished(Blueprint blueprint) {
-  blueprint.buffers = distinct(std::move(blueprint.buffers));
-  blueprint.parameters = distinct(std::move(blueprint.parameters));
-  Options& options = blueprint.options = blueprint.options.clone();
-  if (options.output_mode() == OutputMode::default_) {
-    options.output_mode(blueprint.training ? OutputMode::final : OutputMode::all, options.output_return_period());
-  }
-  options.freeze();
-  check_compilable(options, blueprint.training);
-  return blueprint;
-}
+Blueprint finished(Blueprint blueprint);
 
 }  // namespace fulmen::detail::ipu
 

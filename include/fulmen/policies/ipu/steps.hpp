@@ -22,7 +22,7 @@ constexpr bool returnable =
 
 /// Runs `step` on the micro-batches of `batch`, and gives the device's outputs the structure of the step's.
 template <bool training, class Model, class Batch, class Step>
-auto call_device(RunContext& run, Model& model, Call& call, const Batch& batch, Step step, auto update) {
+auto call_device(Model& model, Call& call, const Batch& batch, Step step, auto update) {
   using Output = decltype(step(std::declval<Batch&>()));
   static_assert(
       only_tensors<Batch>() && returnable<Output>,
@@ -31,7 +31,7 @@ auto call_device(RunContext& run, Model& model, Call& call, const Batch& batch, 
   std::optional<Output> last;
   const auto forward = [&](const Tensors& inputs) {
     Batch part = with_tensors(batch, inputs);
-    const auto rows = run.log_for_rows(batch_size(part));
+
     Tensors outputs = tensors_of(last.emplace(step(part)));
     if constexpr (training) {
       const at::Tensor* loss = loss_of(*last);
@@ -57,7 +57,7 @@ auto evaluate(RunContext& run, Models& models, const std::optional<Tail>& tail, 
     auto& model = models.attach({run.stage(), run.dataloader_idx(), tail_rows});
     // Negative, so that it shares no random numbers with a training call.
     Call call{.index = -1 - run.batch_idx() - (tail_rows > 0 ? model.usage().calls << 32 : 0)};
-    return call_device<false>(run, model, call, rows, step, [] {});
+    return call_device<false>(model, call, rows, step, [] {});
   };
   if (!tail) return infer(batch, 0);
 

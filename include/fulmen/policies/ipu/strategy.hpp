@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -9,12 +8,10 @@
 #include <type_traits>
 #include <utility>
 
-#include <fulmen/base/checks.hpp>
 #include <fulmen/base/fixed_path.hpp>
 #include <fulmen/optim/access.hpp>
 #include <fulmen/policies/ipu/host/report.hpp>
 #include <fulmen/policies/ipu/host/unemulated.hpp>
-#include <fulmen/policies/ipu/precision.hpp>
 #include <fulmen/policies/ipu/reconcile.hpp>
 #include <fulmen/policies/ipu/refusals.hpp>
 #include <fulmen/policies/ipu/steps.hpp>
@@ -51,18 +48,8 @@ class IpuStrategy {
   template <class A, class S, class P>
   static constexpr bool works_with = requires { requires ipu::Runtime<typename A::runtime_type>; };
 
-  IpuStrategy() : IpuStrategy(IpuStrategyOptions{}) {}
-  explicit IpuStrategy(const IpuStrategyOptions& options)
-      : device_iterations_{options.device_iterations},
-        inference_{.options = or_default(options.inference_opts),
-                   .manual = options.inference_opts.has_value(),
-                   .training = false},
-        training_{.options = or_default(options.training_opts),
-                  .manual = options.training_opts.has_value(),
-                  .training = true} {
-    detail::OptionChecks{"IpuStrategy"}.at_least("device_iterations", options.device_iterations, 1);
-    if (options.autoreport) report_dir_ = options.autoreport_dir.empty() ? "." : options.autoreport_dir;
-  }
+  IpuStrategy();
+  explicit IpuStrategy(const IpuStrategyOptions& options);
 
   /// The option of that name.
   [[nodiscard]] std::int64_t device_iterations() const { return device_iterations_; }
@@ -108,7 +95,7 @@ class IpuStrategy {
   }
 
   /// Refuses a schedule that was set after `setup`.
-  void on_train_epoch_start(const RunContext& run) const { detail::ipu::check_no_schedule(run, 1); }
+  void on_train_epoch_start(const RunContext& run) const;
 
   /// Joins the user's batches into those of calls.
   template <class Source>
@@ -126,7 +113,7 @@ class IpuStrategy {
     double& scale = run.accelerator().precision().scale_;
     ipu::Call call{.index = run.global_step(), .loss_scale = scale};
     auto output = detail::ipu::call_device<true>(
-        run, run.accelerator().policy().models_->attach({Stage::fit}), call, batch,
+        run.accelerator().policy().models_->attach({Stage::fit}), call, batch,
         [&](auto& part) { return next(module, part); }, [&] { update(optimizer); });
     scale = call.loss_scale;
     updated_ = call.updates > 0;
@@ -142,9 +129,7 @@ class IpuStrategy {
   auto predict_step(auto& run, auto& module, auto& batch, auto& next) { return evaluate(run, module, batch, next); }
 
   /// Nothing is left to do on the host.
-  void backward(const RunContext& /*run*/, const at::Tensor& loss, const BackwardOptions& /*options*/) {
-    if (trained_on_.defined()) detail::ipu::check_loss_unchanged(loss, std::exchange(trained_on_, {}));
-  }
+  void backward(const RunContext& /*run*/, const at::Tensor& loss, const BackwardOptions& /*options*/);
 
   /// The closure's call to the device makes the updates.
   bool optimizer_step(const RunContext& /*run*/, auto& /*optimizer*/, auto& closure) {
@@ -165,13 +150,9 @@ class IpuStrategy {
   }
 
  private:
-  [[nodiscard]] ipu::Options or_default(const std::optional<ipu::Options>& manual) const {
-    return manual ? *manual : ipu::Options{}.device_iterations(std::max<std::int64_t>(1, device_iterations_));
-  }
+  [[nodiscard]] ipu::Options or_default(const std::optional<ipu::Options>& manual) const;
 
-  [[nodiscard]] ipu::Options profiled(const ipu::Options& options) const {
-    return report_dir_ ? options.clone().enable_profiling(report_place_.shown()) : options;
-  }
+  [[nodiscard]] ipu::Options profiled(const ipu::Options& options) const;
 
   static void update(auto& optimizer) {
     if constexpr (requires { optimizer.step(); }) optimizer.step();  // the trainer refuses the others

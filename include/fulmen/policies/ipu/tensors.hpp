@@ -8,9 +8,6 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
-#include <vector>
-
-#include <fmt/ranges.h>
 
 #include <fulmen/policies/ipu/runtime.hpp>
 #include <fulmen/tensor/batch.hpp>
@@ -41,17 +38,8 @@ constexpr bool only_tensors() {
 }
 
 /// The types and shapes, as errors print them.
-inline std::string signature_of(const Tensors& tensors) {
-  std::vector<std::string> parts;
-  for (const at::Tensor& t : tensors)
-    parts.push_back(fmt::format("{}{}", c10::toString(t.scalar_type()), t.sizes().vec()));
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
+std::string signature_of(const Tensors& tensors);
 
-inline std::int64_t bytes_of(const Tensors& tensors) {
-  std::int64_t bytes = 0;
-  for (const at::Tensor& tensor : tensors) bytes += tensor.numel() * tensor.element_size();
-  return bytes;
-}
+std::int64_t bytes_of(const Tensors& tensors);
 
 }  // namespace fulmen::detail::ipu

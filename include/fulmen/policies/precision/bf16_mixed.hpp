@@ -1,6 +1,5 @@
 #pragma once
 
-#include <fulmen/protocol/precision.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/autocast.hpp>
 

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <c10/core/GradMode.h>
 #include <torch/nn/module.h>
 
-#include <fulmen/protocol/precision.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/batch.hpp>
 
@@ -11,17 +9,7 @@ namespace fulmen {
 namespace detail {
 
 /// Unlike `Module::to`, this leaves integer buffers alone.
-inline void cast_module(torch::nn::Module& module, c10::ScalarType type) {
-  const c10::AutoGradMode no_grad{false};
-  for (const auto& tensors : {module.parameters(), module.buffers()}) {
-    for (const at::Tensor& tensor : tensors) {
-      const c10::ScalarType wanted = cast_type(tensor, type);
-      if (wanted == tensor.scalar_type()) continue;
-      tensor.mutable_grad().reset();
-      tensor.set_data(tensor.to(wanted));
-    }
-  }
-}
+void cast_module(torch::nn::Module& module, c10::ScalarType type);
 
 /// Casts the module's floating tensors, for good, and those of each batch.
 template <c10::ScalarType type, int bits>

@@ -1,20 +1,19 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <type_traits>
 
 #include <ATen/ops/zeros.h>
-#include <torch/nn/module.h>
 
 #include <fulmen/optim/access.hpp>
 #include <fulmen/optim/detail/known.hpp>
+#include <fulmen/optim/scheduled.hpp>
 #include <fulmen/policies/precision/loss_scaler.hpp>
 #include <fulmen/protocol/capabilities.hpp>
-#include <fulmen/protocol/detect.hpp>
-#include <fulmen/protocol/precision.hpp>
-#include <fulmen/protocol/tags.hpp>
+#include <fulmen/protocol/optimizer_set.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/autocast.hpp>
 #include <fulmen/tensor/gradients.hpp>
@@ -30,24 +29,20 @@ class Fp16Mixed {
   /// An overflow in one of a closure's many calls could not be undone.
   static constexpr Capabilities capabilities{.closures = false};
 
-  Fp16Mixed() : Fp16Mixed(Fp16MixedOptions{}) {}
-  explicit Fp16Mixed(const Fp16MixedOptions& options) : scaler_{options} {}
+  Fp16Mixed();
+  explicit Fp16Mixed(const Fp16MixedOptions& options);
 
   /// The present loss scale. It may wait for a GPU.
   [[nodiscard]] double scale() const { return scaler_.scale(); }
 
   /// A fit starts from `init_scale`.
-  void connect(const RunContext& run) {
-    if (run.entry_point() == Stage::fit) scaler_.reset();
-  }
+  void connect(const RunContext& run);
 
   /// The scope of every step.
   Autocast forward_context(const RunContext& run) const { return {run.device(), compute_type}; }
 
   /// Scales the loss, in float32 at least, where the product has room.
-  [[nodiscard]] at::Tensor pre_backward(const RunContext& /*run*/, const at::Tensor& loss) const {
-    return scaler_.scaled(loss.to(c10::promoteTypes(loss.scalar_type(), at::kFloat)));
-  }
+  [[nodiscard]] at::Tensor pre_backward(const RunContext& /*run*/, const at::Tensor& loss) const;
 
   /// Brings the gradients back to their true size, and looks for an overflow.
   void unscale_gradients(auto& run, auto& optimizer) {
@@ -95,6 +90,21 @@ class Fp16Mixed {
   void load_state_dict(const State& state) { scaler_.load_state_dict(state); }
 
  private:
+  /// Whether the caller of `step` hears if the update was made, or a schedule waits for that.
+  template <class Run>
+  static bool result_decides_something(Run& run)
+    requires requires { run.optimizers(); }
+  {
+    bool decides = run.has_own_loop() || detail::is_manual_v<typename Run::ModuleType>;
+    run.optimizers().for_each_entry([&]<class Entry>([[maybe_unused]] Entry& entry, std::int64_t /*index*/) {
+      if constexpr (detail::Specializes<Entry, optim::Scheduled>)
+        decides |= entry.options.interval == Interval::step && !run.options().lightning_compatible;
+    });
+    return decides;
+  }
+
+  static bool result_decides_something(const RunContext& /*standalone*/) { return true; }
+
   /// Has a GPU drop the update by itself, if nothing on the host depends on whether it does.
   template <class Optimizer>
   bool leave_to_device([[maybe_unused]] auto& run, [[maybe_unused]] Optimizer& optimizer) const {
@@ -103,7 +113,7 @@ class Fp16Mixed {
                   !is_overridden_v<hooks::optimizer_zero_grad, Model>) {
       const NonFinite action = run.options().on_non_finite;
       return overflow_.is_cuda() && (action == NonFinite::guard || action == NonFinite::warn) &&
-             (scaler_.options().count_dropped_updates || !run.uses_update_result()) &&
+             (scaler_.options().count_dropped_updates || !result_decides_something(run)) &&
              optimizer.skip_step_if(overflow_);
     } else {
       return false;

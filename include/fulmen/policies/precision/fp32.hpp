@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fulmen/protocol/precision.hpp>
+#include <c10/core/ScalarType.h>
 
 namespace fulmen {
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
 #include <exception>
 #include <map>
 #include <memory>
@@ -21,14 +19,7 @@
 
 namespace fulmen::detail {
 
-// Without NDEBUG, RecordFunction::inputs() asserts a flag that a released LibTorch never sets. An explicit
-// instantiation may name the private member behind it.
-template <auto member>
-struct RecordedInputs {
-  friend c10::ArrayRef<const c10::IValue> inputs_of(const at::RecordFunction& call) { return call.*member; }
-};
 inline c10::ArrayRef<const c10::IValue> inputs_of(const at::RecordFunction& call);
-extern template struct RecordedInputs<&at::RecordFunction::inputs_>;
 
 /// The memory that one run of a block touches.
 class Captures {
@@ -50,13 +41,7 @@ class Captures {
   }
 
   /// Notes a tensor that the block is about to read, or to change.
-  void use(const at::Tensor& tensor, bool changes) {
-    Memory* memory = find(tensor, /*captured=*/true);
-    if (memory == nullptr || !memory->captured || !changes) return;
-    memory->changed = true;
-    changes_history_ |= !tensor.is_leaf();
-    before_.add(tensor);
-  }
+  void use(const at::Tensor& tensor, bool changes);
 
   /// What the block changed, as it was before.
   [[nodiscard]] const Snapshot& before() const { return before_; }
@@ -64,21 +49,10 @@ class Captures {
   [[nodiscard]] bool changes_history() const { return changes_history_; }
 
   /// The tensors from outside that the block did not change.
-  [[nodiscard]] std::vector<at::Tensor> only_read() const {
-    std::vector<at::Tensor> read;
-    for (const auto& [address, memory] : memory_) {
-      at::Tensor tensor{memory.tensor.lock()};
-      if (memory.captured && !memory.changed && tensor.defined() && !tensor.is_inference()) read.push_back(tensor);
-    }
-    return read;
-  }
+  [[nodiscard]] std::vector<at::Tensor> only_read() const;
 
   /// Whether, of the memory that still lives, it took from outside only what `first` took too, or made and kept.
-  [[nodiscard]] bool is_within(const Captures& first) const {
-    return std::ranges::all_of(memory_, [&](const auto& each) {
-      return !each.second.captured || each.second.storage.expired() || first.memory_.contains(each.first);
-    });
-  }
+  [[nodiscard]] bool is_within(const Captures& first) const;
 
  private:
   struct Memory {
@@ -88,18 +62,10 @@ class Captures {
     bool changed = false;
   };
 
-  static Captures*& innermost() {
-    thread_local Captures* captures = nullptr;
-    return captures;
-  }
+  static Captures*& innermost();
 
   /// Memory is captured if the block uses it before any operation of its own has returned it.
-  Memory* find(const at::Tensor& tensor, bool captured) {
-    if (!tensor.defined() || !tensor.has_storage()) return nullptr;
-    const Memory first_sight{tensor.storage().getWeakStorageImpl(), decltype(Memory::tensor){tensor.getIntrusivePtr()},
-                             captured};
-    return &memory_.try_emplace(tensor.storage().unsafeGetStorageImpl(), first_sight).first->second;
-  }
+  Memory* find(const at::Tensor& tensor, bool captured);
 
   static void for_each_tensor(const c10::IValue& value, const auto& function) {
     if (value.isTensor()) function(value.toTensor());
@@ -109,41 +75,11 @@ class Captures {
     }
   }
 
-  void note_inputs(const at::RecordFunction& call) {
-    const auto schema = call.operator_schema();
-    if (!schema) return;
-    open_call_ = &call;
-    for (std::size_t i = 0; const c10::IValue& value : inputs_of(call)) {
-      const c10::Argument& argument = schema->arguments().at(i++);
-      // The norms do not declare that they change their statistics.
-      const bool changes = (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) ||
-                           argument.name() == "running_mean" || argument.name() == "running_var";
-      for_each_tensor(value, [&](const at::Tensor& tensor) { use(tensor, changes); });
-      if (value.isGenerator() && value.toGenerator().defined()) before_.add(value.toGenerator());
-    }
-  }
+  void note_inputs(const at::RecordFunction& call);
 
-  static std::unique_ptr<at::ObserverContext> begin(const at::RecordFunction& call) {
-    Captures* const all = innermost();
-    const ScopedValue unwatched{innermost(), nullptr};  // a snapshot calls operations too
-    for (Captures* each = all; each != nullptr; each = each->outer_) {
-      try {
-        if (each->open_call_ == nullptr) each->note_inputs(call);
-      } catch (...) {
-        each->failure_ = std::current_exception();  // LibTorch would swallow it
-      }
-    }
-    return nullptr;
-  }
+  static std::unique_ptr<at::ObserverContext> begin(const at::RecordFunction& call);
 
-  static void end(const at::RecordFunction& call, at::ObserverContext* /*context*/) {
-    for (Captures* each = innermost(); each != nullptr; each = each->outer_) {
-      if (each->open_call_ != &call) continue;
-      each->open_call_ = nullptr;
-      for (const c10::IValue& value : call.outputs())
-        for_each_tensor(value, [&](const at::Tensor& tensor) { each->find(tensor, /*captured=*/false); });
-    }
-  }
+  static void end(const at::RecordFunction& call, at::ObserverContext* /*context*/);
 
   std::map<const void*, Memory> memory_;
   Snapshot before_;

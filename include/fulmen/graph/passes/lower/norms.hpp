@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include <fulmen/graph/passes/lower/elementwise.hpp>
+#include <fulmen/graph/passes/lower/term.hpp>
 
 namespace fulmen::detail::graph::rules {
 

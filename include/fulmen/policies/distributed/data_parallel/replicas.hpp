@@ -3,14 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <iterator>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include <c10/core/DeviceGuard.h>
 #include <c10/util/ScopeExit.h>
-#include <torch/csrc/autograd/autograd.h>
 
 #include <fulmen/policies/distributed/data_parallel/gathering.hpp>
 #include <fulmen/policies/distributed/data_parallel/mirror.hpp>
@@ -26,23 +27,10 @@ namespace fulmen::detail {
 class GraphCut {
  public:
   /// Replaces the tensor by a leaf that collects its gradient.
-  void cut(at::Tensor& tensor) {
-    if (!tensor.requires_grad()) return;
-    at::Tensor leaf = tensor.detach().requires_grad_();
-    ends_.emplace_back(std::exchange(tensor, leaf), leaf);
-  }
+  void cut(at::Tensor& tensor);
 
   /// Carries the leaves' gradients on into the replica.
-  void backward() {
-    std::vector<at::Tensor> roots;
-    std::vector<at::Tensor> gradients;
-    for (const auto& [root, leaf] : std::exchange(ends_, {})) {
-      if (!leaf.grad().defined()) continue;
-      roots.push_back(root);
-      gradients.push_back(leaf.grad());
-    }
-    if (!roots.empty()) torch::autograd::backward(roots, gradients);
-  }
+  void backward();
 
  private:
   std::vector<std::pair<at::Tensor, at::Tensor>> ends_;

@@ -9,28 +9,11 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/config/arguments.hpp>
+#include <fulmen/policies/ipu/config/error.hpp>
 #include <fulmen/policies/ipu/config/file.hpp>
 #include <fulmen/policies/ipu/config/parser.hpp>
 #include <fulmen/policies/ipu/config/setters.hpp>
 #include <fulmen/policies/ipu/settings.hpp>
-
-namespace fulmen::ipu {
-
-/// A line of a config file cannot be applied. The message holds the file's name, the line's number and its text.
-class ConfigFileError : public MisconfigurationError {
- public:
-  ConfigFileError(std::string_view source, std::int64_t line, std::string_view cause, std::string_view text)
-      : MisconfigurationError{detail::printable(fmt::format("{}:{}: {} In: {:.120}", source, line, cause, text))},
-        line_{line} {}
-
-  /// The line, counted from 1 as an editor does.
-  [[nodiscard]] std::int64_t line() const noexcept { return line_; }
-
- private:
-  std::int64_t line_;
-};
-
-}  // namespace fulmen::ipu
 
 namespace fulmen::detail::ipu {
 

@@ -1,0 +1,20 @@
+#include <ATen/DeviceAccelerator.h>
+
+#include <fulmen/base/os/memory.hpp>
+#include <fulmen/callbacks/memory_monitor.hpp>
+
+namespace fulmen {
+
+void MemoryMonitor::on_train_batch_end(RunContext& run) const {
+  if (!run.is_stepping_batch() || run.global_step() % run.options().log_every_n_steps != 0) return;
+  if (const auto resident = detail::resident_bytes()) run.log("resident_mib", detail::in_mib(*resident));
+  run.log("peak_resident_mib", detail::in_mib(detail::peak_resident_bytes()));
+#if FULMEN_DETAIL_LIBTORCH >= 209
+  if (!run.device().is_cuda()) return;
+  const auto bytes = at::accelerator::getDeviceStats(run.device().index()).allocated_bytes.front();  // all pools
+  run.log("device_mib", detail::in_mib(bytes.current));
+  run.log("peak_device_mib", detail::in_mib(bytes.peak));
+#endif
+}
+
+}  // namespace fulmen

@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <system_error>
+
+#include <fulmen/base/fixed_path.hpp>
+#include <fulmen/base/os/atomic_file.hpp>
+#include <fulmen/callbacks/model_checkpoint/signature.hpp>
+#include <fulmen/callbacks/run_folders.hpp>
+#include <fulmen/checkpoint/checkpoint_file.hpp>
+#include <fulmen/checkpoint/latest_checkpoint.hpp>
+#include <fulmen/tensor/differences.hpp>
+
+namespace fulmen::detail {
+
+struct RunFolders::File {
+  CheckpointLabel label;
+  FileSignature signature;
+};
+
+void RunFolders::declare(const RunContext& run, const std::filesystem::path& folder, Use use) {
+  auto& uses = run.shared<Agreement>().uses;
+  const auto known = std::ranges::find(uses, folder, &FolderUse::folder);
+  if (known == uses.end()) {
+    uses.push_back({folder, use});
+  } else {
+    known->use = std::max(known->use, use);
+  }
+}
+
+std::filesystem::path RunFolders::main(const RunContext& run) {
+  const auto& uses = run.shared<Agreement>().uses;
+  return uses.empty() ? "checkpoints" : std::ranges::max_element(uses, {}, &FolderUse::use)->folder;
+}
+
+void RunFolders::enter(RunContext& run, const Ranks& ranks, const std::filesystem::path& file) {
+  if (run.is_global_zero()) {
+    require_writable(file);
+    declare(run, FixedPath{file.parent_path()}.full(), Use::emergency);
+    if (!run.shared<Agreement>().is_branch) settle(run);
+  }
+  if (run.world_size() == 1) return;
+  std::optional<AtomicFile> probe;
+  if (run.is_global_zero()) probe.emplace(file);
+  const auto name = ranks.broadcast(probe ? probe->partial().filename().string() : "").as<std::string>();
+  std::error_code unknown;
+  require_seen_by_all(file, ranks.all_gather(exists(file.parent_path() / name, unknown)));
+}
+
+void RunFolders::require_seen_by_all(const std::filesystem::path& file, const State::List& sees) {
+  const auto blind = std::ranges::find(sees, false, &State::as<bool>);
+  if (blind == sees.end()) return;
+  misconfigured(
+      "[Trainer] rank {} does not see what rank 0 writes to '{}', so it could not resume from there. Save to a folder "
+      "that all ranks share.",
+      blind - sees.begin(), file.parent_path().string());
+}
+
+bool RunFolders::claim(const RunContext& run, const std::vector<std::filesystem::path>& folders) {
+  claims_.clear();
+  for (std::error_code ignored; const auto& folder : folders) {
+    create_directories(folder, ignored);
+    claims_.push_back(std::make_shared<FileLock>(FileLock::occupy(folder, "run " + run.id())));
+  }
+  return std::ranges::none_of(claims_, [](const auto& each) { return each->result() == FileLock::Result::busy; });
+}
+
+void RunFolders::settle(RunContext& run) {
+  std::vector<std::filesystem::path> folders;
+  for (const auto& [folder, use] : run.shared<Agreement>().uses) folders.emplace_back(folder);
+  const bool is_alive = !claim(run, folders);
+  const auto& origin = run.run_options().ckpt_path;
+  const bool branches = is_alive || (origin && got_further(run, FixedPath{*origin}.full(), folders));
+  run.shared<Agreement>().is_branch = branches;
+  if (!branches) return;
+  run.renew_id();
+  claim(run, folders);
+  warn(
+      fmt::format("the run that wrote this checkpoint {}, so its files stay, and this one is a new run. To carry a "
+                  "run on, resume "
+                  "from latest_checkpoint(dirpath).",
+                  is_alive ? "is still going" : "got further"));
+}
+
+bool RunFolders::got_further(const RunContext& run, const std::filesystem::path& origin,
+                             const std::vector<std::filesystem::path>& folders) {
+  std::vector<File> files;
+  for (const auto& folder : folders) {
+    for (const auto& path : checkpoints_in(folder)) {
+      const auto label = CheckpointLabel::try_read(path);
+      const auto signature =
+          label && label->run.name == run.id() ? FileSignature::from(label->author, path) : std::nullopt;
+      if (signature) files.push_back({*label, *signature});
+    }
+  }
+  const State author = peek(origin, "written_by");
+  const auto signature = FileSignature::from(author, origin);
+  const auto is_beside = [&](const File& file) { return file.label.path.parent_path() == origin.parent_path(); };
+  const bool restarts_here =
+      std::ranges::any_of(files, [&](const File& file) { return file.signature.is_for_restarts && is_beside(file); });
+  return std::ranges::any_of(files, [&](const File& file) {
+    const bool is_by_its_saver = author.contains("id") && same_leaf(author.at("id"), file.signature.id);
+    const bool is_by_a_stranger = !run.shared<Agreement>().savers.contains(file.signature.id);
+    const bool is_a_better_start = file.signature.is_for_restarts && !(signature && signature->is_for_restarts) &&
+                                   (is_beside(file) || !restarts_here);
+    return file.label.step > run.global_step() && (is_by_its_saver || is_by_a_stranger || is_a_better_start) &&
+           !fault_of(file.label.path);
+  });
+}
+
+}  // namespace fulmen::detail

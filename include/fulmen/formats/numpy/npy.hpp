@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+
+#include <ATen/core/Tensor.h>
+
+#include <fulmen/base/named.hpp>
+
+namespace fulmen {
+
+/// How `read_npy` reads.
+struct ReadNpyOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  bool mapped = false;  ///< Reads rows only when they are used. The file must not be cut short meanwhile.
+};
+
+/// The array in a file of `np.save`, with its dtype and shape. Throws `IoError`.
+[[nodiscard]] at::Tensor read_npy(const std::filesystem::path& path, const ReadNpyOptions& options = {});
+
+/// Writes a file for `np.load`. An earlier one is replaced only once the new one is whole.
+void write_npy(const std::filesystem::path& path, const at::Tensor& tensor);
+
+}  // namespace fulmen

@@ -1,0 +1,78 @@
+# The headers' libraries, and then those that only the compiled parts include.
+headers = declare_dependency(
+  include_directories: '..',
+  dependencies: [
+    libtorch,
+    dependency('fmt', version: '>=9', include_type: 'system'),
+    dependency('nlohmann_json', version: '>=3.11', include_type: 'system'),
+    dependency('threads'),
+    range_v3,
+  ],
+)
+plumbing = []
+foreach name : ['libisal', 'libpng', 'libzip']
+  plumbing += dependency(name, method: 'pkg-config', include_type: 'system')
+endforeach
+cpp.has_header('utf8.h', dependencies: [libtorch, plumbing], required: true)
+
+# What only one header needs. ONNX has no pkg-config file, and Boost.PFR is only headers.
+further = {}
+foreach part, names : {'onnx': ['protobuf'], 'files': ['arrow'], 'config': ['yaml-cpp', 'magic_enum'], 'mlflow': ['libcurl']}
+  libraries = []
+  foreach name : part == 'onnx' ? ['onnx', 'onnx_proto'] : []
+    libraries += cpp.find_library(name, required: false)
+  endforeach
+  foreach name : names
+    libraries += dependency(name, method: 'pkg-config', include_type: 'system', required: false)
+  endforeach
+  # The Protobuf headers that PyTorch's own builds bundle would hide those that ONNX was built with.
+  has_all = part != 'onnx' or not fs.exists(torch_root / 'include/google/protobuf') or fs.exists(torch_lib / 'libprotobuf.so')
+  foreach library : libraries
+    has_all = has_all and library.found()
+  endforeach
+  further += has_all ? {part: libraries} : {}
+endforeach
+
+# Each part is a library of its own, so that a program waits only for those that it uses.
+archives = {}
+parts = {}
+foreach part : ['core', 'engine', 'distributed', 'ipu'] + further.keys()
+  archive = static_library(
+    f'fulmen_@part@',
+    f'parts/@part@.cpp',
+    cpp_args: '-ffunction-sections',
+    dependencies: [headers, plumbing, further.get(part, [])],
+    implicit_include_directories: false,
+    override_options: ['cpp_std=c++20'] + (part == 'engine' ? ['optimization=2'] : []),
+    build_by_default: false,
+  )
+  needs = [headers, further.get(part, []), part == 'onnx' ? parts['engine'] : parts.get('core', plumbing)]
+  archives += {part: archive}
+  parts += {part: declare_dependency(link_with: archive, dependencies: needs)}
+endforeach
+
+every_part = []
+foreach part, dependency : parts
+  every_part += dependency
+endforeach
+fulmen_dep = declare_dependency(dependencies: [parts['ipu'], parts['distributed'], parts['engine']])
+meson.override_dependency('fulmen', fulmen_dep)
+foreach part : further.keys()
+  meson.override_dependency(f'fulmen-@part@', declare_dependency(dependencies: [parts[part], fulmen_dep]))
+endforeach
+if get_option('prebuilt')
+  meson.override_dependency('fulmen-prebuilt', declare_dependency(
+    compile_args: cpp.get_supported_arguments('-fpch-instantiate-templates'),
+    dependencies: fulmen_dep,
+    variables: {'pch': meson.current_source_dir() / 'precompiled.hpp'},
+  ))
+endif
+
+# All in one, for pkg-config. A linker takes from it only the parts that a program uses.
+if not meson.is_subproject()
+  objects = []
+  foreach part, archive : archives
+    objects += archive.extract_all_objects(recursive: false)
+  endforeach
+  static_library('fulmen', objects: objects, install: true, install_dir: 'lib')
+endif

@@ -1,0 +1,20 @@
+// The compiled part of <fulmen/compile.hpp> and <fulmen/capture.hpp>. Always optimize it, since it holds the kernels.
+
+#include <fulmen/base/requirements.hpp>
+
+// Without NDEBUG, GCC takes LibTorch's check of a moved-from IValue for a read through a null pointer.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
+
+// NOLINTBEGIN(bugprone-suspicious-include)
+#include <fulmen/graph/engine.cpp>
+#include <fulmen/graph/kernels/targets.cpp>
+#include <fulmen/policies/compiled/captured.cpp>
+#include <fulmen/policies/compiled/function.cpp>
+#include <fulmen/policies/compiled/replay.cpp>
+#include <fulmen/policies/compiled/replaying.cpp>
+#include <fulmen/policies/compiled/report.cpp>
+#include <fulmen/policies/compiled/step_tensors.cpp>
+#include <fulmen/policies/compiled/update.cpp>
+// NOLINTEND(bugprone-suspicious-include)

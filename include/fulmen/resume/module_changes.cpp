@@ -1,0 +1,93 @@
+#include <fulmen/checkpoint/spoiled_weights.hpp>
+#include <fulmen/resume/module_changes.hpp>
+#include <fulmen/weights/restore_weights.hpp>
+#include <fulmen/weights/weights.hpp>
+
+namespace fulmen::detail {
+
+void ModuleChanges::begin(const torch::nn::Module& module) {
+  for (const auto& weight : own_weights(module)) {
+    if (weight->defined()) forms_[weight.key()] = form_of(*weight);
+  }
+  by_design_ = non_finite_by_design(module);
+}
+
+void ModuleChanges::start_training(torch::nn::Module& module) {
+  if (!has_loaded_design_) by_design_ = non_finite_by_design(module);
+  at_start_ = {.trains = trainable(module), .modes = modes_of(module)};
+  apply(module);
+  for (const auto& [name, value] : saved_.trains) at_start_->trains[name] = !value;
+  for (const auto& [name, value] : saved_.modes) at_start_->modes[name] = !value;
+}
+
+void ModuleChanges::save(const torch::nn::Module& module, State& checkpoint) const {
+  State::List reshaped;
+  for (const auto& weight : own_weights(module)) {
+    const auto first = forms_.find(weight.key());
+    if (first != forms_.end() && first->second != form_of(*weight)) reshaped.emplace_back(weight.key());
+  }
+  checkpoint[reshaped_key] = std::move(reshaped);
+  checkpoint[by_design_key] = by_design_;
+  Switches changes = saved_;
+  if (at_start_) {
+    const Flags modes = outer_modes_ ? *outer_modes_ : modes_of(module);
+    // With the whole module in eval mode, the user's own loop is in the middle of something.
+    changes = {.trains = changed(at_start_->trains, trainable(module)),
+               .modes = modes.at("") || !at_start_->modes.at("") ? changed(at_start_->modes, modes) : Flags{}};
+  }
+  checkpoint["requires_grad"] = State::Dict(changes.trains.begin(), changes.trains.end());
+  checkpoint["training_modes"] = State::Dict(changes.modes.begin(), changes.modes.end());
+}
+
+void ModuleChanges::load(const State& checkpoint) {
+  has_loaded_design_ = checkpoint.contains(by_design_key);
+  if (has_loaded_design_) by_design_ = checkpoint.at(by_design_key);
+  for (const auto& [key, flags] :
+       {std::pair{"requires_grad", &saved_.trains}, std::pair{"training_modes", &saved_.modes}}) {
+    if (!checkpoint.contains(key)) continue;
+    for (const auto& [name, value] : checkpoint.at(key).dict()) (*flags)[name] = value.as<bool>();
+  }
+}
+
+void ModuleChanges::apply(torch::nn::Module& module) const {
+  for (const auto& parameter : module.named_parameters()) {
+    const auto saved = saved_.trains.find(parameter.key());
+    if (saved != saved_.trains.end() && is_inexact(*parameter)) parameter->set_requires_grad(saved->second);
+  }
+  Flags modes = saved_.modes;
+  modes.merge(modes_of(module));
+  if (module.is_training() != modes.at("")) module.train(modes.at(""));
+  for (const auto& nested : module.named_modules("", /*include_self=*/false)) {  // parents first, as train() recurses
+    if ((*nested)->is_training() != modes.at(nested.key())) (*nested)->train(modes.at(nested.key()));
+  }
+}
+
+ModuleChanges::Flags ModuleChanges::trainable(const torch::nn::Module& module) {
+  Flags flags;
+  for (const auto& parameter : module.named_parameters()) flags[parameter.key()] = parameter->requires_grad();
+  return flags;
+}
+
+ModuleChanges::Flags ModuleChanges::modes_of(const torch::nn::Module& module) {
+  Flags flags{{"", module.is_training()}};
+  for (const auto& nested : module.named_modules("", /*include_self=*/false))
+    flags[nested.key()] = (*nested)->is_training();
+  return flags;
+}
+
+ModuleChanges::Flags ModuleChanges::changed(const Flags& before, Flags now) {
+  std::erase_if(now,
+                [&](const auto& flag) { return !before.contains(flag.first) || before.at(flag.first) == flag.second; });
+  return now;
+}
+
+ModuleChanges::InEvaluation::InEvaluation(ModuleChanges& changes, const torch::nn::Module& module)
+    : outermost_{changes.outer_modes_ ? nullptr : &changes} {
+  if (outermost_ != nullptr) changes.outer_modes_ = modes_of(module);
+}
+
+ModuleChanges::InEvaluation::~InEvaluation() {
+  if (outermost_ != nullptr) outermost_->outer_modes_.reset();
+}
+
+}  // namespace fulmen::detail
