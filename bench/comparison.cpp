@@ -1,7 +1,9 @@
 // One C++ contender of the table that comparison.py prints. It writes a line of JSON when it is ready. Then, for each
 // line on standard input, it trains a fresh network for one epoch and answers with another.
 
+#include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <exception>
 #include <iostream>
 #include <map>
@@ -33,14 +35,14 @@ constexpr auto usage = R"(Run this through ./dev bench comparison, or as one of:
 )";
 
 Answer hand_loop(Learner& model, const Task& task) {
-  bench::hand_loop(model, task.data);
+  bench::hand_loop(model, task.data, task.clip);
   return Answer::object();
 }
 
 template <class Strategy>
 Answer fit(Learner& model, const Task& task) {
-  fulmen::Trainer<fulmen::Cpu, Strategy> trainer{{.max_epochs = 1}};
-  trainer.fit(model, bench::loader_for(task));
+  fulmen::Trainer<fulmen::Cpu, Strategy> trainer{{.gradient_clip_val = task.clip, .max_epochs = 1}};
+  trainer.fit(model, task.data.loader());
   Answer answer = Answer::object();
   if constexpr (requires(const Strategy& strategy) { strategy.stats(); }) {
     const auto& stats = trainer.accelerator().strategy().stats();
@@ -52,8 +54,8 @@ Answer fit(Learner& model, const Task& task) {
 
 void explain(const Task& task) {
   Learner model{task};
-  fulmen::Trainer<fulmen::Cpu, fulmen::Compiled> trainer{{.max_epochs = 1}};
-  trainer.fit(model, bench::loader_for(task));
+  fulmen::Trainer<fulmen::Cpu, fulmen::Compiled> trainer{{.gradient_clip_val = task.clip, .max_epochs = 1}};
+  trainer.fit(model, task.data.loader());
   std::cout << trainer.accelerator().strategy().explain() << '\n';
 }
 
@@ -63,42 +65,28 @@ void write_start(const Task& task, const std::string& path) {
   start.insert("inputs", task.data.inputs);
   start.insert("labels", task.data.labels);
   start.insert("batch_size", torch::tensor(task.data.batch_size));
+  start.insert("clip", torch::tensor(task.clip));
   fulmen::save_weights(start, path);
 }
 
-double seconds_of(const Task& task, const auto& work) {
-  return task.threads == 1 ? bench::cpu_seconds(work) : bench::wall_seconds(work);
+/// CPU time on one thread, and wall time on several.
+double seconds_now() {
+  if (torch::get_num_threads() == 1) return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+  return std::chrono::duration<double>{std::chrono::steady_clock::now().time_since_epoch()}.count();
 }
 
+/// The first step holds the recording, and is timed by itself.
 Answer time_epoch(Contender train, const Task& task) {
   Learner model{task};
-  Answer answer;
-  const double seconds = seconds_of(task, [&] { answer = train(model, task); });
-  answer["microseconds"] = seconds * 1e6 / static_cast<double>(task.data.steps());
+  std::vector<double> starts;
+  model.before_step = [&] {
+    if (starts.size() < 2) starts.push_back(seconds_now());
+  };
+  Answer answer = train(model, task);
+  answer["microseconds"] = (seconds_now() - starts[1]) * 1e6 / static_cast<double>(task.data.steps() - 1);
+  answer["first_microseconds"] = (starts[1] - starts[0]) * 1e6;
   answer["loss"] = model.evaluate(task.data);
   return answer;
-}
-
-Answer time_products_at_peak(const Task& task) {
-  const double rate = bench::peak_flops_per_second();
-  const double flops_per_step = bench::product_flops_per_epoch(task.data) / static_cast<double>(task.data.steps());
-  return {{"microseconds", flops_per_step / rate * 1e6}, {"gflops", rate / 1e9}};
-}
-
-/// Times a fit of a few steps, the first of the process, which holds all recording and compiling. A step under
-/// `SingleDevice` comes before it, so that LibTorch's own start does not count.
-Answer time_first_steps(Contender train, const Task& task) {
-  const auto seconds_for = [&](Contender contender, std::int64_t steps) {
-    Task start = task;
-    start.data.inputs = task.data.inputs.narrow(0, 0, steps * task.data.batch_size);
-    start.data.labels = task.data.labels.narrow(0, 0, steps * task.data.batch_size);
-    Learner model{start};
-    return seconds_of(start, [&] { contender(model, start); });
-  };
-  constexpr std::int64_t steps = 8;
-  seconds_for(fit<fulmen::SingleDevice>, 1);
-  const double seconds = seconds_for(train, steps);
-  return {{"steps", steps}, {"milliseconds", seconds * 1e3}, {"loss", Learner{task}.evaluate(task.data)}};
 }
 
 void take_turns(const Answer& ready, const auto& turn) {
@@ -113,17 +101,16 @@ bool run(const std::vector<std::string>& arguments) {
                                                     {"compiled", fit<fulmen::Compiled>}};
   if (arguments.size() < 2 || arguments.size() != (arguments[1] == "write" ? 3U : 2U)) return false;
   const Task task = bench::task_named(arguments[0]);
-  torch::set_num_threads(task.threads);
   const std::string& action = arguments[1];
   if (action == "write") {
     write_start(task, arguments[2]);
   } else if (action == "explain") {
     explain(task);
   } else if (action == "peak") {
-    take_turns(Answer::object(), [&] { return time_products_at_peak(task); });
+    take_turns(Answer::object(), [] { return Answer{{"gflops", bench::peak_flops_per_second() / 1e9}}; });
   } else if (contenders.contains(action)) {
     const Contender train = contenders.at(action);
-    take_turns(time_first_steps(train, task), [&] { return time_epoch(train, task); });
+    take_turns({{"loss", Learner{task}.evaluate(task.data)}}, [&] { return time_epoch(train, task); });
   } else {
     return false;
   }

@@ -55,10 +55,5 @@ class Contender:
     def microseconds(self) -> float:
         return self.median("microseconds")
 
-    @property
-    def one_off_milliseconds(self) -> float:
-        """What the first steps of the process took beyond as many later ones."""
-        return float(self.start["milliseconds"] - self.start["steps"] * self.microseconds / 1e3)
-
 
 Column = dict[str, Contender]  # those of one workload

@@ -5,6 +5,8 @@
 
 #include <benchmark/benchmark.h>
 
+#include <fulmen/compile.hpp>
+
 #include "support/learner.hpp"
 #include "support/timing.hpp"
 
@@ -12,17 +14,18 @@ namespace {
 
 using fulmen::NonFinite;
 
+template <class Strategy>
 void guard(benchmark::State& state, const std::string& workload, std::size_t steps_per_turn) {
   const bench::Task task = bench::task_named(workload);
-  torch::set_num_threads(task.threads);
+  torch::set_num_threads(1);
   std::vector<bench::Batch> batches;
-  for (const bench::Batch& batch : bench::loader_for(task)) {
+  for (const bench::Batch& batch : task.data.loader()) {
     if (batches.size() < steps_per_turn) batches.push_back(batch);
   }
   bench::Learner guarded_model{task};
   bench::Learner plain_model{task};
-  fulmen::Trainer<> guarded_trainer{{.on_non_finite = NonFinite::guard}};
-  fulmen::Trainer<> plain_trainer{{.on_non_finite = NonFinite::warn}};
+  fulmen::Trainer<fulmen::Cpu, Strategy> guarded_trainer{{.on_non_finite = NonFinite::guard}};
+  fulmen::Trainer<fulmen::Cpu, Strategy> plain_trainer{{.on_non_finite = NonFinite::warn}};
   auto guarded = guarded_trainer.start(guarded_model);
   auto plain = plain_trainer.start(plain_model);
   const auto seconds_of = [&](auto& run) {
@@ -38,11 +41,19 @@ void guard(benchmark::State& state, const std::string& workload, std::size_t ste
   state.counters["guard/warn"] = bench::median(ratios);
 }
 
-BENCHMARK_CAPTURE(guard, tiny, "tiny", 200)->Iterations(51);
-BENCHMARK_CAPTURE(guard, mlp, "mlp", 30)->Iterations(51);
-BENCHMARK_CAPTURE(guard, conv, "conv", 10)->Iterations(51);
-BENCHMARK_CAPTURE(guard, transformer, "transformer", 30)->Iterations(51);
-BENCHMARK_CAPTURE(guard, large, "large", 2)->Iterations(31);
+constexpr auto eager = guard<fulmen::SingleDevice>;
+constexpr auto compiled = guard<fulmen::Compiled>;
+
+BENCHMARK_CAPTURE(eager, tiny, "tiny", 200)->Iterations(51);
+BENCHMARK_CAPTURE(eager, mlp, "mlp", 30)->Iterations(51);
+BENCHMARK_CAPTURE(eager, conv, "conv", 10)->Iterations(51);
+BENCHMARK_CAPTURE(eager, transformer, "transformer", 30)->Iterations(51);
+BENCHMARK_CAPTURE(eager, atari, "atari", 2)->Iterations(31);
+BENCHMARK_CAPTURE(compiled, tiny, "tiny", 200)->Iterations(51);
+BENCHMARK_CAPTURE(compiled, mlp, "mlp", 30)->Iterations(51);
+BENCHMARK_CAPTURE(compiled, conv, "conv", 10)->Iterations(51);
+BENCHMARK_CAPTURE(compiled, transformer, "transformer", 30)->Iterations(51);
+BENCHMARK_CAPTURE(compiled, atari, "atari", 2)->Iterations(31);
 
 }  // namespace
 

@@ -13,14 +13,15 @@
 #include <benchmark/benchmark.h>
 #include <torch/torch.h>
 
-#include <fulmen/graph/kernels/product.hpp>
-#include <fulmen/graph/kernels/targets.hpp>
+#include <fulmen/graph/backends/cpu/backend.hpp>
+#include <fulmen/graph/backends/cpu/product.hpp>
 
 #include "support/timing.hpp"
 
 namespace {
 
 namespace graph = fulmen::detail::graph;
+namespace cpu = graph::cpu;
 using graph::Index;
 using torch::Tensor;
 using Rivals = std::map<std::string, std::function<void()>>;
@@ -53,18 +54,22 @@ void product(benchmark::State& state) {
   const Tensor a = state.range(3) == 1 ? torch::randn({depth, rows}).t() : torch::randn({rows, depth});
   const Tensor b = state.range(3) == 2 ? torch::randn({columns, depth}).t() : torch::randn({depth, columns});
   Tensor c = torch::empty({rows, columns});
-  const graph::Kernels& kernels = *graph::chosen_kernels();
-  const graph::Product own{kernels,
-                           {rows, columns, depth, {1, 1}},
-                           {{0}, a.stride(0), a.stride(1)},
-                           {{1}, b.stride(0), b.stride(1)},
-                           {{2}, columns, 1}};
+  const cpu::ElementKernels& kernels = cpu::kernels_for(torch::kFloat);
+  const cpu::TileKernel copy = kernels.copy;
+  const cpu::Product own{kernels,
+                         {rows,
+                          columns,
+                          depth,
+                          {1, 1},
+                          {{0}, a.stride(0), a.stride(1)},
+                          {{1}, b.stride(0), b.stride(1)},
+                          {{2}, columns, 1}}};
   const std::array addresses{bytes_of(a), bytes_of(b), bytes_of(c)};
 
   const Tensor room = torch::empty({std::max(a.numel(), b.numel())});
   const auto row_major = [&](const Tensor& x) {
     if (x.is_contiguous()) return x.const_data_ptr<float>();
-    kernels.copy({x.size(0), x.size(1), {{bytes_of(room), x.size(1) * 4, 4}, {bytes_of(x), 4, x.stride(1) * 4}}});
+    copy({x.size(0), x.size(1), {{bytes_of(room), x.size(1) * 4, 4}, {bytes_of(x), 4, x.stride(1) * 4}}});
     return room.const_data_ptr<float>();
   };
   const auto brgemm = [&] {
@@ -75,12 +80,12 @@ void product(benchmark::State& state) {
        {{"mm", [&] { at::mm_out(c, a, b); }}, {"brgemm", brgemm}});
 }
 
-void function(benchmark::State& state, graph::Function which, Tensor& (*library)(Tensor&, const Tensor&)) {
+void function(benchmark::State& state, graph::Primitive which, Tensor& (*library)(Tensor&, const Tensor&)) {
   constexpr Index count = 4096;
   const Tensor in = torch::rand({count}) * 3;
   Tensor out = torch::empty({count});
-  const graph::TileKernel own = graph::chosen_kernels()->map[static_cast<std::size_t>(which)];
-  const graph::Tile tile{1, count, {{bytes_of(out), 0, 4}, {bytes_of(in), 0, 4}}};
+  const cpu::TileKernel own = cpu::kernels_for(torch::kFloat).tile(which);
+  const cpu::Tile tile{1, count, {{bytes_of(out), 0, 4}, {bytes_of(in), 0, 4}}};
   race(state, count, [&] { own(tile); }, {{"LibTorch", [&] { library(out, in); }}});
 }
 
@@ -93,11 +98,12 @@ BENCHMARK(product)
     ->ArgsProduct({{256}, {256}, {256}, transposed})
     ->ArgsProduct({{1024}, {1024}, {1024}, transposed})
     ->Iterations(21);
-BENCHMARK_CAPTURE(function, exp, graph::Function::exp, at::exp_out)->Iterations(21);
-BENCHMARK_CAPTURE(function, log, graph::Function::log, at::log_out)->Iterations(21);
-BENCHMARK_CAPTURE(function, tanh, graph::Function::tanh, at::tanh_out)->Iterations(21);
-BENCHMARK_CAPTURE(function, erf, graph::Function::erf, at::erf_out)->Iterations(21);
-BENCHMARK_CAPTURE(function, sigmoid, graph::Function::sigmoid, at::sigmoid_out)->Iterations(21);
+BENCHMARK_CAPTURE(function, exp, graph::Primitive::exp, at::exp_out)->Iterations(21);
+BENCHMARK_CAPTURE(function, log, graph::Primitive::log, at::log_out)->Iterations(21);
+BENCHMARK_CAPTURE(function, tanh, graph::Primitive::tanh, at::tanh_out)->Iterations(21);
+BENCHMARK_CAPTURE(function, sin, graph::Primitive::sin, at::sin_out)->Iterations(21);
+BENCHMARK_CAPTURE(function, erf, graph::Primitive::erf, at::erf_out)->Iterations(21);
+BENCHMARK_CAPTURE(function, sigmoid, graph::Primitive::sigmoid, at::sigmoid_out)->Iterations(21);
 
 }  // namespace
 

@@ -3,7 +3,8 @@ if not google_benchmark.found()
   subdir_done()
 endif
 
-needs = {'ddp': 'distributed', 'files': 'files', 'tracking': 'mlflow'}
+needs = {'ddp': 'distributed', 'files': 'files', 'inference': 'onnx', 'tracking': 'mlflow'}
+rivals = {'convolutions': cpp.find_library('dnnl', required: false), 'inference': onnxruntime}
 foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().split() + ['gpu/training.cpp']
   executable(
     fs.replace_suffix(source, '').underscorify(),
@@ -12,7 +13,14 @@ foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().s
       '-DFULMEN_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
       '-DFULMEN_PYTHON="@0@"'.format(python.full_path()),
     ],
-    dependencies: [parts['engine'], parts.get(needs.get(fs.stem(source), 'core'), []), precompiled, google_benchmark, zlib],
+    dependencies: [
+      parts['engine'],
+      parts.get(needs.get(fs.stem(source), 'core'), []),
+      rivals.get(fs.stem(source), []),
+      precompiled,
+      google_benchmark,
+      zlib,
+    ],
     include_directories: example_support,
     build_by_default: false,
   )

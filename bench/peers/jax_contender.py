@@ -1,11 +1,12 @@
 """JAX as a contender of the table that comparison.py prints. It answers as comparison.cpp does.
 
-Each turn trains with `jit` of a step and with `lax.scan` over the epoch, and answers for the faster.
+Each turn trains with `jit` of a step, and a small network also with `lax.scan` over the epoch. It answers for the faster.
 """
 
 import functools
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -17,8 +18,10 @@ import numpy as np
 import optax
 from jax import Array
 from jax_networks import NETWORKS, Arrays, Layers, in_jax_layout
+from jax_real_networks import REAL_NETWORKS
 from safetensors.numpy import load_file
 
+CLOCK = time.process_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
 PROBE_STEPS = 20
 HOPELESS = 2  # a way so many times as slow as the other in a probe is left out, as scan is with convolutions
 
@@ -29,17 +32,19 @@ Loss = Callable[[Layers, Array, Array], Array]
 
 
 class Training:
-    def __init__(self, loss: Loss, first: Arrays, data: Data, batch_size: int) -> None:
+    def __init__(self, loss: Loss, first: Arrays, data: Data, batch_size: int, clip: float) -> None:
         self.loss, self.data, self.batch_size = loss, data, batch_size
         self.optimizer = optax.adamw(1e-3, weight_decay=1e-2)
-        statistics = {name: value for name, value in first.items() if "running" in name}
+        if clip:
+            self.optimizer = optax.chain(optax.clip_by_global_norm(clip), self.optimizer)
+        statistics = {name: value for name, value in first.items() if "running" in name or name == "pairs"}
         weights = {name: value for name, value in first.items() if name not in statistics}
         self.first, self.tree = jax.tree.flatten((weights, statistics, self.optimizer.init(weights), jnp.int32(0)))
         donating = functools.partial(jax.jit, donate_argnums=0)
         self.step_on = donating(self.step)
         self.next_step = donating(lambda state, data, batches: self.step(state, data, batches[state[-1]]))
         self.all_steps = donating(self.scanned_steps)
-        self.first_rows_loss = jax.jit(lambda *both: loss(Layers(*both), *(part[:1024] for part in data)))
+        self.plain_loss = jax.jit(lambda both, batch: loss(Layers(*both), *batch))
 
     def step(self, state: State, data: Data, rows: Array) -> State:
         weights, statistics, moments, count = self.tree.unflatten(state)
@@ -71,39 +76,43 @@ class Training:
         """The seconds that a few steps take."""
         batches = jax.device_put(np.zeros((len(self.data[0]) // self.batch_size, self.batch_size), np.int32))
         state = self.fresh_state()
-        before = time.process_time()
+        before = CLOCK()
         jax.block_until_ready(way(state, batches, PROBE_STEPS))
-        return time.process_time() - before
+        return CLOCK() - before
 
     def epoch(self, way: Way) -> tuple[float, State]:
         """The microseconds per step, and the state after them."""
         state, rows = self.fresh_state(), len(self.data[0])
-        before = time.process_time()
+        before = CLOCK()
         order = np.random.default_rng(0).permutation(rows).astype(np.int32)
         full, rest = np.split(order, [rows - rows % self.batch_size])
         state = way(state, jax.device_put(full.reshape(-1, self.batch_size)), rows // self.batch_size)
         if len(rest):
             state = self.step_on(state, self.data, rest)
         jax.block_until_ready(state)
-        return (time.process_time() - before) * 1e6 / math.ceil(rows / self.batch_size), state
+        return (CLOCK() - before) * 1e6 / math.ceil(rows / self.batch_size), state
 
     def evaluate(self, state: State) -> float:
-        return float(self.first_rows_loss(*self.tree.unflatten(state)[:2]))
+        size, both = self.batch_size, self.tree.unflatten(state)[:2]
+        starts = range(0, size * min(max(math.ceil(len(self.data[0]) / size) // 25, 2), 32), size)
+        losses = [self.plain_loss(both, [np.asarray(part)[i : i + size] for part in self.data]) for i in starts]
+        return float(np.mean(losses))
 
 
 def main(path: str, workload: str) -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # on one core there is nothing to overlap
     start = load_file(path)
-    batch_size = int(start.pop("batch_size"))
+    jax.config.update("jax_enable_x64", start["inputs"].dtype == np.float64)
+    batch_size, clip = int(start.pop("batch_size")), float(start.pop("clip"))
     data = jnp.asarray(start.pop("inputs")), jnp.asarray(start.pop("labels"))
-    first = {
-        name: jnp.asarray(in_jax_layout(name, value)) for name, value in start.items() if value.dtype == np.float32
-    }
-    training = Training(NETWORKS[workload], first, data, batch_size)
+    first = {name: jnp.asarray(in_jax_layout(name, value)) for name, value in start.items() if value.ndim > 0}
+    training = Training((NETWORKS | REAL_NETWORKS)[workload], first, data, batch_size, clip)
 
-    ways: dict[str, Way] = {"jit": training.by_jit, "scan": training.by_scan}
-    probes = {name: min(training.probe(way) for _ in range(4)) for name, way in ways.items()}
-    ways = {name: way for name, way in ways.items() if probes[name] < HOPELESS * min(probes.values())}
+    ways: dict[str, Way] = {"jit": training.by_jit}
+    if workload in NETWORKS:
+        ways["scan"] = training.by_scan
+        probes = {name: min(training.probe(way) for _ in range(4)) for name, way in ways.items()}
+        ways = {name: way for name, way in ways.items() if probes[name] < HOPELESS * min(probes.values())}
     for way in ways.values():
         training.epoch(way)  # compiles
     print(json.dumps({"loss": training.evaluate(training.first)}), flush=True)

@@ -15,9 +15,9 @@ Arrays = dict[str, Array]
 
 def in_jax_layout(name: str, weight: Array) -> Array:
     """Inputs come before outputs, and a convolution's window before both."""
-    if weight.ndim == 4:
-        return weight.transpose(2, 3, 1, 0)
-    return weight if name.startswith(("tokens", "positions")) else weight.T
+    if name.startswith(("tokens", "positions", "spectrum", "pairs")):
+        return weight
+    return weight.transpose(2, 3, 1, 0) if weight.ndim == 4 else weight.T
 
 
 @dataclass
@@ -38,10 +38,14 @@ class Layers:
             last += 1
         return self.linear(f"{name}{last}", x)
 
-    def convolution(self, name: str, x: Array) -> Array:
+    def convolution(self, name: str, x: Array, stride: int = 1, padding: int = 0) -> Array:
         layout = ("NHWC", "HWIO", "NHWC")
-        y = jax.lax.conv_general_dilated(x, self.weights[f"{name}.weight"], (1, 1), "VALID", dimension_numbers=layout)
-        return y + self.weights[f"{name}.bias"]
+        weight = self.weights[f"{name}.weight"]
+        if len(weight) == 1:
+            y = x @ weight[0, 0]
+        else:
+            y = jax.lax.conv_general_dilated(x, weight, (stride,) * 2, [(padding,) * 2] * 2, dimension_numbers=layout)
+        return y + self.weights[f"{name}.bias"] if f"{name}.bias" in self.weights else y
 
     def normalise(self, name: str, x: Array, mean: Array, variance: Array) -> Array:
         scale = jax.lax.rsqrt(variance + 1e-5) * self.weights[f"{name}.weight"]
@@ -61,9 +65,10 @@ class Layers:
         return self.normalise(name, x, *moments)
 
     def dropout(self, x: Array, rate: float) -> Array:
-        return (
-            x if self.key is None else jnp.where(jax.random.bernoulli(self.key, 1 - rate, x.shape), x / (1 - rate), 0)
-        )
+        if self.key is None:
+            return x
+        self.key, own = jax.random.split(self.key)
+        return jnp.where(jax.random.bernoulli(own, 1 - rate, x.shape), x / (1 - rate), 0)
 
 
 exact_gelu = functools.partial(jax.nn.gelu, approximate=False)
@@ -117,14 +122,14 @@ def gated(net: Layers, inputs: Array, labels: Array) -> Array:
     return cross_entropy(net.linear("head", x), labels)
 
 
-def policy(net: Layers, states: Array, rollout: Array) -> Array:
+def policy(net: Layers, states: Array, rollout: Array, activation: Callable[[Array], Array] = jnp.tanh) -> Array:
     actions, (old_log_probability, advantage, returns) = rollout[:, :-3], jnp.unstack(rollout[:, -3:], axis=1)
     log_std = net.weights["log_std"]
-    standardised = (actions - net.stack("actor", states, jnp.tanh)) / jnp.exp(log_std)
+    standardised = (actions - net.stack("actor", states, activation)) / jnp.exp(log_std)
     log_probability = (-0.5 * jnp.square(standardised) - log_std - 0.5 * math.log(math.tau)).sum(1)
     ratio = jnp.exp(log_probability - old_log_probability)
     gain = jnp.minimum(ratio * advantage, ratio.clip(0.8, 1.2) * advantage).mean()
-    value_loss = mean_square(net.stack("critic", states, jnp.tanh)[:, 0] - returns)
+    value_loss = mean_square(net.stack("critic", states, activation)[:, 0] - returns)
     entropy = (log_std + 0.5 * math.log(math.tau * math.e)).sum()
     return 0.5 * value_loss - gain - 0.01 * entropy
 
@@ -152,10 +157,9 @@ def physics_informed(net: Layers, points: Array, known: Array) -> Array:
     return mean_square(field(points) - known[:, 0]) + mean_square(curvature(0) + curvature(1) - known[:, 1])
 
 
-NETWORKS = {
+NETWORKS: dict[str, Callable[[Layers, Array, Array], Array]] = {
     "tiny": relu_perceptron,
     "mlp": relu_perceptron,
-    "critic": relu_perceptron,
     "odd": gelu_perceptron,
     "conv": convolutional,
     "transformer": transformer,

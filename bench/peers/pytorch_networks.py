@@ -67,14 +67,14 @@ def gated(net: Layers, inputs: Tensor, labels: Tensor) -> Tensor:
     return functional.cross_entropy(net.linear("head", x), labels)
 
 
-def policy(net: Layers, states: Tensor, rollout: Tensor) -> Tensor:
+def policy(net: Layers, states: Tensor, rollout: Tensor, activation: Callable[[Tensor], Tensor] = torch.tanh) -> Tensor:
     actions, (old_log_probability, advantage, returns) = rollout[:, :-3], rollout[:, -3:].unbind(1)
     log_std = net.weights["log_std"]
-    standardised = (actions - net.stack("actor", states, torch.tanh)) / log_std.exp()
+    standardised = (actions - net.stack("actor", states, activation)) / log_std.exp()
     log_probability = (-0.5 * standardised.square() - log_std - 0.5 * math.log(math.tau)).sum(1)
     ratio = (log_probability - old_log_probability).exp()
     gain = torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
-    value_loss = functional.mse_loss(net.stack("critic", states, torch.tanh).squeeze(1), returns)
+    value_loss = functional.mse_loss(net.stack("critic", states, activation).squeeze(1), returns)
     entropy = (log_std + 0.5 * math.log(math.tau * math.e)).sum()
     return 0.5 * value_loss - gain - 0.01 * entropy
 
@@ -99,10 +99,9 @@ def physics_informed(net: Layers, inputs: Tensor, known: Tensor) -> Tensor:
     return functional.mse_loss(u, known[:, 0]) + functional.mse_loss(laplacian, known[:, 1])
 
 
-NETWORKS = {
+NETWORKS: dict[str, Callable[[Layers, Tensor, Tensor], Tensor]] = {
     "tiny": relu_perceptron,
     "mlp": relu_perceptron,
-    "critic": relu_perceptron,
     "odd": gelu_perceptron,
     "conv": convolutional,
     "transformer": transformer,

@@ -112,20 +112,26 @@ inline Tensor gaussian_log_probability(const Tensor& standardised, const Tensor&
 }
 
 /// PPO's loss. A row of the rollout is an action, its old log-probability, its advantage and the return.
-inline Loss policy(nn::Module& module, const Widths& /*widths*/) {
-  auto actor = stack(module, "actor", {17, 64, 64, action_size}, torch::tanh);
-  auto critic = stack(module, "critic", {17, 64, 64, 1}, torch::tanh);
-  const auto log_std = module.register_parameter("log_std", torch::zeros(action_size));
+inline Loss clipped_policy(nn::Module& module, Widths widths, Activation activation) {
+  const std::int64_t actions = widths.back();
+  auto actor = stack(module, "actor", widths, activation);
+  widths.back() = 1;
+  auto critic = stack(module, "critic", widths, activation);
+  const auto log_std = module.register_parameter("log_std", torch::zeros(actions));
   return [=](const Tensor& states, const Tensor& rollout) mutable {
-    const auto error = rollout.narrow(1, 0, action_size) - actor(states);
+    const auto error = rollout.narrow(1, 0, actions) - actor(states);
     const auto log_probability = gaussian_log_probability(error / log_std.exp(), log_std);
-    const auto ratio = (log_probability - rollout.select(1, action_size)).exp();
-    const auto advantage = rollout.select(1, action_size + 1);
+    const auto ratio = (log_probability - rollout.select(1, actions)).exp();
+    const auto advantage = rollout.select(1, actions + 1);
     const auto gain = torch::minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean();
-    const auto value_loss = torch::mse_loss(critic(states).squeeze(1), rollout.select(1, action_size + 2));
+    const auto value_loss = torch::mse_loss(critic(states).squeeze(1), rollout.select(1, actions + 2));
     const auto entropy = (log_std + 0.5 * std::log(2 * std::numbers::pi * std::numbers::e)).sum();
     return 0.5 * value_loss - gain - 0.01 * entropy;
   };
+}
+
+inline Loss policy(nn::Module& module, const Widths& /*widths*/) {
+  return clipped_policy(module, {17, 64, 64, action_size}, torch::tanh);
 }
 
 /// A GRU, 32 wide, that classifies a sequence.

@@ -1,8 +1,7 @@
 #pragma once
 
-// The limit of the comparison: what a core can multiply and add, and how much of that a perceptron's step needs.
+// The limit of the comparison: what a core can multiply and add.
 
-#include <cstddef>
 #include <cstdint>
 
 #ifdef __x86_64__
@@ -10,7 +9,6 @@
 #endif
 
 #include "timing.hpp"
-#include "workloads.hpp"
 
 namespace bench {
 namespace peak {
@@ -81,16 +79,6 @@ inline double peak_flops_per_second() {
   int lanes = 0;
   const double seconds = cpu_seconds([&] { lanes = peak::widest_loop(); });
   return 2.0 * lanes * peak::chains * peak::rounds / seconds;
-}
-
-/// Each layer has a product for its output and one for its weights' gradient, and all but the first one for its
-/// input's.
-inline double product_flops_per_epoch(const Workload& perceptron) {
-  std::int64_t per_row = 0;
-  for (std::size_t i = 1; i < perceptron.widths.size(); ++i) {
-    per_row += 2 * perceptron.widths[i - 1] * perceptron.widths[i] * (i == 1 ? 2 : 3);
-  }
-  return static_cast<double>(per_row * perceptron.inputs.size(0));
 }
 
 }  // namespace bench

@@ -74,12 +74,13 @@ struct Perceptron : fulmen::Module {
 
 /// One epoch as a careful LibTorch user writes it: `index_select` batches and `torch::optim::AdamW`.
 template <class Model>
-void hand_loop(Model& model, const Workload& workload) {
+void hand_loop(Model& model, const Workload& workload, double clip = 0) {
   torch::optim::AdamW optimizer{model.parameters(), learning_rate};
   for (const auto& rows : torch::randperm(workload.inputs.size(0)).split(workload.batch_size)) {
     const auto loss = model.loss(workload.inputs.index_select(0, rows), workload.labels.index_select(0, rows));
     optimizer.zero_grad();
     loss.backward();
+    if (clip > 0) torch::nn::utils::clip_grad_norm_(model.parameters(), clip);
     optimizer.step();
   }
 }

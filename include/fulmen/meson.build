@@ -10,7 +10,7 @@ headers = declare_dependency(
   ],
 )
 plumbing = []
-foreach name : ['libisal', 'libpng', 'libzip']
+foreach name : ['libhwy', 'libisal', 'libpng', 'libzip']
   plumbing += dependency(name, method: 'pkg-config', include_type: 'system')
 endforeach
 cpp.has_header('utf8.h', dependencies: [libtorch, plumbing], required: true)
@@ -36,17 +36,18 @@ endforeach
 # Each part is a library of its own, so that a program waits only for those that it uses.
 archives = {}
 parts = {}
-foreach part : ['core', 'engine', 'distributed', 'ipu'] + further.keys()
+foreach part : ['core', 'kernels', 'engine', 'distributed', 'ipu'] + further.keys()
   archive = static_library(
     f'fulmen_@part@',
     f'parts/@part@.cpp',
     cpp_args: '-ffunction-sections',
     dependencies: [headers, plumbing, further.get(part, [])],
     implicit_include_directories: false,
-    override_options: ['cpp_std=c++20'] + (part == 'engine' ? ['optimization=2'] : []),
+    override_options: ['cpp_std=c++20'] + (part in ['engine', 'kernels'] ? ['optimization=2'] : []),
     build_by_default: false,
   )
   needs = [headers, further.get(part, []), part == 'onnx' ? parts['engine'] : parts.get('core', plumbing)]
+  needs += part == 'engine' ? parts['kernels'] : []
   archives += {part: archive}
   parts += {part: declare_dependency(link_with: archive, dependencies: needs)}
 endforeach

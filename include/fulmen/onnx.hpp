@@ -4,4 +4,4 @@
 
 #include <fulmen/base/requirements.hpp>
 
-#include <fulmen/graph/onnx/export.hpp>
+#include <fulmen/graph/backends/onnx/export.hpp>

@@ -79,7 +79,7 @@ class Training(Consumer):
 
     def test_the_cmake_package_and_the_wrap_train(self):
         with_cmake, with_wrap = self.consumer("with cmake"), self.consumer("with wrap")
-        succeed(*self.cmake(with_cmake, "-DWITH_PREBUILT=ON", "-DFULMEN_PARTS=core;engine"))
+        succeed(*self.cmake(with_cmake, "-DWITH_PREBUILT=ON", "-DFULMEN_PARTS=core;engine;kernels"))
         self.assertIn(f"{SHARED}/moved préfix/include", self.compile_command(with_cmake))
 
         wrap = with_wrap / "subprojects/fulmen.wrap"

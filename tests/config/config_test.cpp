@@ -102,7 +102,7 @@ TEST_CASE("A config's mistakes are named with their place", "[config]") {
       {"modle: &a {dropout: 0}\nmodel: *a", "Did you mean 'model'?"},
       {"unused: &a {dropout: 0}", "no setting 'unused'"},
       {"model: &a {dropout: 0}\nother: *a", "no setting 'other'"},
-      {"note: !include other.yaml", "the tag !include is not read"},
+      {"note: !include other.yaml", "a tag such as !include is not read"},
       {"\ndata: ${oc.env:HOME}/a", "run.yaml:2: ${oc.env:HOME} in data is no setting's full name"},
       {"data: ${note", "is no setting's full name"},
       {"data: ${note}\nnote: ${data}", "leads back to itself"},

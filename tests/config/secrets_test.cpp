@@ -36,6 +36,13 @@ TEST_CASE("The password of a URL is masked, and nothing else", "[config]") {
       {"https://user:hunter 2@host", "https://user:***@host"},
       {"use a://b:c@d,e://f:g@h or mail i@j", "use a://b:***@d,e://f:***@h or mail i@j"},
       {"jdbc:mysql://host/db?user=me&Password=hunter2&ssl=1", "jdbc:mysql://host/db?user=me&Password=***&ssl=1"},
+      {"https://bob:123/hunter@host/x", "https://bob:***@host/x"},
+      {"https://ghp_token@github.com/a@b", "https://***@github.com/a@b"},
+      {"https://ghp_token@host:443/a", "https://***@host:443/a"},
+      {"https://ghp_token:x-oauth-basic@host", "https://***:x-oauth-basic@host"},
+      {"https://host/?a=1&api-key=x&pass=y#id_token=z", "https://host/?a=1&api-key=***&pass=***"},
+      {"host=db password=hunter2 key=7", "host=db password=*** key=7"},
+      {"Server=db;Pwd=hunter2;", "Server=db;Pwd=***;"},
       {"https://host/a?access_token=hunter2", "https://host/a?access_token=***"}};
   for (const auto& [text, expected] : cases) CHECK(without_passwords(text) == expected);
   for (const char* text : {"https://host:8080/pkg@1", "http://[::1]:80/a@b", "ssh://git@host:22", "a:b@c", "://",

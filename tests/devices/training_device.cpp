@@ -308,6 +308,35 @@ TEST_CASE("Captured and Compiled replay on a GPU", "[devices]") {
   check_replay<Compiled>(1e-4);
 }
 
+/// Autograd would run its host's term on the caller's thread, and the rest on the GPU's.
+struct Deep : Module {
+  torch::Tensor weight = register_parameter("weight", torch::eye(4) + 0.01);
+  torch::Tensor training_step(const Batch& batch) {
+    torch::Tensor hidden = std::get<0>(at::native_dropout(std::get<0>(batch), 0.2, true));
+    torch::Tensor on_host = torch::zeros({});
+    for (int layer = 0; layer < 60; ++layer) {
+      hidden = hidden.mm(weight).tanh();
+      on_host = on_host + hidden.cpu().square().mean().sin();
+    }
+    return hidden.square().mean() + on_host.to(hidden.device()) / 60;
+  }
+  auto configure_optimizers() { return optim::SGD{parameters(), {.lr = 0.01}}; }
+};
+
+TEST_CASE("a step with a GPU's dropout and a term on the host is replayed, and repeats", "[devices]") {
+  support::need_gpus(1);
+  const auto trained = []<class Strategy>(Trainer<Cuda, Strategy> trainer) {
+    seed_everything(1);
+    Deep model;
+    trainer.fit(model, loader(24));
+    if constexpr (std::same_as<Strategy, Compiled>) CHECK(trainer.accelerator().strategy().stats().eager == 0);
+    return model.weight.detach().cpu();
+  };
+  const torch::Tensor first = trained(Trainer<Cuda, Compiled>{{.max_epochs = 1}});
+  CHECK(first.allclose(trained(Trainer<Cuda>{{.max_epochs = 1}}), 0, 1e-5));
+  for (int run = 0; run < 3; ++run) CHECK(first.equal(trained(Trainer<Cuda, Compiled>{{.max_epochs = 1}})));
+}
+
 TEST_CASE("a run has its GPU current, and the caller's comes back", "[devices]") {
   support::need_gpus(2);
   Classifier model;

@@ -1,8 +1,12 @@
 #include "support/pch.hpp"
 
+#include <numbers>
 #include <random>
 
+#include <fulmen/graph/ops/table.hpp>
+
 #include "graph/harness.hpp"
+#include "graph/layers.hpp"
 #include "graph/operations.hpp"
 
 namespace programs_test {
@@ -20,19 +24,10 @@ std::vector<Operation> all_operations() {
 }
 
 /// Each instruction set in turn.
-const graph::Kernels* kernels_for(std::size_t seed) {
-  const auto all = graph::supported_kernels();
+const Kernels* kernels_for(std::size_t seed) {
+  const auto all = supported_kernels();
   return all[seed % all.size()];
 }
-
-struct Dice {
-  std::mt19937 random;
-
-  explicit Dice(unsigned seed) : random{seed} { torch::manual_seed(seed); }
-  std::int64_t below(std::size_t count) { return static_cast<std::int64_t>(random() % count); }
-  std::int64_t from(std::initializer_list<std::int64_t> choices) { return choices.begin()[below(choices.size())]; }
-  auto pick(const auto& items) { return items[random() % items.size()]; }
-};
 
 /// More for a longer search: `FULMEN_PROGRAMS=5000 ./dev test graph`.
 unsigned programs() {
@@ -40,14 +35,23 @@ unsigned programs() {
   return given != nullptr ? static_cast<unsigned>(std::stoul(given)) : 120;
 }
 
-TEST_CASE("Each operation is right on each instruction set", "[graph]") {
-  const graph::Kernels* kernels = GENERATE(from_range(graph::supported_kernels()));
+torch::Dtype type_for(std::size_t seed) { return seed / 3 % 2 == 0 ? torch::kFloat : torch::kDouble; }
+
+/// Returns the operations that kernels have done.
+std::set<std::string> require_fused(const Operation& operation, const Kernels* kernels, torch::Dtype type) {
+  CAPTURE(operation.name);
   torch::manual_seed(1);
-  for (const Operation& operation : all_operations()) {
-    CAPTURE(operation.name);
-    require_right([&](const Tensors& x) { return operation.apply(x[0], x[1]); },
-                  {torch::randn({7, 37}) * 2, torch::randn({7, 37})}, kernels);
-  }
+  const std::string explanation = require_right([&](const Tensors& x) { return operation.apply(x[0], x[1]); },
+                                                {torch::randn({7, 37}) * 2, torch::randn({7, 37})}, kernels, type);
+  for (const std::string& name : names_in(explanation, /*left_to_libtorch=*/true))
+    CHECK_THAT(fmt::format(" {} ", operation.left_to_libtorch), ContainsSubstring(" " + name + " "));
+  return names_in(explanation, /*left_to_libtorch=*/false);
+}
+
+TEST_CASE("Each operation is fused and right, in each type and on each instruction set", "[graph]") {
+  const Kernels* kernels = GENERATE(from_range(supported_kernels()));
+  const torch::Dtype type = GENERATE(torch::kFloat, torch::kDouble);
+  for (const Operation& operation : all_operations()) require_fused(operation, kernels, type);
 }
 
 TEST_CASE("NaN and infinity spread as in LibTorch", "[graph]") {
@@ -57,129 +61,275 @@ TEST_CASE("NaN and infinity spread as in LibTorch", "[graph]") {
   const Tensors inputs{torch::randn({3, 5}), torch::randn({3, 5})};
   inputs[0][0][1] = special;
   inputs[1][2][3] = special;
+  const auto depends_on_processor = [](std::string_view name) {
+    return name == "hardswish" || name == "shrinks" || name == "celu" || name == "elu with scales";
+  };
   std::size_t turn = 0;
   for (const Operation& operation : all_operations()) {
-    // At infinity LibTorch's own answer depends on the processor. Its max() takes another way at NaN, and so is eager.
-    if ((operation.name == "gelu" && !std::isnan(special)) || (operation.name == "max" && std::isnan(special)))
+    // At infinity, and for the piecewise functions at NaN, LibTorch's own answer depends on the processor. Its max()
+    // takes another way at NaN, and so is eager. Which part of a complex product is NaN, beside infinity, depends on
+    // its compiler.
+    if ((operation.name == "gelu" && !std::isnan(special)) || depends_on_processor(operation.name) ||
+        (operation.name == "max" && std::isnan(special)) || operation.name.find("complex") != std::string_view::npos ||
+        operation.name == "a Fourier transform")
       continue;
     CAPTURE(operation.name);
-    require_right([&](const Tensors& x) { return operation.apply(x[0], x[1]); }, inputs, kernels_for(++turn));
+    ++turn;
+    require_right([&](const Tensors& x) { return operation.apply(x[0], x[1]); }, inputs, kernels_for(turn),
+                  type_for(turn));
   }
 }
 
-TEST_CASE("The elementary functions are accurate in relation to their values", "[graph]") {
-  const auto forced = using_kernels(GENERATE(from_range(graph::supported_kernels())));
-  const Tensor sizes = torch::cat({torch::logspace(-30, 1.9, 500), torch::linspace(0.001, 10, 500)});
+TEST_CASE("The elementary functions keep within their stated bounds", "[graph]") {
+  const auto forced = using_kernels(GENERATE(from_range(supported_kernels())));
+  const bool is_double = GENERATE(false, true);
+  const torch::Dtype type = is_double ? torch::kDouble : torch::kFloat;
+  const auto logspace = [&](double low, double high) { return torch::logspace(low, high, 5000, 10, type); };
+  const Tensor sizes = torch::cat({logspace(-30, is_double ? 2.84 : 1.93), torch::linspace(0.001, 10, 20'000, type)});
   const Tensor x = torch::cat({sizes, -sizes});
-  using Method = Tensor (Tensor::*)() const;
-  const auto check = [](Method method, const Tensor& where) {
-    const Tensor value = Harness{}([&](const Tensors& own) { return (own[0].*method)(); }, {where})[0];
-    CHECK((value / (where.to(torch::kDouble).*method)() - 1).abs().max().item<double>() < 4 * 0x1p-23);
+  const auto check = [&](const char* name, double bound, const Tensor& where, const auto& function,
+                         long double (*exact)(long double)) {
+    const Tensor values =
+        Harness{type}([&](const Tensors& own) { return std::invoke(function, own[0]); }, {where})[0].to(torch::kDouble);
+    const Tensor arguments = where.to(torch::kDouble);
+    long double worst = 0;
+    for (std::int64_t i = 0; i < where.numel(); ++i)
+      worst = std::max(
+          worst, std::abs((values.const_data_ptr<double>()[i] / exact(arguments.const_data_ptr<double>()[i])) - 1));
+    CAPTURE(name, is_double);
+    CHECK(static_cast<double>(worst) / (is_double ? 0x1p-52 : 0x1p-23) <= bound);
+    CHECK(values.isfinite().all().item<bool>());
   };
-  for (const Method method : {&Tensor::exp, &Tensor::expm1, &Tensor::tanh, &Tensor::sigmoid}) check(method, x);
-  check(&Tensor::log, torch::logspace(-44, 38, 1000));
-  check(&Tensor::log1p, x.index({x > -1}));
-  const Tensor errors =
-      Harness{}([](const Tensors& own) { return own[0].erf(); }, {x})[0] / x.to(torch::kDouble).erf() - 1;
-  CHECK(errors.abs().max().item<double>() < 8 * 0x1p-23);
+  check("exp", 2, x, &Tensor::exp, expl);
+  check("expm1", 4, x, &Tensor::expm1, expm1l);
+  check("tanh", 4, x, &Tensor::tanh, tanhl);
+  check("sigmoid", 3, x, &Tensor::sigmoid, [](long double z) { return 1 / (1 + std::exp(-z)); });
+  check("log", 3, torch::cat({is_double ? logspace(-320, 308) : logspace(-44, 38), sizes + 1e-4}), &Tensor::log, logl);
+  check("log1p", 4, x.index({x > -1}), &Tensor::log1p, log1pl);
+  const Tensor angles =
+      torch::cat({x, x * 800, torch::arange(1, 5000, type) * (std::numbers::pi / 2), logspace(3, 30)});
+  check("sin", 3, angles, &Tensor::sin, sinl);
+  check("cos", 3, angles, &Tensor::cos, cosl);
+  check("erf", 8, x, &Tensor::erf, erfl);
+  check(
+      "hypot", 2, is_double ? logspace(-300, 300) : logspace(-37, 37), [](const Tensor& z) { return z.hypot(z * 0.5); },
+      [](long double z) { return std::hypot(z, z / 2); });
 }
 
-TEST_CASE("Random programs are as accurate as LibTorch's float32", "[graph]") {
+TEST_CASE("Statistics are right for numbers that are far from 0, equal, huge or tiny", "[graph]") {
+  const std::int64_t rows = GENERATE(50, 4096, 60'000);
+  const auto [center, spread] =
+      GENERATE(std::pair{101325.3, 1.0}, std::pair{101325.3, 0.0}, std::pair{1e20, 1e19}, std::pair{1e-24, 1e-25});
+  CAPTURE(rows, center, spread);
+  torch::manual_seed(1);
+  const Tensor x = (center + (spread * torch::randn({rows, 5}, torch::kDouble))).to(torch::kFloat);
+  const Tensor exact = x.to(torch::kDouble);
+  for (const Kernels* kernels : supported_kernels()) {
+    const auto forced = using_kernels(kernels);
+    const auto compiled = [&](const std::function<Tensor(const Tensor&)>& function) {
+      return Harness{}([&](const Tensors& own) { return function(own[0]); }, {x})[0].to(torch::kDouble);
+    };
+    CHECK(compiled([](const Tensor& z) { return z.std(0); }).allclose(exact.std(0), 0x1p-22, 0));
+    CHECK(compiled([](const Tensor& z) { return z.t().std(1); }).allclose(exact.std(0), 0x1p-22, 0));
+    CHECK(compiled([](const Tensor& z) { return z.mean(0); }).allclose(exact.mean(0), 0x1p-21, 0));
+    CHECK(compiled([](const Tensor& z) { return z.mean(); }).allclose(exact.mean(), 0x1p-21, 0));
+    if (center != 101325.3) continue;
+    const auto by_column = [](const Tensor& z) { return torch::batch_norm(z, {}, {}, {}, {}, true, 0.1, 1e-5, false); };
+    const auto by_row = [&](const Tensor& z) { return torch::layer_norm(z.t(), {rows}).t(); };
+    const Tensor standard = (exact - exact.mean(0)) / (exact.var(0, false) + 1e-5).sqrt();
+    CHECK(compiled(by_column).allclose(standard, 0, 1e-5));
+    CHECK(compiled(by_row).allclose(standard, 0, 1e-5));
+  }
+}
+
+/// Ten operations on a pool of matrices. Some of the results are read on the way.
+struct RandomProgram {
+  struct Step {
+    Operation operation;
+    std::size_t a, b;
+    bool is_read;
+  };
+  std::vector<Step> steps;
+  std::string text;
+
+  RandomProgram(Dice& dice, bool may_be_empty) {
+    while (steps.size() < 10) {
+      const Operation operation = dice.pick(all_operations());
+      if (may_be_empty && (operation.name.ends_with("max") || operation.name == "var" || operation.name == "integers"))
+        continue;
+      const std::size_t known = 4 + steps.size();
+      const Step& step = steps.emplace_back(
+          Step{operation, known - 1 - dice.below(3), static_cast<std::size_t>(dice.below(known)), dice.below(8) == 0});
+      text += fmt::format("{} = {} of {}, {}{}\n", known, operation.name, step.a, step.b,
+                          step.is_read ? ", which is read" : "");
+    }
+  }
+
+  Tensor operator()(const Tensors& x) const {
+    const auto sizes = x[0].sizes();
+    Tensors pool{x[0], x[1].t(), x[2].expand(sizes), x[3].expand(sizes)};
+    for (const auto& [operation, a, b, is_read] : steps) {
+      pool.push_back(operation.apply(pool[a], pool[b]).expand(sizes));
+      if (is_read && pool.back().abs().sum().item<double>() < 0) pool.back() = -pool.back();
+    }
+    return pool.back() + pool[8].tanh() + pool[0];
+  }
+
+  static Tensors inputs(std::int64_t rows, std::int64_t columns) {
+    return {torch::randn({rows, columns}), torch::randn({columns, rows}), torch::randn({columns}),
+            torch::randn({rows, 1})};
+  }
+};
+
+TEST_CASE("Random programs are as accurate as LibTorch, whose back end gives its bits", "[graph]") {
   const unsigned seed = GENERATE(range(0U, programs()));
   Dice dice{seed};
-  const std::int64_t rows = dice.from({0, 1, 1, 2, 5, 16, 33, 64, 97});
+  const std::int64_t rows = dice.from({0, 1, 1, 2, 5, 16, 33, 64, 97, 300});
   const std::int64_t columns = dice.from({0, 1, 1, 3, 8, 17, 48, 67, 130});
+  const RandomProgram program{dice, rows * columns == 0};
   CAPTURE(seed, rows, columns);
-  std::vector<std::tuple<Operation, std::size_t, std::size_t>> steps;
-  std::string text;
-  while (steps.size() < 10) {
-    const Operation operation = dice.pick(all_operations());
-    if (rows * columns == 0 && (operation.name.ends_with("max") || operation.name == "var")) continue;
-    const std::size_t known = 4 + steps.size();
-    steps.emplace_back(operation, known - 1 - dice.below(3), dice.below(known));
-    text +=
-        fmt::format("{} = {} of {}, {}\n", known, operation.name, std::get<1>(steps.back()), std::get<2>(steps.back()));
-  }
-  INFO(text);
-  const Function program = [&](const Tensors& x) {
-    Tensors pool{x[0], x[1].t(), x[2].expand({rows, columns}), x[3].expand({rows, columns})};
-    for (const auto& [operation, a, b] : steps)
-      pool.push_back(operation.apply(pool[a], pool[b]).expand({rows, columns}));
-    return pool.back() + pool[8].tanh() + pool[0];
-  };
-  const Tensors inputs{torch::randn({rows, columns}), torch::randn({columns, rows}), torch::randn({columns}),
-                       torch::randn({rows, 1})};
-  require_right(program, inputs, kernels_for(seed));
-
-  const Tensors exact = Harness{/*exact=*/true}(program, inputs);
-  const Tensors eager = eagerly(program, inputs, torch::kFloat);
-  for (std::size_t i = 0; i < eager.size(); ++i) CHECK(exact[i].allclose(eager[i], 0, 0, /*equal_nan=*/true));
+  INFO(program.text);
+  const Tensors inputs = RandomProgram::inputs(rows, columns);
+  require_right(program, inputs, kernels_for(seed), type_for(seed));
+  require_same_bits(Harness{type_for(seed), /*exact=*/true}(program, inputs), eagerly(program, inputs, type_for(seed)));
 }
 
-void require_all_fused(const Function& function, const Tensors& inputs, std::size_t seed, const std::string& name) {
-  const std::string explanation = require_right(function, inputs, kernels_for(seed));
-  CHECK_THAT(explanation, ContainsSubstring(name));
-  for (const auto line : std::views::split(explanation, '\n')) {
-    const std::string text{line.begin(), line.end()};
-    if (text.starts_with("  LibTorch")) CHECK_THAT(text, !ContainsSubstring(name));
+TEST_CASE("Random programs give the bits of a recording of their own, whatever sizes came before", "[graph]") {
+  const unsigned seed = GENERATE(range(0U, programs() / 3));
+  Dice dice{seed};
+  const RandomProgram program{dice, /*may_be_empty=*/false};
+  CAPTURE(seed);
+  INFO(program.text);
+  const auto forced = using_kernels(kernels_for(seed));
+  const torch::Dtype type = type_for(seed);
+  Harness compiled{type};
+  Harness captured{type, /*exact=*/true};
+  for (int step = 0; step < 8; ++step) {
+    const std::int64_t rows = 1 + dice.below(step == 5 ? 3 : 150);
+    const std::int64_t columns = seed % 2 == 0 ? 19 : 1 + dice.below(70);
+    CAPTURE(step, rows, columns);
+    const Tensors inputs = RandomProgram::inputs(rows, columns);
+    require_same_bits(compiled(program, inputs), Harness{type}(program, inputs));
+    require_same_bits(captured(program, inputs), eagerly(program, inputs, type));
+  }
+}
+
+TEST_CASE("A product whose factor has one row keeps LibTorch's bits for sizes that vary", "[graph]") {
+  const Function function = [](const Tensors& x) { return x[0].t().unsqueeze(2).bmm(x[1].t().unsqueeze(1)).mean(1); };
+  Harness captured{torch::kDouble, /*exact=*/true};
+  for (const auto& [rows, columns] : {std::pair{11, 20}, {30, 57}, {62, 35}, {52, 148}}) {
+    const Tensors inputs{torch::randn({rows, columns}), torch::randn({rows, columns})};
+    require_same_bits(captured(function, inputs), eagerly(function, inputs, torch::kDouble));
+  }
+}
+
+TEST_CASE("Each operation has one recording for all sizes", "[graph]") {
+  for (const Operation& operation : all_operations()) {
+    CAPTURE(operation.name);
+    const Function function = [&](const Tensors& x) { return operation.apply(x[0], x[1]); };
+    Harness harness;
+    for (const auto& [rows, columns] : {std::pair{7, 37}, {11, 29}, {13, 31}, {90, 23}, {5, 71}}) {
+      const Tensors inputs{torch::randn({rows, columns}), torch::randn({rows, columns})};
+      require_as_accurate(harness(function, inputs), function, inputs);
+    }
+    // LibTorch's own formula for the gradient of max() asks for plain sizes.
+    CHECK((harness.execution == graph::Execution::replayed) == (operation.name != "max"));
   }
 }
 
 TEST_CASE("Layers of random shapes have kernels of their own", "[graph]") {
   const unsigned seed = GENERATE(range(0U, programs() / 8));
-  CAPTURE(seed);
-  Dice dice{seed};
-  const std::int64_t n = dice.from({1, 2, 5});
-  const std::int64_t c = dice.from({1, 3, 8});
-  const std::int64_t h = dice.from({5, 6, 9});
-  const std::int64_t w = dice.from({5, 8, 19});
-  const Tensor images =
-      torch::randn({n, c, h, w})
-          .contiguous(seed % 4 == 3 ? torch::MemoryFormat::ChannelsLast : torch::MemoryFormat::Contiguous);
-  const std::vector stride{dice.from({1, 1, 2}), dice.from({1, 1, 3})};
-  const std::vector padding{dice.below(2), dice.below(2)};
-  const std::vector size{dice.from({2, 3}), dice.from({2, 3})};
-  const std::int64_t dilation = dice.from({1, 2});
-  const bool flag = dice.below(2) == 0;
-  const auto check = [&](const std::string& name, const Tensors& inputs, const Function& function) {
-    CAPTURE(name);
-    require_all_fused(function, inputs, seed, name);
+  for_each_layer(seed, [&](const std::string& name, const Tensors& inputs, const Function& function) {
+    CAPTURE(seed, name);
+    const std::string explanation = require_right(function, inputs, kernels_for(seed), type_for(seed));
+    CHECK_THAT(explanation, ContainsSubstring(name));
+    for (const std::string& left : names_in(explanation, /*left_to_libtorch=*/true))
+      CHECK_THAT(left, !ContainsSubstring(name));
+  });
+}
+
+TEST_CASE("Layers keep LibTorch's bits under its back end", "[graph]") {
+  const unsigned seed = GENERATE(range(0U, 4U));
+  for_each_layer(seed, [&](const std::string& name, const Tensors& inputs, const Function& function) {
+    CAPTURE(seed, name);
+    require_same_bits(Harness{type_for(seed), /*exact=*/true}(function, inputs),
+                      eagerly(function, inputs, type_for(seed)));
+  });
+}
+
+/// Its layers pass images on with their channels last. Each read makes a segment keep them so.
+Tensor image_network(const Tensors& x, bool reads) {
+  const auto read = [&](const Tensor& y) { return reads && y.sum().item<double>() > 1e30 ? -y : y; };
+  const Tensor fine = read(torch::group_norm(torch::conv2d(x[0], x[1], {}, 1, 1), 4)).tanh_();
+  const Tensor coarse = read(torch::conv2d(torch::avg_pool2d(fine, 2), x[2], {}, 1, 1));
+  const Tensor wide = torch::upsample_bilinear2d(coarse, {fine.size(2), fine.size(3)}, false);
+  Tensor both = read(torch::batch_norm(torch::cat({fine, wide}, 1), {}, {}, {}, {}, true, 0.1, 1e-5, false));
+  both.narrow(1, 3, 2).mul_(2);
+  return both.flatten(1).sum(1, true) * 0.01 + both.atan().select(1, 4).flatten(1) + wide.narrow(2, 1, 2).mean();
+}
+
+TEST_CASE("Images are right in whatever layout they are passed on, across reads and for sizes that vary", "[graph]") {
+  const bool reads = GENERATE(false, true);
+  const Function function = [&](const Tensors& x) { return image_network(x, reads); };
+  torch::manual_seed(1);
+  Harness harness;
+  for (const auto& [count, height, width] :
+       {std::array{3, 8, 10}, {4, 9, 12}, {9, 17, 13}, {11, 18, 22}, {10, 20, 21}, {1, 4, 5}}) {
+    CAPTURE(reads, count, height, width);
+    const Tensors inputs{torch::randn({count, 3, height, width}), torch::randn({24, 3, 3, 3}),
+                         torch::randn({20, 24, 3, 3}) / 10};
+    const Tensors outcome = harness(function, inputs);
+    require_as_accurate(outcome, function, inputs);
+    require_same_bits(outcome, Harness{}(function, inputs));
+  }
+  CHECK(harness.recordings < 6);
+}
+
+TEST_CASE("Dropout has LibTorch's bits, and leaves the generator where LibTorch does", "[graph]") {
+  const auto forced = using_kernels(GENERATE(from_range(supported_kernels())));
+  const double rate = GENERATE(0.1, 0.5, 1e-12);
+  const Function function = [&](const Tensors& x) { return torch::dropout(x[0].t(), rate, true) * torch::rand({1}); };
+  const Tensors inputs{torch::ones({GENERATE(13, 104, 347), 6})};
+  const auto steps = [&](const auto& run) {
+    torch::manual_seed(1);
+    Tensors all;
+    for (int step = 0; step < 4; ++step) all.push_back(run()[0]);
+    all.push_back(at::detail::getDefaultCPUGenerator().get_state());
+    return all;
   };
-  using X = const Tensors&;
+  Harness harness{torch::kFloat, /*exact=*/true};
+  require_same_bits(steps([&] { return harness(function, inputs); }),
+                    steps([&] { return eagerly(function, inputs, torch::kFloat); }));
+}
 
-  check("convolution", {images, torch::randn({5, c, size[0], size[1]}), torch::randn({5})},
-        [&](X x) { return torch::conv2d(x[0], x[1], flag ? x[2] : Tensor{}, stride, padding, dilation); });
-  check("convolution", {images[0].transpose(0, 1), torch::randn({2, c, size[0]}), torch::randn({2})},
-        [&](X x) { return torch::conv1d(x[0], x[1], x[2], stride[1], padding[0], dilation); });
-  check("max_pool", {images}, [&](X x) { return torch::max_pool2d(x[0].relu(), size, stride, padding, 1, flag); });
-  check("max_pool", {images}, [&](X x) { return torch::max_pool2d(x[0], 2); });
-  check("max_pool", {images.where(images < 1.5, NAN).where(images > 0, -INFINITY)},
-        [&](X x) { return torch::max_pool2d(x[0], size, stride, padding); });
-  check("avg_pool", {images}, [&](X x) { return torch::avg_pool2d(x[0], size, stride, padding); });
-  check("layer_norm", {images, torch::randn({h, w}), torch::randn({h, w})},
-        [&](X x) { return flag ? torch::layer_norm(x[0], {h, w}, x[1], x[2]) : torch::layer_norm(x[0], {w}); });
-  check("batch_norm", {flag ? images : images.reshape({-1, c}), torch::randn({c}), torch::randn({c})}, [&](X x) {
-    const Tensor means = x[1].detach().clone();
-    const Tensor variances = x[2].detach().exp();
-    const Tensor normal = torch::batch_norm(x[0], x[1], x[2], means, variances, true, 0.3, 1e-5, false);
-    return torch::cat({normal.flatten(), means, variances});
-  });
+TEST_CASE("The gradient of a weight that each time step uses is one product", "[graph]") {
+  const Function function = [](const Tensors& x) {
+    Tensor hidden = x[0];
+    for (int step = 0; step < 6; ++step) hidden = torch::linear(hidden, x[1]).tanh();
+    return hidden;
+  };
+  torch::manual_seed(1);
+  const std::int64_t width = GENERATE(37, 128);
+  const Tensors inputs{torch::randn({5, width}), torch::randn({width, width}) / 11};
+  CHECK_THAT(require_right(function, inputs, supported_kernels().back()),
+             ContainsSubstring(fmt::format("[{0}, {0}] over 30", width)));
+}
 
-  const Tensor mask = torch::rand({h, 7}) < 0.7;
-  mask[0] = false;
-  check("attention", {images.contiguous(), torch::randn({n, 7, c, w}), torch::randn({n, c, 7, w}), mask}, [&](X x) {
-    const auto masked = seed % 3 == 0 ? std::optional{x[3]} : std::nullopt;
-    return torch::scaled_dot_product_attention(x[0], x[1].transpose(1, 2), x[2], masked, 0, flag && !masked);
+TEST_CASE("Each rule is used by one of these tests", "[graph]") {
+  std::set<std::string> used;
+  for (const Operation& operation : all_operations())
+    used.merge(require_fused(operation, kernels_for(0), torch::kFloat));
+  for_each_layer(0, [&](const std::string&, const Tensors& inputs, const Function& function) {
+    used.merge(names_in(require_right(function, inputs, kernels_for(0)), /*left_to_libtorch=*/false));
   });
-
-  const Tensor labels = torch::randint(w, {h});
-  check("embedding", {torch::randn({w, c * 3}), labels},
-        [&](X x) { return torch::embedding(x[0], x[1].expand({2, h}), flag ? 1 : -1); });
-  check("gather", {torch::randn({h, w}), labels}, [&](X x) { return x[0].gather(1, x[1].unsqueeze(1)); });
-  const std::int64_t reduction = dice.from({at::Reduction::None, at::Reduction::Mean, at::Reduction::Sum});
-  check("nll_loss", {torch::randn({h, w}), labels, torch::rand({w})}, [&](X x) {
-    return torch::cross_entropy_loss(x[0], x[1], flag ? x[2].detach() : Tensor{}, reduction, 2, seed % 2 * 0.1);
-  });
+  std::set<std::string_view> unused;
+  for (const graph::Table* table : {&graph::operations(), &graph::complex_operations()}) {
+    for (const auto& [name, row] : *table) {
+      if (row.rule != nullptr && !used.contains(std::string{name})) unused.insert(name);
+    }
+  }
+  CAPTURE(unused);
+  CHECK(unused.empty());
 }
 
 TEST_CASE("Large products and loops are right on one thread and on two", "[graph]") {
@@ -193,7 +343,10 @@ TEST_CASE("Large products and loops are right on one thread and on two", "[graph
     return torch::layer_norm(hidden.mm(x[1]) + x[0], {x[0].size(1)});
   };
   const Tensors inputs{torch::randn({rows, depth}), torch::randn({columns, depth}) / 30, torch::randn({columns})};
-  CHECK_THAT(require_right(layers, inputs, graph::supported_kernels().back()), ContainsSubstring("addmm + tanh"));
+  CHECK_THAT(require_right(layers, inputs, supported_kernels().back()), ContainsSubstring("addmm + tanh"));
+  require_right([](const Tensors& x) { return image_network(x, false); },
+                {torch::randn({rows / 10, 3, 30, 22}), torch::randn({24, 3, 3, 3}), torch::randn({20, 24, 3, 3}) / 10},
+                supported_kernels().back());
 }
 
 TEST_CASE("A bad label or index throws LibTorch's error from a replay", "[graph]") {
@@ -207,7 +360,7 @@ TEST_CASE("A bad label or index throws LibTorch's error from a replay", "[graph]
     const Tensors inputs{table, torch::tensor({std::int64_t{0}, bad, std::int64_t{1}, std::int64_t{2}})};
     CHECK_THROWS_AS(harness(function, inputs), c10::Error);
     harness(function, {table, torch::arange(4)});
-    CHECK(harness.way == graph::Way::replayed);
+    CHECK(harness.execution == graph::Execution::replayed);
   };
   check([](const Tensors& x) { return F::cross_entropy(x[0], x[1]); });
   check([](const Tensors& x) { return torch::embedding(x[0], x[1]); });

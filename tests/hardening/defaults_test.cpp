@@ -55,6 +55,22 @@ TEST_CASE("A program's seed chooses the split", "[hardening]") {
   CHECK(validation_rows().equal(expected));
 }
 
+TEST_CASE_METHOD(Fixture, "A resume refuses another split, and tells how to get the earlier one", "[hardening]") {
+  seed_everything(42);
+  const torch::Tensor first = validation_rows();
+  save({.dirpath = dir.path()});
+  fit({.max_epochs = 1});
+  const bool has_grown = GENERATE(false, true);
+  seed_everything(has_grown ? 42 : 43);
+  static_cast<void>(random_split(torch::arange(has_grown ? 1010 : 1000), {0.9, 0.1}));
+  constexpr std::uint64_t seed = (1608637542ULL << 32U) | 3421126067ULL;
+  Setup resumed;
+  CHECK_THROWS_WITH(resumed.fit({.max_epochs = 2}, latest_checkpoint(dir.path())),
+                    ContainsSubstring(fmt::format("the same 1000 rows and {{.seed = {}U}}", seed)));
+  CHECK(random_split(torch::arange(1000), {0.9, 0.1}, {.seed = seed})[1].equal(first));
+  CHECK_NOTHROW(resumed.fit({.max_epochs = 2}, latest_checkpoint(dir.path())));
+}
+
 TEST_CASE_METHOD(Fixture, "A hook draws at a resume what it drew at the first start", "[hardening]") {
   std::vector<torch::Tensor> splits;
   Setup resumed;
@@ -119,11 +135,12 @@ TEST_CASE_METHOD(Fixture, "A stock metric knows which way is better, also after 
 }
 
 TEST_CASE_METHOD(Fixture, "A plain number that is named as a score needs its mode", "[hardening]") {
-  const std::string name = GENERATE("val_acc", "eval/Reward", "val_loss", "acc_error", "accrued");
+  const std::string name =
+      GENERATE("val_acc", "eval/Reward", "valAcc1", "mean_rewards", "val_mAP", "val_loss", "acc_error", "accrued");
   model.validating = [&] { model.log(name, 0.5); };
   GENERATE(false, true) ? save({.dirpath = dir.path(), .monitor = name})
                         : void(early_stopping.emplace(EarlyStoppingOptions{.monitor = name}));
-  const bool is_doubtful = name == "val_acc" || name == "eval/Reward";
+  const bool is_doubtful = name != "val_loss" && name != "acc_error" && name != "accrued";
   CHECK_THAT(support::message_of([&] { fit({.max_epochs = 1}); }),
              ContainsSubstring(is_doubtful ? "{.mode = Mode::max}" : "nothing was thrown"));
 }

@@ -106,6 +106,41 @@ TEST_CASE_METHOD(Fixture, "A loss scaler may overflow often, but not for ever", 
                     ContainsSubstring("in a row"));
 }
 
+/// It subtracts a running mean, which it keeps in a buffer or in a frozen parameter.
+struct Centering : Module {
+  explicit Centering(bool in_parameter)
+      : center{in_parameter ? register_parameter("center", torch::zeros(1), false)
+                            : register_buffer("center", torch::zeros(1))} {}
+
+  torch::Tensor center;
+  torch::Tensor weight = register_parameter("weight", torch::ones(1));
+
+  torch::Tensor training_step(const torch::Tensor& x) { return (weight * (x - center.lerp_(x, 0.1))).square().sum(); }
+  auto configure_optimizers() { return optim::Adam{parameters(), {.lr = 0.01}}; }
+};
+
+TEST_CASE_METHOD(Fixture, "One bad number spoils neither a running mean nor Adam's state", "[hardening]") {
+  const bool in_parameter = GENERATE(false, true);
+  const double bad = GENERATE(NAN, -HUGE_VAL, 1e12);
+  CAPTURE(in_parameter, bad);
+  std::vector<torch::Tensor> batches(9, torch::ones(1));
+  Centering sound{in_parameter};
+  Trainer<>{{.max_epochs = 1}}.fit(sound, batches);
+  batches.insert(batches.begin() + 3, torch::full(1, bad));
+  const auto check = [&](auto trainer) {
+    Centering model{in_parameter};
+    auto run = trainer.start(model);
+    for (const torch::Tensor& batch : batches) {
+      run.step(batch);
+      if (batch.item<double>() > 1e11)
+        model.center.fill_(1 - std::pow(0.9, 3));  // a finite mean is the module's own affair
+    }
+    CHECK(model.weight.allclose(sound.weight, 0, 1e-6));
+  };
+  check(Trainer<>{});
+  check(Trainer<Cpu, Compiled>{});
+}
+
 struct Searching : Module {
   torch::Tensor weight = register_parameter("weight", torch::ones(1));
 
@@ -148,6 +183,9 @@ TEST_CASE_METHOD(Fixture, "save_weights refuses ruined weights, and takes masks"
   model.unused.fill_(GENERATE(HUGE_VAL, -HUGE_VAL));
   save_weights(model, file);
   const std::string good = support::read_bytes(file);
+  model.norm->running_var.fill_(HUGE_VAL);
+  CHECK_THROWS_WITH(save_weights(model, file), ContainsSubstring("'norm.running_var' is not finite"));
+  model.norm->running_var.fill_(1);
   model.last->bias.detach().fill_(HUGE_VAL);
   CHECK_THROWS_WITH(save_weights(model, file), ContainsSubstring("'last.bias' is not finite"));
   model.last->bias.detach().fill_(NAN);

@@ -227,8 +227,9 @@ TEST_CASE("A table's numbers reach a tensor whole", "[files]") {
 }
 
 TEST_CASE("A whole number that float32 would change is refused", "[files]") {
-  for (const char* rows : {"1700000001\n1700000031", "16777217", "1700000100", "1.700000001000000000e+09",
-                           "1700000001.5\n1700000031.5", "1700000001000000000"}) {
+  for (const char* rows :
+       {"1700000001\n1700000031", "16777217", "1700000100", "1.700000001000000000e+09", "1700000001.5\n1700000031.5",
+        "1700000000.05\n1700000000.15", "86400.001\n86400.002", "1700000001000000000"}) {
     const Table table = table_of(fmt::format("time\n{}\n", rows));
     CHECK_THROWS_WITH(table.column("time"), ContainsSubstring("kDouble"));
   }

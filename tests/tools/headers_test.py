@@ -32,7 +32,7 @@ class Headers(unittest.TestCase):
         self.assertIn("graph/engine.hpp", brought)
         for inner in (
             "graph/ir/",
-            "graph/kernels/",
+            "graph/backends/cpu/",
             "formats/torch/",
             "arrow/",
             "curl/",

@@ -373,10 +373,11 @@ TEST_CASE("EarlyStopping stops where its rules say", "[loops][callbacks]") {
   CAPTURE(test.values);
   Rig rig;
   auto stopping = test.stopping;
-  stopping.monitor = "score";
+  stopping.monitor = "distance";
   rig.early_stopping.emplace(stopping);
   rig.model.evaluate = [&](const Batch&, std::int64_t) {
-    rig.model.log("score", rig.model.context().sanity_checking() ? -99 : test.values.at(rig.script.validations.size()));
+    rig.model.log("distance",
+                  rig.model.context().sanity_checking() ? -99 : test.values.at(rig.script.validations.size()));
   };
   for (int fits = 0; fits < 2; ++fits) {
     rig.script.validations.clear();

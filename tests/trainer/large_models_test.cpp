@@ -45,7 +45,7 @@ struct Tuned : Module {
     return (head(backbone->forward(x)) - x.sum(1, true)).square().mean();
   }
   /// The second epoch is the best.
-  void validation_step(const torch::Tensor& /*x*/) { log("score", std::abs(context().current_epoch() - 1)); }
+  void validation_step(const torch::Tensor& /*x*/) { log("distance", std::abs(context().current_epoch() - 1)); }
   auto configure_optimizers() { return optim::Adam{parameters(), {.lr = 0.01}}; }
 };
 
@@ -124,9 +124,9 @@ TEST_CASE("The best weights come back at the end, and an exception leaves a chec
   Tuned two_epochs;
   trainer_with({.max_epochs = 2}).fit(two_epochs, data, data);
   Tuned model;
-  trainer_with(
-      {.max_epochs = 4},
-      ModelCheckpoint{{.dirpath = dir.path(), .in_background = true, .monitor = "score", .restore_best_weights = true}})
+  trainer_with({.max_epochs = 4},
+               ModelCheckpoint{
+                   {.dirpath = dir.path(), .in_background = true, .monitor = "distance", .restore_best_weights = true}})
       .fit(model, data, data);
   CHECK(identical(weights_of(model), weights_of(two_epochs)));
 
@@ -191,7 +191,7 @@ TEST_CASE("Loading needs no more memory than the run, its largest tensor and a t
                             latest_checkpoint(scenario == "validate" ? "no such folder" : support::job_folder())};
   if (scenario == "fit") trainer_with({.max_epochs = 1}, keeping_last(support::job_folder())).fit(model, data);
   if (scenario == "resume") CHECK(trainer_with({.max_epochs = 2}).fit(model, data, from).global_step == 6);
-  if (scenario.starts_with("validate")) CHECK(trainer_with({}).validate(model, data, from).contains("score"));
+  if (scenario.starts_with("validate")) CHECK(trainer_with({}).validate(model, data, from).contains("distance"));
   const std::string status = support::read_bytes("/proc/self/status");
   CHECK(std::ofstream{support::job_folder() / "growth"}
         << (std::stoll(status.substr(status.find("VmHWM:") + 6)) * 1024) - before);

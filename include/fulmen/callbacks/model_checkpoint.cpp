@@ -147,7 +147,8 @@ std::string ModelCheckpoint::choose_last_name() {
   std::string name = folder_.choose_last_name();
   if (name != folder_.last_name && name != "last.ckpt") {
     warn(
-        fmt::format("[ModelCheckpoint] {} holds another run's last.ckpt, so this one writes {}. To carry that run "
+        fmt::format("[ModelCheckpoint] {} holds another run's last.ckpt, or a damaged one, so this one writes {}. To "
+                    "carry that run "
                     "on pass ckpt_path; else give each run its own dirpath.",
                     folder_.path.shown().string(), name));
   }

@@ -31,7 +31,8 @@ void YamlFile::apply() try {
   refuse(refusal.mark, refusal.problem);
 } catch (const YAML::Exception& error) {
   if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) refuse(outline_.last_place, "a quote is not closed");
-  refuse(error.mark, fmt::format("this is not YAML ({:.100}). Indent with spaces, and quote odd text", error.msg));
+  const std::string cause = error.msg.substr(0, error.msg.find(": "));  // what follows may be a password
+  refuse(error.mark, fmt::format("this is not YAML ({:.100}). Indent with spaces, and quote odd text", cause));
 }
 
 std::string YamlFile::read() const try {

@@ -51,9 +51,10 @@ void YamlOutline::OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) {
 
 void YamlOutline::open(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor) {
   constexpr std::uint64_t bytes_around_a_value = 4;
-  // Such a tag, as in `!include other.yaml`, asks for something else than the text that follows it.
+  // Such a tag, as in `!include other.yaml`, asks for something else than the text that follows it. It may be a
+  // password.
   if (tag.size() > 1 && tag.starts_with('!'))
-    throw Refusal{mark, fmt::format("the tag {:.60} is not read. Write the value itself, or quote it", tag)};
+    throw Refusal{mark, "a tag such as !include is not read. Write the value itself, or quote it"};
   open_.push_back({anchor, mark, 0, bytes_});
   bytes_ += bytes_around_a_value;
 }

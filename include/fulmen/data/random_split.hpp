@@ -17,6 +17,7 @@
 #include <fulmen/data/dataset.hpp>
 #include <fulmen/data/sampler.hpp>
 #include <fulmen/tensor/batch.hpp>
+#include <fulmen/tensor/state.hpp>
 
 namespace fulmen {
 
@@ -67,11 +68,15 @@ struct RandomSplitOptions {
 
 namespace detail {
 
-/// A split must be the same in every process of a run, and after a restart, or validation rows would be trained on.
-inline std::uint64_t default_split_seed() { return is_seeded() ? draw_seed() : 0; }
-
 /// Disjoint shuffled rows. As in PyTorch, what rounding leaves over is dealt out from the first part on.
-std::vector<Rows> split_rows(std::int64_t rows, std::vector<double> lengths, bool are_fractions, std::uint64_t seed);
+std::vector<Rows> split_rows(std::int64_t rows, std::vector<double> lengths, bool are_fractions,
+                             std::optional<std::uint64_t> given);
+
+/// By its lengths, the seed and the rows of the latest split that was given no seed.
+State unseeded_splits();
+
+/// Throws `StateError` if this process has split its data otherwise than the one that saved these.
+void require_same_splits(const State& saved);
 
 }  // namespace detail
 
@@ -80,8 +85,8 @@ std::vector<Rows> split_rows(std::int64_t rows, std::vector<double> lengths, boo
 template <class Data, class Length, std::size_t N>
 [[nodiscard]] auto random_split(Data data, const Length (&lengths)[N], const RandomSplitOptions& options = {}) {
   const auto split = [&]<std::size_t... I>(std::int64_t rows, auto take, std::index_sequence<I...>) {
-    auto parts = detail::split_rows(rows, {static_cast<double>(lengths[I])...}, std::floating_point<Length>,
-                                    options.seed ? *options.seed : detail::default_split_seed());
+    auto parts =
+        detail::split_rows(rows, {static_cast<double>(lengths[I])...}, std::floating_point<Length>, options.seed);
     return std::array{take(std::move(parts[I]))...};
   };
   if constexpr (IndexedDataset<Data>) {

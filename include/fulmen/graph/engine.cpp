@@ -10,44 +10,44 @@ Engine::Engine(const EngineOptions& options) : replayer_{std::make_unique<Replay
 Engine::~Engine() = default;
 
 bool Engine::is_exact() const { return replayer_->is_exact(); }
-std::size_t Engine::site() const { return replayer_->site(); }
+std::size_t Engine::slot() const { return replayer_->slot(); }
 const std::string& Engine::failure() const { return replayer_->failure(); }
 bool Engine::is_discouraged() const { return replayer_->is_discouraged(); }
 std::vector<std::string> Engine::explanations() const { return replayer_->explanations(); }
 
-bool Engine::wants(std::span<const at::Tensor* const> batch, std::size_t site) { return replayer_->wants(batch, site); }
+bool Engine::wants(std::span<const at::Tensor* const> batch, std::size_t slot) { return replayer_->wants(batch, slot); }
 void Engine::listen_during(c10::function_ref<void()> code) { replayer_->follow(code); }
-Way Engine::forward(std::span<at::Tensor* const> results, at::Tensor* loss) {
+Execution Engine::forward(std::span<at::Tensor* const> results, at::Tensor* loss) {
   return replayer_->forward(results, loss);
 }
-Way Engine::evaluate(std::span<at::Tensor* const> results) { return replayer_->evaluate(results); }
-Way Engine::pause(std::span<at::Tensor* const> results, at::Tensor* loss, bool keeps_graph) {
+Execution Engine::evaluate(std::span<at::Tensor* const> results) { return replayer_->evaluate(results); }
+Execution Engine::pause(std::span<at::Tensor* const> results, at::Tensor* loss, bool keeps_graph) {
   return replayer_->pause(results, loss, keeps_graph);
 }
-bool Engine::resume(std::size_t site) { return replayer_->resume(site); }
+bool Engine::resume(std::size_t slot) { return replayer_->resume(slot); }
 void Engine::give_up(std::string reason) { replayer_->give_up(std::move(reason)); }
 
 bool Engine::parameters_have_hooks() const { return replayer_->parameters_have_hooks(); }
 Update* Engine::update_for(const at::Tensor& parameter) { return replayer_->update_for(parameter); }
-void Engine::backward(const at::Tensor& seed) { replayer_->backward(seed); }
+bool Engine::backward(const at::Tensor& seed, bool checks) { return replayer_->backward(seed, checks); }
 
 bool calls_are_caught() { return is_catching_calls(); }
 
 bool has_hooks(const at::Tensor& leaf) {
-  const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(leaf);
+  const torch::autograd::AutogradMeta* meta = autograd_meta_of(leaf);
   return meta != nullptr && (!meta->hooks_.empty() || meta->post_acc_grad_hooks_ != nullptr);
 }
 
-bool is_short_row(const at::Tensor& tensor) {
-  constexpr Index longest = Index{1} << 17U;
-  return tensor.defined() && tensor.is_cpu() && tensor.scalar_type() == c10::kFloat && is_plain(tensor) &&
-         tensor.is_contiguous() && !tensor.is_inference() && tensor.numel() <= longest;
+bool can_update(const at::Tensor& parameter, const at::Tensor& gradient) {
+  return cpu::are_alike_rows(parameter, gradient);
 }
 
-void apply_update(const Update& update, const at::Tensor& gradient) {
-  chosen_kernels()->update(
-      {.rows = 1, .columns = gradient.numel(), .operands = {row_of(gradient), row_of(gradient)}, .update = &update});
+double sum_of_squares(const at::Tensor& gradient) {
+  const QuietFloats quiet;
+  return cpu::kernels_for(gradient.scalar_type()).sum_of_squares(cpu::row_of(gradient).data, gradient.numel());
 }
+
+void apply_update(Update& update, const at::Tensor& gradient) { cpu::update_now(update, gradient); }
 
 bool may_overlap(const at::Tensor& target, const at::Tensor& result) {
   return is_catching_calls() || !is_plain(result) ||

@@ -18,17 +18,16 @@
 namespace fulmen::detail::graph {
 
 struct EngineOptions {
-  bool exact = false;  ///< It gives LibTorch's bits, and records only batches whose layouts have come before.
+  bool exact = false;  ///< It gives LibTorch's bits.
   std::int64_t max_recordings = 1;
-  std::int64_t initial_checks = 0;
-  std::optional<std::int64_t> replays_between_checks{};
 };
 
-/// How a step, or a piece of one, was computed. An `idle` one had nothing to compute.
-enum class Way : std::uint8_t { eager, recorded, checked, replayed, idle };
+/// How a step, or a section of one, was computed. An `idle` one had nothing to compute.
+enum class Execution : std::uint8_t { eager, recorded, replayed, idle };
 
 /// Why a step runs eagerly when the engine has no room for another recording.
-inline constexpr const char* no_room = "its shapes, paths or numbers seldom repeat";
+inline constexpr const char* no_room =
+    "it takes more ways through its code, or has more shapes, than max_recordings allows";
 
 class Replayer;
 
@@ -41,26 +40,26 @@ class Engine {
   ~Engine();
 
   [[nodiscard]] bool is_exact() const;
-  [[nodiscard]] std::size_t site() const;
+  [[nodiscard]] std::size_t slot() const;
   [[nodiscard]] const std::string& failure() const;
   [[nodiscard]] bool is_discouraged() const;
   [[nodiscard]] std::vector<std::string> explanations() const;
 
-  bool wants(std::span<const at::Tensor* const> batch, std::size_t site = 0);
+  bool wants(std::span<const at::Tensor* const> batch, std::size_t slot = 0);
   auto follow(const auto& code) {
     std::optional<decltype(code())> result;
     listen_during([&] { result.emplace(code()); });
     return *std::move(result);
   }
-  Way forward(std::span<at::Tensor* const> results, at::Tensor* loss);
-  Way evaluate(std::span<at::Tensor* const> results);
-  Way pause(std::span<at::Tensor* const> results, at::Tensor* loss, bool keeps_graph);
-  bool resume(std::size_t site);
+  Execution forward(std::span<at::Tensor* const> results, at::Tensor* loss);
+  Execution evaluate(std::span<at::Tensor* const> results);
+  Execution pause(std::span<at::Tensor* const> results, at::Tensor* loss, bool keeps_graph);
+  bool resume(std::size_t slot);
   void give_up(std::string reason);
 
   [[nodiscard]] bool parameters_have_hooks() const;
   [[nodiscard]] Update* update_for(const at::Tensor& parameter);
-  void backward(const at::Tensor& seed);
+  bool backward(const at::Tensor& seed, bool checks = false);
 
  private:
   void listen_during(c10::function_ref<void()> code);
@@ -74,11 +73,14 @@ bool calls_are_caught();
 /// Whether `register_hook` has given it code for backward to run.
 bool has_hooks(const at::Tensor& leaf);
 
-/// Whether it is one row for the vector kernels, and too short for LibTorch to use its threads on.
-bool is_short_row(const at::Tensor& tensor);
+/// Whether `apply_update` can take a parameter and its gradient.
+bool can_update(const at::Tensor& parameter, const at::Tensor& gradient);
 
-/// Updates a parameter that is a short row.
-void apply_update(const Update& update, const at::Tensor& gradient);
+/// For a gradient that it can take.
+double sum_of_squares(const at::Tensor& gradient);
+
+/// Carries out an update whose gradient is there already.
+void apply_update(Update& update, const at::Tensor& gradient);
 
 /// Whether writing to `target` could change `result`. Within a recorded step, asking would have it computed.
 bool may_overlap(const at::Tensor& target, const at::Tensor& result);

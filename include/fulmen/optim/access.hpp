@@ -61,15 +61,29 @@ bool needs_closure_now(O& optimizer) {
   }
 }
 
-/// Whether none of its gradients holds NaN or infinity. It waits for a device.
 template <class O>
-bool has_finite_gradients(const O& optimizer) {
+bool all_gradients(const O& optimizer, bool (*test)(const at::Tensor&)) {
   for (const auto& group : groups_of(optimizer)) {
     for (const at::Tensor& parameter : group_params(group)) {
-      if (const at::Tensor& gradient = parameter.grad(); gradient.defined() && !is_finite(gradient)) return false;
+      if (const at::Tensor& gradient = parameter.grad(); gradient.defined() && !test(gradient)) return false;
     }
   }
   return true;
+}
+
+template <class O>
+bool has_gradients(const O& optimizer) {
+  return !all_gradients(optimizer, [](const at::Tensor&) { return false; });
+}
+
+/// Whether none of the gradients that it is yet to use holds NaN, or a number whose square is infinite.
+/// It waits for a device.
+template <class O>
+bool has_finite_gradients(const O& optimizer) {
+  if constexpr (requires { optimizer.has_delegated_all(); }) {
+    if (optimizer.has_delegated_all()) return true;
+  }
+  return all_gradients(optimizer, is_usable_gradient);
 }
 
 /// LibTorch's optimizers would step a tied tensor once for each of its names.

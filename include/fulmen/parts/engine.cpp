@@ -1,4 +1,4 @@
-// The compiled part of <fulmen/compile.hpp> and <fulmen/capture.hpp>. Always optimize it, since it holds the kernels.
+// The compiled part of <fulmen/compile.hpp> and <fulmen/capture.hpp>. It needs kernels.cpp. Always optimize it.
 
 #include <fulmen/base/requirements.hpp>
 
@@ -9,8 +9,7 @@
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include <fulmen/graph/engine.cpp>
-#include <fulmen/graph/kernels/targets.cpp>
-#include <fulmen/policies/compiled/captured.cpp>
+#include <fulmen/graph/ir/size.cpp>
 #include <fulmen/policies/compiled/function.cpp>
 #include <fulmen/policies/compiled/replay.cpp>
 #include <fulmen/policies/compiled/replaying.cpp>

@@ -9,6 +9,6 @@
 
 #if __has_include(<onnx/onnx_pb.h>) && __has_include(<google/protobuf/message.h>)
 // NOLINTBEGIN(bugprone-suspicious-include)
-#include <fulmen/graph/onnx/export.cpp>
+#include <fulmen/graph/backends/onnx/export.cpp>
 // NOLINTEND(bugprone-suspicious-include)
 #endif

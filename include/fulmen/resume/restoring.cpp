@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <fulmen/data/random_split.hpp>
 #include <fulmen/data/replay_state.hpp>
 #include <fulmen/resume/changed_options.hpp>
 #include <fulmen/resume/from_lightning.hpp>
@@ -164,6 +165,7 @@ void restore_training(const SavedRun& saved_run, Loading& loading) {
   State own = saved_element(checkpoint.at("loop"), had_this_rank ? static_cast<std::size_t>(run.global_rank()) : 0);
   const State gradients = take_entry(own, "gradients");
   own = loading.reader.filled(own);
+  if (const State* splits = own.find("splits"); splits != nullptr && had_this_rank) require_same_splits(*splits);
   load_loop_state(state, own);
   if (!same_world) {
     State::List logged;

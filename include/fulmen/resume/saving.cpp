@@ -4,6 +4,7 @@
 
 #include <fulmen/checkpoint/entries.hpp>
 #include <fulmen/checkpoint/shards.hpp>
+#include <fulmen/data/random_split.hpp>
 #include <fulmen/resume/loop_state.hpp>
 #include <fulmen/resume/own_states.hpp>
 #include <fulmen/resume/saving.hpp>
@@ -36,6 +37,7 @@ State rank_state(const SavedRun& saved_run) {
     gradients.emplace_back(std::move(own));
   }
   saved["gradients"] = std::move(gradients);
+  if (State splits = unseeded_splits(); !splits.dict().empty()) saved["splits"] = std::move(splits);
   return saved;
 }
 

@@ -14,11 +14,18 @@ namespace {
 /// Whether one of the words in a name is among these.
 bool has_word(std::string_view name, std::initializer_list<std::string_view> words) {
   std::string spaced = " ";
-  for (const unsigned char letter : name)
+  for (unsigned char last = ' '; const unsigned char letter : name) {
+    if (std::islower(std::exchange(last, letter)) != 0 && std::isupper(letter) != 0) spaced += ' ';
     spaced += std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : ' ';
+  }
   spaced += ' ';
-  return std::ranges::any_of(
-      words, [&](std::string_view word) { return spaced.find(fmt::format(" {} ", word)) != std::string::npos; });
+  const auto is_there = [&](std::string_view word) {  // also in the plural, or with a number
+    for (std::size_t at = 0; (at = spaced.find(fmt::format(" {}", word), at)) != std::string::npos; ++at) {
+      if (spaced[spaced.find_first_not_of("s0123456789", at + 1 + word.size())] == ' ') return true;
+    }
+    return false;
+  };
+  return std::ranges::any_of(words, is_there);
 }
 
 }  // namespace
@@ -48,8 +55,10 @@ std::optional<Mode> known_mode(const RunContext& run, std::string_view monitor, 
 
 Mode required_mode(const RunContext& run, std::string_view owner, std::string_view monitor, std::optional<Mode> given) {
   if (const auto mode = known_mode(run, monitor, given)) return *mode;
-  if (has_word(monitor, {"acc", "accuracy", "auc", "auroc", "bleu", "dice", "f1", "iou", "miou", "precision", "psnr",
-                         "r2", "recall", "return", "reward", "ssim"}) &&
+  if (has_word(monitor, {"acc",         "accuracy", "ap",        "auc",  "auroc",   "bleu",   "corr",
+                         "correlation", "dice",     "elo",       "f1",   "iou",     "map",    "mcc",
+                         "miou",        "ndcg",     "precision", "psnr", "r2",      "recall", "return",
+                         "reward",      "rouge",    "score",     "ssim", "success", "top",    "win"}) &&
       !has_word(monitor, {"cost", "err", "error", "loss", "mae", "mse", "rmse"})) {
     misconfigured(
         "[{}] monitor = '{}' is a plain number, so it cannot tell which way is better. Give {{.mode = Mode::max}}, or "

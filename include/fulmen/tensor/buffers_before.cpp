@@ -30,7 +30,6 @@ bool BuffersBefore::Buffer::fits() const {
 }
 
 bool BuffersBefore::Buffer::may_have_changed() const {
-  constexpr std::size_t small_bytes = 64 << 10;
   return live.nbytes() <= small_bytes || live._version() != version || live.const_data_ptr() != memory;
 }
 
@@ -41,7 +40,12 @@ bool BuffersBefore::Buffer::is_surely_sound() const {
 
 void BuffersBefore::list(const torch::nn::Module& module) {
   buffers_.clear();
-  for (const at::Tensor& buffer : distinct(defined_only(module.buffers()))) {
+  std::vector<at::Tensor> all = module.buffers();
+  for (const at::Tensor& parameter : defined_only(module.parameters())) {  // a running average may be kept in one
+    if (!parameter.requires_grad() && parameter.layout() == at::kStrided && parameter.nbytes() <= small_bytes)
+      all.push_back(parameter);
+  }
+  for (const at::Tensor& buffer : distinct(defined_only(all))) {
     const bool is_ordinary = buffer.layout() == at::kStrided && !buffer.is_nested() && !buffer.is_meta() &&
                              !buffer.is_quantized() && !buffer.is_inference() && !buffer.is_conj() &&
                              !buffer.is_neg() && (!is_inexact(buffer) || buffer.itemsize() > 1);
@@ -97,18 +101,21 @@ at::Tensor BuffersBefore::mend(at::TensorList buffers, at::TensorList before, co
                                c10::Device device) {
   std::vector<Joined> parts;
   at::Tensor any;
+  const bool has_loss = loss.defined() && (device.is_cpu() || !loss.is_cpu());
+  const at::Tensor loss_is_finite = has_loss ? loss.isfinite().all().to(device) : at::Tensor{};
   for_each_alike(buffers, [&](at::TensorList alike) {
     const auto first = static_cast<std::size_t>(alike.data() - buffers.data());
     Joined& part = parts.emplace_back(Joined{
         alike, at::flatten_dense_tensors(alike), at::flatten_dense_tensors(before.slice(first, alike.size())), {}});
     if (!is_inexact(part.now)) return;
-    // A mask holds minus infinity by design, and a running minimum begins at infinity.
-    part.spoiled =
-        part.now.isnan().gt(part.before.isnan()).logical_or(part.now.isposinf().logical_and(part.before.isfinite()));
+    // A mask holds minus infinity by design, so that counts only with a bad loss, and a running minimum begins at
+    // infinity.
+    at::Tensor is_wrong = part.now.isposinf();
+    if (has_loss) is_wrong = is_wrong.logical_or(part.now.isneginf().gt(loss_is_finite.to(part.now.device())));
+    part.spoiled = part.now.isnan().gt(part.before.isnan()).logical_or(is_wrong.logical_and(part.before.isfinite()));
     any = any.defined() ? any.logical_or(part.spoiled.any().to(device)) : part.spoiled.any().to(device);
   });
-  const bool has_loss = loss.defined() && (device.is_cpu() || !loss.is_cpu());
-  const at::Tensor all = any.gt(has_loss ? loss.isfinite().all().to(device) : any);
+  const at::Tensor all = any.gt(has_loss ? loss_is_finite : any);
   for (const Joined& part : parts) {
     const at::Tensor here = all.to(part.now.device());
     const at::Tensor mended =

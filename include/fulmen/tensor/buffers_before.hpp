@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -9,7 +10,8 @@
 
 namespace fulmen::detail {
 
-/// A module's buffers before a batch. A bad one spoils batch norm's statistics long before its update is dropped.
+/// A module's buffers and small frozen parameters before a batch. A bad one spoils batch norm's statistics long before
+/// its update is dropped.
 class BuffersBefore {
  public:
   BuffersBefore();
@@ -27,6 +29,8 @@ class BuffersBefore {
   void put_back();
 
  private:
+  static constexpr std::size_t small_bytes = 64 << 10;
+
   struct Buffer {
     at::Tensor live;
     at::Tensor before{};

@@ -30,9 +30,9 @@ constexpr std::uint64_t exponent_bits(c10::ScalarType type) {
   }
 }
 
-/// Whether a number in these bytes has a full exponent. Adding 1 to such an exponent carries into the sign's place.
+/// Whether a number in these bytes has one of the `highest` exponents. Adding their count then carries into the sign.
 /// Integer arithmetic raises no floating-point trap, and means the same under -ffast-math.
-bool has_full_exponent(const std::byte* bytes, std::int64_t count, std::uint64_t exponents) {
+bool has_high_exponent(const std::byte* bytes, std::int64_t count, std::uint64_t exponents, std::uint64_t highest) {
   using Words = std::uint64_t __attribute__((vector_size(16)));
   constexpr std::int64_t block_bytes = 4 * sizeof(Words);
   const std::uint64_t ones = exponents & ~(exponents << 1U);
@@ -40,7 +40,7 @@ bool has_full_exponent(const std::byte* bytes, std::int64_t count, std::uint64_t
     const auto part = [&](std::size_t index) {
       Words words;
       std::memcpy(&words, block + (index * sizeof(Words)), sizeof(Words));
-      return (words & exponents) + ones;
+      return (words & exponents) + (ones * highest);
     };
     return (part(0) | part(1)) | (part(2) | part(3));
   };
@@ -60,6 +60,24 @@ at::Tensor stored_numbers(const at::Tensor& tensor) {
   return values.itemsize() == 1 ? values.to(at::kFloat) : values;
 }
 
+bool is_within_range(const at::Tensor& tensor, bool with_squares) {
+  if (!is_inexact(tensor) || tensor.is_meta()) return true;
+  const std::uint64_t exponents = exponent_bits(tensor.scalar_type());
+  if (exponents == 0 || !is_host_block(tensor)) {
+    const at::Tensor numbers = stored_numbers(tensor);
+    return (with_squares ? numbers.square() : numbers).isfinite().all().item<bool>();
+  }
+  const std::uint64_t squared = exponents == exponent_bits(at::kDouble) ? 513 : 65;  // from 2^512 or 2^64 on
+  const auto* bytes = static_cast<const std::byte*>(tensor.const_data_ptr());
+  const std::int64_t size = tensor.element_size();
+  std::atomic<bool> found = false;
+  share_out(tensor.numel(), threads_for(tensor.numel() / 4), [&](std::int64_t first, std::int64_t end) {
+    if (has_high_exponent(bytes + (first * size), (end - first) * size, exponents, with_squares ? squared : 1))
+      found = true;
+  });
+  return !found;
+}
+
 }  // namespace
 
 bool is_host_block(const at::Tensor& tensor) {
@@ -67,18 +85,10 @@ bool is_host_block(const at::Tensor& tensor) {
          tensor.is_non_overlapping_and_dense();
 }
 
-bool is_finite(const at::Tensor& tensor) {
-  if (!is_inexact(tensor) || tensor.is_meta()) return true;
-  const std::uint64_t exponents = exponent_bits(tensor.scalar_type());
-  if (exponents == 0 || !is_host_block(tensor)) return stored_numbers(tensor).isfinite().all().item<bool>();
-  const auto* bytes = static_cast<const std::byte*>(tensor.const_data_ptr());
-  const std::int64_t size = tensor.element_size();
-  std::atomic<bool> found = false;
-  share_out(tensor.numel(), threads_for(tensor.numel() / 4), [&](std::int64_t first, std::int64_t end) {
-    if (has_full_exponent(bytes + (first * size), (end - first) * size, exponents)) found = true;
-  });
+bool is_finite(const at::Tensor& tensor) { return is_within_range(tensor, /*with_squares=*/false); }
 
-  return !found;
+bool is_usable_gradient(const at::Tensor& gradient) {
+  return is_within_range(gradient, gradient.scalar_type() != at::kHalf);
 }
 
 std::int64_t count_non_finite(const at::Tensor& tensor, bool allows_minus_infinity) {
@@ -89,8 +99,11 @@ std::int64_t count_non_finite(const at::Tensor& tensor, bool allows_minus_infini
   return found.sum().item<std::int64_t>();
 }
 
-bool looks_ruined(const at::Tensor& weight) {
-  return !is_finite(weight) && (weight.requires_grad() || stored_numbers(weight).isnan().any().item<bool>());
+bool looks_ruined(const at::Tensor& weight, std::string_view name) {
+  name.remove_prefix(name.rfind('.') + 1);
+  const bool is_of_layer = name == "weight" || name == "running_mean" || name == "running_var";
+  return !is_finite(weight) &&
+         (weight.requires_grad() || is_of_layer || stored_numbers(weight).isnan().any().item<bool>());
 }
 
 }  // namespace fulmen::detail

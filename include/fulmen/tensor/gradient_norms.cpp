@@ -31,7 +31,12 @@ at::Tensor norms_of(std::vector<at::Tensor> tensors, double order) {
 
 at::Tensor non_finite_flag(const std::vector<at::Tensor>& tensors) {
   const c10::AutoGradMode no_grad{false};
-  return norms_of(tensors, std::numeric_limits<double>::infinity()).isfinite().all().logical_not().to(at::kFloat);
+  return norms_of(tensors, std::numeric_limits<double>::infinity())
+      .square()
+      .isfinite()
+      .all()
+      .logical_not()
+      .to(at::kFloat);
 }
 
 Metrics GradientNorms::read() const {

@@ -21,7 +21,7 @@ Weights read_weights(const std::filesystem::path& path, const ReadWeightsOptions
 
 void save_weights(const Weights& weights, const std::filesystem::path& path, const SaveWeightsOptions& options) try {
   for (const auto& weight : weights) {
-    if (options.allow_non_finite || !weight->defined() || !detail::looks_ruined(*weight)) continue;
+    if (options.allow_non_finite || !weight->defined() || !detail::looks_ruined(*weight, weight.key())) continue;
     detail::file_failure(fmt::format(
         "it is not written, since the weight '{}' is not finite. If that is meant, pass {{.allow_non_finite = true}}",
         weight.key()));

@@ -1,6 +1,6 @@
 #include "support/pch.hpp"
 
-#include <fulmen/graph/kernels/targets.hpp>
+#include <fulmen/graph/backends/cpu/kernels/kernels.hpp>
 
 #include "policies/compiled/scripted.hpp"
 #include "support/temp_dir.hpp"
@@ -108,7 +108,7 @@ TEST_CASE("Whatever the host changes, a step gives what it gives eagerly", "[cap
         1);
   }
   SECTION("a value that is read now and then") {
-    require_fresh([](Scripted& self, Z z) { return self.batch_idx % 10 == 5 ? z / z.norm().item<double>() : z; }, 1, 6);
+    require_fresh([](Scripted& self, Z z) { return self.batch_idx % 10 == 5 ? z / z.norm().item<double>() : z; }, 3);
   }
   SECTION("a logged value that the step reads back") {
     require_fresh(
@@ -116,7 +116,7 @@ TEST_CASE("Whatever the host changes, a step gives what it gives eagerly", "[cap
           self.log("mean", z.mean());
           return self.batch_idx == 5 ? z * self.context().metrics().at("mean") : z;
         },
-        1, 2);
+        3);
   }
   SECTION("skipped batches") {
     require_fresh(
@@ -245,8 +245,8 @@ void require_same_updates(std::initializer_list<typename Optimizer::Options> var
 }
 
 TEST_CASE("The update within a program is the optimizer's own", "[capture]") {
-  const fulmen::detail::ScopedValue forced{fulmen::detail::graph::chosen_kernels(),
-                                           GENERATE(from_range(fulmen::detail::graph::supported_kernels()))};
+  const fulmen::detail::ScopedValue forced{fulmen::detail::graph::cpu::chosen_kernels(),
+                                           GENERATE(from_range(fulmen::detail::graph::cpu::supported_kernels()))};
   require_same_updates<optim::SGD>({{.lr = 0.1},
                                     {.dampening = 0.3, .lr = 0.1, .momentum = 0.9, .weight_decay = 0.1},
                                     {.lr = 0.002, .maximize = true, .momentum = 0.5, .nesterov = true}});
@@ -276,7 +276,7 @@ TEST_CASE("Compiled repeats and resumes to the bit, and its checkpoints suit oth
 TEST_CASE("explain tells what was fused, what was not, and why steps were eager", "[capture]") {
   Scripted model;
   classifier([](Scripted& self, const Tensor& z) {
-    return self.batch_idx == 9 ? z * z.sum().item<float>() : z.relu().sin();
+    return self.batch_idx == 9 ? z * z.quantile(0.5) : z.relu().atan();
   })(model);
   const std::vector<Batch> batches = classified_rows(80);
   // [compiled]
@@ -288,8 +288,8 @@ TEST_CASE("explain tells what was fused, what was not, and why steps were eager"
   // [/compiled]
   CHECK(std::tuple{stats.eager, stats.recorded, stats.replayed} == std::tuple{3, 1, 26});
   CHECK_THAT(explanation, ContainsSubstring("product  [8, 3] over 6            addmm + relu\n") &&
-                              ContainsSubstring("LibTorch [8, 3] Float             sin\n") &&
-                              ContainsSubstring("3 steps ran eagerly") && ContainsSubstring("item()"));
+                              ContainsSubstring("LibTorch [8, 3] Float             atan\n") &&
+                              ContainsSubstring("3 steps ran eagerly") && ContainsSubstring("quantile"));
 }
 
 }  // namespace

@@ -50,10 +50,6 @@ void require_fallback(const std::function<Tensor(Scripted&, const Tensor&)>& cha
 }
 
 TEST_CASE("An operation that cannot be replayed is named", "[capture]") {
-  require_fallback([](Scripted&, const Tensor& z) { return z / z.abs().max().item<double>(); }, "item()");
-  require_fallback([](Scripted&, const Tensor& z) { return z.allclose(z) ? z : -z; }, "hands a tensor's value");
-  require_fallback([](Scripted&, const Tensor& z) { return z * (z > 0).nonzero().size(0); }, "aten::nonzero");
-  require_fallback([](Scripted&, const Tensor& z) { return z * z.index({z > 0}).sum(); }, "aten::index returns");
   require_fallback([](Scripted&, const Tensor& z) { return z + call("untagged", z); }, "capture_tests::untagged");
   require_fallback([](Scripted&, const Tensor& z) { return z + torch::eye(3).to_sparse().to_dense()[0]; }, "sparse");
   require_fallback([](Scripted&, const Tensor& z) { return z + torch::ones({1}).resize_({9})[0]; }, "aten::resize_");
@@ -64,8 +60,6 @@ TEST_CASE("An operation that cannot be replayed is named", "[capture]") {
       },
       "register_hook");
   require_fallback([](Scripted&, const Tensor& z) { return Reversed::apply(z); }, "custom autograd function");
-  require_fallback([](Scripted&, const Tensor& z) { return z * z.detach().sigmoid().bernoulli(); }, "draws random");
-  require_fallback([](Scripted&, const Tensor& z) { return z.equal(-z) ? -z : z; }, "aten::equal");
 }
 
 using Tensors = std::vector<Tensor>;
@@ -128,8 +122,6 @@ TEST_CASE("An operation that takes a size or a position from a tensor runs eager
     require_fallback([&](Scripted&, const Tensor& z) { return z * use(z).sum(); }, reason);
   };
   require_seen("item()", [](const Tensor& z) { return z.narrow(0, steady(z, {2})[0], 3); });
-  require_seen("item()", [](const Tensor& z) { return z.index({steady(z, {2})[0]}); });
-  require_seen("aten::one_hot", [](const Tensor& z) { return torch::one_hot(steady(z, {2, 0})); });
   require_seen("aten::repeat_interleave", [](const Tensor& z) { return z.repeat_interleave(steady(z, {1, 0, 2}), 1); });
   require_seen("aten::_pack_padded_sequence", [](const Tensor& z) {
     return torch::nn::utils::rnn::pack_padded_sequence(z.unsqueeze(2), steady(z, {8, 4, 2})).data();
@@ -146,13 +138,23 @@ TEST_CASE("The same operations are replayed when they use no pointer", "[capture
   require_replayed({script, classified_rows(80)}, 6);
 }
 
-TEST_CASE("A step that takes a pointer to a result runs eagerly", "[capture]") {
-  const std::string reason = "as data_ptr and accessor do";
-  require_fallback([](Scripted&, const Tensor& z) { return *z.data_ptr<float>() > 100 ? -z : z; }, reason);
-  require_fallback([](Scripted&, const Tensor& z) { return *z.exp()[1].data_ptr<float>() < 0 ? -z : z; }, reason);
-  require_fallback([](Scripted&, const Tensor& z) { return z.accessor<float, 2>()[0][0] > 100 ? -z : z.sin(); },
-                   reason);
-  require_fallback([](Scripted&, const Tensor& z) { return z * *z.const_data_ptr<float>(); }, reason);
+TEST_CASE("A step that writes through a pointer to a result runs eagerly", "[capture]") {
+  require_fallback(
+      [](Scripted&, const Tensor& z) {
+        const Tensor before = z.sin();
+        const Tensor goal = z.detach().exp();
+        goal.accessor<float, 2>()[1][2] = 5;
+        return before * goal;
+      },
+      "writes through a pointer");
+  require_fallback(
+      [](Scripted&, const Tensor& z) {
+        const Tensor own = z.detach() * 2;
+        const float* const first = own.const_data_ptr<float>();
+        own.add_(1);
+        return z * *first;
+      },
+      "has taken a pointer");
 }
 
 TEST_CASE("An absolute offset into a parameter is never replayed", "[capture]") {
@@ -166,9 +168,16 @@ TEST_CASE("An absolute offset into a parameter is never replayed", "[capture]") 
 
 TEST_CASE("Training is eager if another library holds the dispatch key", "[capture]") {
   if (support::passed_on({1})) return;  // in a process of its own, where nothing has recorded yet
-  torch::Library other{torch::Library::IMPL, "_", c10::DispatchKey::Fake, __FILE__, __LINE__};
+  torch::Library other{torch::Library::IMPL, "_", c10::DispatchKey::TESTING_ONLY_GenericMode, __FILE__, __LINE__};
   other.fallback(torch::CppFunction::makeFallthrough());
   require_fallback({classifier(), classified_rows(160)}, "another library");
+}
+
+TEST_CASE("Steps are replayed beside a library that has fake tensors", "[capture]") {
+  if (support::passed_on({1})) return;
+  torch::Library other{torch::Library::IMPL, "_", c10::DispatchKey::Fake, __FILE__, __LINE__};
+  other.fallback(torch::CppFunction::makeFallthrough());
+  require_replayed({classifier(), classified_rows(160)}, 19);
 }
 
 TEST_CASE("A step can catch the failure of a factorization", "[capture]") {
@@ -194,14 +203,18 @@ TEST_CASE("A step that overwrites what backward needs throws, as it does eagerly
   CHECK_THROWS_WITH(train({script, classified_rows(8)}, fulmen::Compiled{}), ContainsSubstring("inplace operation"));
 }
 
-TEST_CASE("A small write to a large buffer is not replayed", "[capture]") {
-  const Script script = [](Scripted& self) {
-    classifier([bank = self.register_buffer("bank", torch::zeros({50'000, 3}))](Scripted&, const Tensor& z) {
-      bank.index_copy_(0, torch::arange(8), z.detach());
-      return z;
-    })(self);
+TEST_CASE("A write to a large buffer is replayed, unless the step has used that", "[capture]") {
+  const auto script = [](bool uses_it) -> Script {
+    return [=](Scripted& self) {
+      classifier([=, bank = self.register_buffer("bank", torch::zeros({100'000, 3}))](Scripted&, const Tensor& z) {
+        const Tensor logits = uses_it ? z + bank.sum(0) : z;
+        bank.index_copy_(0, torch::arange(8), z.detach());
+        return logits;
+      })(self);
+    };
   };
-  require_fallback({script, classified_rows(160)}, "larger than all");
+  require_replayed({script(false), classified_rows(160)}, 19);
+  require_fallback({script(true), classified_rows(160)}, "over 1 MiB");
 }
 
 TEST_CASE("A custom operation that vouches for its schema is replayed", "[capture]") {
@@ -254,19 +267,17 @@ TEST_CASE("Batches, outputs and gradients that cannot be replayed run eagerly", 
   }
 }
 
-TEST_CASE("Shapes that never repeat run eagerly, with one warning", "[capture]") {
-  Experiment experiment{classifier(), {}};
-  const Tensor x = torch::randn({220, 6});
-  for (int rows = 1; rows <= 220; ++rows)
-    experiment.batches.emplace_back(x.slice(0, 0, rows), torch::zeros({rows}, torch::kLong));
-  const Outcome outcome = require_as_eager(experiment);
+TEST_CASE("Steps that are mostly eager get one warning, even if never three in a row", "[capture]") {
+  const Script script =
+      classifier([](Scripted& self, const Tensor& z) { return self.batch_idx % 3 == 0 ? z : z * z.quantile(0.5); });
+  const Outcome outcome = require_as_eager({script, classified_rows(2640)});
   CHECK(outcome.stats.eager == 220);
   REQUIRE(outcome.warnings.size() == 1);
-  CHECK_THAT(outcome.warnings[0], ContainsSubstring("seldom repeat"));
+  CHECK_THAT(outcome.warnings[0], ContainsSubstring("aten::quantile"));
 }
 
 TEST_CASE("A bad batch throws LibTorch's error in every kind of step, and the run goes on", "[capture]") {
-  const std::size_t bad_step = GENERATE(1, 2, 6);  // while recording, checking and replaying
+  const std::size_t bad_step = GENERATE(0, 6);  // while recording and replaying
   const Experiment experiment{classifier(), classified_rows(80)};
   const Outcome eager = train(experiment, fulmen::SingleDevice{});
   fulmen::seed_everything(7);
@@ -279,14 +290,11 @@ TEST_CASE("A bad batch throws LibTorch's error in every kind of step, and the ru
     if (step == bad_step) CHECK_THROWS_WITH(run.step(Batch{x, y + 3}), ContainsSubstring("out of bounds"));
     run.step(Batch{x, y});
   }
-  CHECK(trainer.accelerator().strategy().stats().replayed == 6);
+  CHECK(trainer.accelerator().strategy().stats().replayed == 9);
   CHECK(distance(model.parameters(), {eager.state.begin(), eager.state.end() - 1}) == 0);
 }
 
 TEST_CASE("Captured and Compiled refuse options that make no sense", "[capture]") {
-  CHECK_THROWS_WITH(fulmen::Captured{{.check_every_n_steps = 0}},
-                    "[Captured] check_every_n_steps must be at least 1, got 0.");
-  CHECK_THROWS_WITH(fulmen::Captured{{.initial_checks = 0}}, "[Captured] initial_checks must be at least 1, got 0.");
   CHECK_THROWS_WITH(fulmen::Captured{{.max_recordings = -1}}, "[Captured] max_recordings must be at least 1, got -1.");
   CHECK_THROWS_WITH(fulmen::Compiled{{.max_recordings = 0}}, "[Compiled] max_recordings must be at least 1, got 0.");
 }

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <future>
 
+#include "support/warnings.hpp"
+
 // Counts this thread's allocations on their way to glibc. A sanitizer has an allocator of its own.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED
@@ -97,10 +99,15 @@ TEST_CASE("A compiled function takes and returns batches, and draws LibTorch's r
   CHECK(compiled.stats().replayed == 5);
 }
 
-TEST_CASE("A compiled function that reads a value runs eagerly, and one that throws can be called again", "[compile]") {
-  const auto reading = fulmen::compile([](const Tensor& x) { return x / x.sum().item<double>(); });
-  for (int call = 1; call < 6; ++call) CHECK(agree(reading(torch::ones({call % 2 + 1})).sum(), torch::ones({})));
-  CHECK_THAT(reading.explain(), ContainsSubstring("item()"));
+TEST_CASE("A compiled function that has to run eagerly says so once, and one that throws can be called again",
+          "[compile]") {
+  const support::Warnings warnings;
+  const auto reading = fulmen::compile([](const Tensor& x) { return x / (x * 1).quantile(0.5); });
+  for (int call = 0; call < 30; ++call) CHECK(agree(reading(torch::full({2}, 3.0)), torch::ones({2})));
+  CHECK_THAT(reading.explain(), ContainsSubstring("quantile"));
+  REQUIRE(support::Warnings::messages().size() == 1);
+  CHECK_THAT(support::Warnings::messages()[0],
+             ContainsSubstring("[compile] the function goes on eagerly: aten::quantile"));
 
   const Tensor table = torch::arange(6.0).view({3, 2});
   const auto lookup = fulmen::compile([&](const Tensor& rows) { return torch::embedding(table, rows) + 1; });

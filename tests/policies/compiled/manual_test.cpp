@@ -86,8 +86,8 @@ struct Manual : Watched {
 struct Outcome {
   std::vector<std::string> hooks;
   std::vector<Tensor> tensors;
-  fulmen::CapturedStats stats{};
-  fulmen::CapturedStats evaluation{};
+  fulmen::CompiledStats stats{};
+  fulmen::CompiledStats evaluation{};
   std::string explanation{};
 };
 

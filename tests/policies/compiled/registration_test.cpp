@@ -14,7 +14,7 @@ using namespace capture_tests;
 
 bool is_registered() {
   auto& dispatcher = c10::Dispatcher::singleton();
-  const bool fallback = dispatcher.hasBackendFallbackForDispatchKey(c10::DispatchKey::Fake);
+  const bool fallback = dispatcher.hasBackendFallbackForDispatchKey(c10::DispatchKey::TESTING_ONLY_GenericMode);
   CHECK((&torch::autograd::Engine::get_default_engine() != &torch::autograd::Engine::get_base_engine()) == fallback);
   return fallback;
 }
@@ -57,27 +57,27 @@ TEST_CASE("Whoever records first registers with LibTorch for the whole process",
 
   // Neither the header, nor loading, nor a trainer that has not yet recorded registers anything.
   train(experiment, fulmen::SingleDevice{});
-  train({classifier(), classified_rows(8)}, fulmen::Captured{});
+  const fulmen::Trainer<fulmen::Cpu, fulmen::Captured> idle;
   REQUIRE_FALSE(is_registered());
 
   if (first == "program") {
-    require_replayed(experiment, 6);
+    require_replayed(experiment, 9);
   } else {
     (first == "visible" ? visible : *hidden).require_recording();
   }
   REQUIRE(is_registered());
-  if (first == "unloaded") {  // between a recording and its first check, which takes the registration with it
+  if (first == "unloaded") {  // between two steps, which takes the registration with it
     const Script unloading = [&](Scripted& self) {
       self.before_batch = [&](std::int64_t batches) {
         if (batches == 2) hidden.reset();
       };
     };
-    CHECK(train({classifier() + unloading, experiment.batches}, fulmen::Captured{}).stats.replayed == 6);
+    CHECK(train({classifier() + unloading, experiment.batches}, fulmen::Captured{}).stats.replayed == 9);
   }
 
   // A second registration would throw, and each must hear its own operations through the first one's code.
   visible.require_recording();
-  require_replayed(experiment, 6);
+  require_replayed(experiment, 9);
   if (hidden) hidden->require_recording();
 }
 

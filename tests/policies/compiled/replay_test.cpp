@@ -75,11 +75,9 @@ TEST_CASE("Captured trains networks to the same bits as SingleDevice", "[capture
   torch::manual_seed(1);
   const Tensor labels = torch::randint(3, {rows});
   Experiment experiment{{}, {}, {.max_steps = 200}};
-  const auto check = [&] {
-    // More than the 180 full batches, so the short one was replayed too.
-    const fulmen::CapturedStats stats = require_replayed(experiment, 181);
-    CHECK(stats.recorded == 2);
-    CHECK(stats.eager + stats.recorded + stats.checked + stats.replayed == 200);
+  // One recording for the full batch and one for any other. oneDNN's LSTM has one for each size that comes after that.
+  const auto check = [&](std::int64_t recordings = 2) {
+    CHECK(require_replayed(experiment, 200 - recordings).eager == 0);
   };
   SECTION("a perceptron") {
     experiment.script = perceptron(type), experiment.batches = classified_rows(rows, type);
@@ -93,7 +91,7 @@ TEST_CASE("Captured trains networks to the same bits as SingleDevice", "[capture
   SECTION("an LSTM") {
     experiment.script = recurrent(type);
     experiment.batches = batches_of(torch::randn({rows, 4, 6}, type), labels);
-    check();
+    check(3);
   }
   SECTION("a transformer block with tied embeddings") {
     const Tensor text = torch::randint(11, {rows, 6});
@@ -103,14 +101,13 @@ TEST_CASE("Captured trains networks to the same bits as SingleDevice", "[capture
   }
 }
 
-TEST_CASE("The step's code runs once for each batch, and checks come as the options say", "[capture]") {
+TEST_CASE("The step's code runs once for each batch", "[capture]") {
   int calls = 0;
   const Script script = classifier([&](Scripted&, const Tensor& logits) { return ++calls, logits; });
-  const Experiment experiment{script, classified_rows(800), {.max_epochs = 1}, {.check_every_n_steps = 30}};
-  const fulmen::CapturedStats stats = train(experiment, fulmen::Captured{experiment.capture}).stats;
-  // One step to warm up, one to record, two first checks, and a check after every 30 replays.
+  const Experiment experiment{script, classified_rows(800)};
+  const fulmen::CompiledStats stats = train(experiment, fulmen::Captured{experiment.capture}).stats;
   CHECK(calls == 100);
-  CHECK(std::tuple{stats.eager, stats.recorded, stats.checked, stats.replayed} == std::tuple{1, 1, 5, 93});
+  CHECK(std::tuple{stats.eager, stats.recorded, stats.replayed} == std::tuple{0, 1, 99});
 }
 
 TEST_CASE("The trainer's features work on replayed steps", "[capture]") {
@@ -213,7 +210,7 @@ TEST_CASE("A step may change its batch in place", "[capture]") {
     };
   };
   const Experiment experiment{script, classified_rows(80)};
-  CHECK(train(experiment, fulmen::Captured{}).stats.replayed == 6);
+  CHECK(train(experiment, fulmen::Captured{}).stats.replayed == 9);
   const std::vector<Batch> before = classified_rows(80);
   for (std::size_t i = 0; i < before.size(); ++i)
     CHECK(std::get<0>(experiment.batches[i]).equal(std::get<0>(before[i]) * 2));
@@ -262,19 +259,17 @@ TEST_CASE("Backward reads what forward read, though a hook gives a parameter oth
 }
 
 TEST_CASE("The cache is bounded, and gives up only recordings that lie idle", "[capture]") {
-  const auto [x, y] = classified_rows(8)[0];
-  Experiment experiment{classifier(), {}, {.max_epochs = 1}, {.max_recordings = 2}};
-  for (int step = 0; step < 60; ++step) {
-    experiment.batches.emplace_back(x.slice(0, step % 3), y.slice(0, step % 3));
-  }
-  const fulmen::CapturedStats crowded = require_replayed(experiment, 32);
-  CHECK(std::tuple{crowded.recorded, crowded.eager} == std::tuple{2, 22});
+  const Script script = classifier([](Scripted& self, const Tensor& z) {
+    const std::int64_t way = self.batch_idx < 60 ? self.batch_idx % 3 : self.batch_idx % 2 * 2;
+    if (way == 0) return z.tanh();
+    return way == 1 ? z.sin() : z.cos();
+  });
+  Experiment experiment{script, classified_rows(480), {.max_epochs = 1}, {.max_recordings = 2}};
+  const fulmen::CompiledStats crowded = require_replayed(experiment, 38);
+  CHECK(std::tuple{crowded.recorded, crowded.eager} == std::tuple{2, 20});
 
-  for (int step = 0; step < 140; ++step) {
-    experiment.batches.emplace_back(x, y);
-    experiment.batches.emplace_back(x.slice(0, 2), y.slice(0, 2));
-  }
-  CHECK(require_replayed(experiment, 32 + 140).recorded == 3);
+  experiment.batches = classified_rows(2720);
+  CHECK(require_replayed(experiment, 38 + 140).recorded == 3);
 }
 
 TEST_CASE("A user's loop and a resumed fit reach the same bits", "[capture]") {
@@ -293,14 +288,14 @@ TEST_CASE("A user's loop and a resumed fit reach the same bits", "[capture]") {
     run.end_epoch();
     run.save_checkpoint(folder / "first.ckpt");
   }
-  CHECK(trainer.accelerator().strategy().stats().replayed == 16);
+  CHECK(trainer.accelerator().strategy().stats().replayed == 19);
   CHECK(distance(losses, {eager.seen.losses.begin(), eager.seen.losses.begin() + 20}) == 0);
   CHECK_FALSE(losses.back().requires_grad());
 
   Scripted resumed;
   experiment.script(resumed);
   trainer.fit(resumed, experiment.batches, {.ckpt_path = folder / "first.ckpt"});
-  CHECK(trainer.accelerator().strategy().stats().replayed == 16);
+  CHECK(trainer.accelerator().strategy().stats().replayed == 19);
   CHECK(distance(resumed.parameters(), {eager.state.begin(), eager.state.end() - 1}) == 0);
 }
 
@@ -312,7 +307,7 @@ TEST_CASE("A batch of references is replayed, and the caller's tensors stay its 
   fulmen::Trainer<fulmen::Cpu, fulmen::Captured> trainer;
   auto run = trainer.start(model);
   for (int step = 0; step < 10; ++step) run.step(std::tie(x, y));
-  CHECK(trainer.accelerator().strategy().stats().replayed == 6);
+  CHECK(trainer.accelerator().strategy().stats().replayed == 9);
   CHECK(x.is_same(std::get<0>(batch)));
 }
 

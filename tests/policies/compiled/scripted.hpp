@@ -84,13 +84,13 @@ struct Experiment {
   Script script;
   std::vector<Batch> batches;
   fulmen::TrainerOptions options{.max_epochs = 1};
-  fulmen::CapturedOptions capture{};
+  fulmen::CompiledOptions capture{};
 };
 
 struct Outcome {
   std::vector<Tensor> state;  ///< Parameters, buffers, and the generator.
   Scripted::Seen seen;
-  fulmen::CapturedStats stats;
+  fulmen::CompiledStats stats;
   std::vector<std::string> warnings;
 };
 
@@ -152,7 +152,7 @@ Outcome require_as_eager(const Experiment& experiment) {
 
 /// The same, and that at least so many steps were replays.
 template <class Precision = fulmen::Fp32>
-fulmen::CapturedStats require_replayed(const Experiment& experiment, std::int64_t at_least) {
+fulmen::CompiledStats require_replayed(const Experiment& experiment, std::int64_t at_least) {
   const Outcome captured = require_as_eager<Precision>(experiment);
   CAPTURE(captured.warnings);
   CHECK(captured.warnings.empty());

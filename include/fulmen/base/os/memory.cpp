@@ -1,5 +1,6 @@
 #include <fstream>
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -23,5 +24,7 @@ std::int64_t peak_resident_bytes() {
   return usage.ru_maxrss * 1024;
 #endif
 }
+
+void release_free_memory() { malloc_trim(0); }
 
 }  // namespace fulmen::detail

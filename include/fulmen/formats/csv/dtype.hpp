@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <optional>
@@ -21,6 +22,7 @@ inline bool has_seven_digits(double whole) {
 inline std::optional<std::size_t> first_changed(const CsvColumn& column, std::span<const double> kept,
                                                 bool is_floating) {
   const std::span values{column.values()};
+  const double least_step = std::ranges::is_sorted(values) ? 0.0009 : 1;  // a clock may count milliseconds
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double value = values[i];
     const bool is_huge = std::abs(value) >= first_inexact_whole;
@@ -33,7 +35,7 @@ inline std::optional<std::size_t> first_changed(const CsvColumn& column, std::sp
     if (kept[i] != value && value == std::trunc(value) && !(column.has_exponents() && has_seven_digits(value)))
       return i;
     // Timestamps with fractions become equal.
-    if (i > 0 && kept[i] == kept[i - 1] && std::abs(value - values[i - 1]) >= 1) return i;
+    if (i > 0 && kept[i] == kept[i - 1] && std::abs(value - values[i - 1]) >= least_step) return i;
   }
   return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// A step as a list of nodes, each of which reads values and makes new ones. No value changes once it is made.
+// A segment of a step as a list of nodes, each of which reads values and makes new ones. No value changes once it is
+// made.
 
 #include <algorithm>
 #include <cstddef>
@@ -11,9 +12,8 @@
 #include <vector>
 
 #include <fulmen/graph/ir/invocation.hpp>
+#include <fulmen/graph/ir/primitive.hpp>
 #include <fulmen/graph/ir/view.hpp>
-#include <fulmen/graph/kernels/indexing.hpp>
-#include <fulmen/graph/kernels/loop.hpp>
 
 namespace fulmen::detail::graph {
 
@@ -33,46 +33,55 @@ struct Value {
   enum class Role : std::uint8_t {
     computed,
     constant,
-    input,   ///< A tensor from outside the step, or a random one that it has drawn.
-    uneven,  ///< Its size depends on the data, so only LibTorch handles it, and always whole.
+    input,       ///< A tensor from outside the step, as it was when the step's code used it.
+    live_input,  ///< The same as it is now, which is what backward reads.
+    drawn,       ///< Random numbers that the step has drawn.
+    kept,        ///< What an earlier segment has computed.
+    seed,        ///< The gradient of the loss.
   };
 
   Role role = Role::computed;
-  Index bytes = 0;
+  Size bytes = 0;
   c10::Device device = c10::kCPU;
+  std::size_t index = none;  ///< Among the step's inputs, draws or kept values.
   /// What a write in place changed to make this value. They share their memory, so all readers of that one come first.
   std::size_t previous = none;
-  at::Tensor contents{};       ///< Of a constant.
-  std::optional<Link> link{};  ///< For a constant of one element that is set anew in each step.
-  std::size_t origin = none;   ///< The call of the step's code that gave rise to a constant.
+  bool is_saved = false;           ///< Autograd has saved this live input, and would throw if it had changed since.
+  bool is_uninitialized = false;   ///< It is memory to write to, and no node makes it.
+  bool is_data_dependent = false;  ///< Its size is, so only LibTorch handles it, and always whole.
+
+  // For a constant.
+  at::Tensor contents{};
+  std::optional<Link> link{};   ///< If it is one number that follows one of the step's,
+  std::optional<Size> count{};  ///< or a size.
+  std::size_t origin = none;    ///< The call of the step's code that gave rise to it.
 };
 
 enum class Phase : std::uint8_t { forward, backward };
 
 struct Node {
-  enum class Kind : std::uint8_t { library, map, copy, reduce, update, product, routine };
-
-  Kind kind = Kind::library;
+  Primitive primitive = Primitive::call;
   Phase phase = Phase::forward;
-  std::string_view name{};     ///< Of the operation that it is, or is a part of.
+  std::string_view name{};     ///< Of LibTorch's operation that it is, or is a part of.
   std::size_t origin = none;   ///< The call of the step's code that gave rise to it, even in backward.
   std::vector<View> reads{};   ///< An invocation's arguments are indices into these,
   std::vector<View> writes{};  ///< and its results into these.
 
-  // For `library`.
+  // For `call`.
   std::optional<Invocation> invocation{};
   std::vector<std::pair<std::size_t, Link>> links{};  ///< Arguments that are set anew in each step.
-  bool is_guard = false;                              ///< Its result is a truth value that must stay as it was.
+  bool is_assertion = false;                          ///< Its result is a truth value that must stay as it was.
+  bool draws = false;                                 ///< It moves a generator on.
 
-  Loop loop{};                  ///< For `map`, `copy`, `reduce` and `update`.
-  Routine routine{};            ///< For `routine`.
-  std::size_t gradient = none;  ///< For `update`, which reads that gradient and changes the input that it reads second.
+  IndexOptions indices{};       ///< For the indexing primitives.
+  std::size_t row_dims = 0;     ///< For a product of windows: how many of the first dimensions count its rows.
+  std::size_t gradient = none;  ///< For `update`: its place in the graph's gradients.
 
-  [[nodiscard]] bool is_loop() const { return kind >= Kind::map && kind <= Kind::update; }
+  [[nodiscard]] Form form() const { return info_of(primitive).form; }
 
-  /// Its name without the underscore of an operation in place, which shares its rule with the plain one.
-  [[nodiscard]] std::string_view rule_name() const {
-    return name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0));
+  /// The type in which it computes.
+  [[nodiscard]] c10::ScalarType type() const {
+    return form() == Form::comparison || writes.empty() ? reads.front().type : writes.front().type;
   }
 
   [[nodiscard]] std::optional<Link> link_of(std::size_t argument) const {
@@ -81,46 +90,48 @@ struct Node {
   }
 };
 
-/// What is left for one of the step's tensors after it.
-struct Effect {
-  std::size_t handle = none;
-  View view;
-  std::size_t input = none;  ///< Its index among the inputs, unless it is a leaf that the step has made.
+/// What backward leaves for one of the step's tensors.
+struct Gradient {
+  std::size_t handle = none;  ///< Of that tensor.
+  View view;                  ///< It is the whole of a value that is nothing else.
+  std::size_t input = none;   ///< The tensor's place among the inputs, unless it is a leaf that the step has made.
 
-  friend bool operator==(const Effect&, const Effect&) = default;
+  friend bool operator==(const Gradient&, const Gradient&) = default;
+};
+
+/// A value that is held in another order than LibTorch would hold it. The two views have the same sizes.
+struct Rearrangement {
+  View usual;  ///< The whole of the value.
+  View actual;
 };
 
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
-  std::vector<std::size_t> inputs;  ///< The value of each tensor from outside,
-  std::vector<std::size_t> drawn;   ///< of each random one,
-  std::size_t seed = none;          ///< and of the loss's gradient.
-  std::vector<View> outputs;
+  std::vector<View> outputs;         ///< They are copied out.
   std::vector<std::size_t> settled;  ///< The handles of the tensors whose whole memory the last outputs are.
-  std::vector<Effect> changes;       ///< New contents.
-  std::vector<Effect> gradients;     ///< Each is the whole of a value that is nothing else.
+  std::vector<View> kept;            ///< Their values stay where they are, for later segments or the host.
+  std::size_t wanted = 0;            ///< So many of the last of those are for the host.
+  std::vector<Gradient> gradients;
 
   std::size_t add(Value value) {
     values.push_back(std::move(value));
     return values.size() - 1;
   }
 
-  /// The first of the values that share this one's memory.
-  [[nodiscard]] std::size_t memory_of(std::size_t value) const {
-    while (values[value].previous != none) value = values[value].previous;
-    return value;
-  }
-
   [[nodiscard]] bool is_whole(const View& view) const {
     return view.offset == 0 && view.numel() * view.item_bytes() == values[view.value].bytes && view.is_dense();
   }
 
-  /// Calls `visit` with each view that is handed out.
-  void for_each_result(auto&& visit) {
-    for (View& view : outputs) visit(view);
-    for (Effect& change : changes) visit(change.view);
-    for (Effect& gradient : gradients) visit(gradient.view);
+  /// For each value, the first of those that share its memory.
+  [[nodiscard]] std::vector<std::size_t> memories() const {
+    std::vector<std::size_t> first(values.size(), none);
+    for (std::size_t value = 0; value < values.size(); ++value) {
+      std::size_t root = value;
+      while (first[root] == none && values[root].previous != none) root = values[root].previous;
+      first[value] = first[root] != none ? first[root] : root;
+    }
+    return first;
   }
 
   /// Calls `visit` with each value that a node needs.
@@ -131,5 +142,12 @@ struct Graph {
     }
   }
 };
+
+/// Calls `visit` with each view that a graph hands out.
+void for_each_result(auto& graph, auto&& visit) {
+  for (auto& view : graph.outputs) visit(view);
+  for (auto& view : graph.kept) visit(view);
+  for (auto& gradient : graph.gradients) visit(gradient.view);
+}
 
 }  // namespace fulmen::detail::graph

@@ -8,16 +8,46 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <c10/core/GradMode.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
+#include <c10/util/FunctionRef.h>
 
+#include <fulmen/graph/ir/dispatch_state.hpp>
 #include <fulmen/graph/ir/view.hpp>
-#include <fulmen/tensor/autocast.hpp>
 
 namespace fulmen::detail::graph {
+
+inline const std::string& name_of(const c10::OperatorHandle& op) { return op.operator_name().name; }
+
+/// The name of one of ATen's operations without its prefix, or else the whole name.
+inline std::string_view short_name(const c10::OperatorHandle& op) {
+  constexpr std::string_view prefix = "aten::";
+  return std::string_view{name_of(op)}.substr(name_of(op).starts_with(prefix) ? prefix.size() : 0);
+}
+
+/// Where an operation takes the argument of this name, or `none`.
+inline std::size_t position_of(const c10::OperatorHandle& op, std::string_view name) {
+  const auto& arguments = op.schema().arguments();
+  const auto found = std::ranges::find(arguments, name, &c10::Argument::name);
+  return found == arguments.end() ? none : static_cast<std::size_t>(found - arguments.begin());
+}
+
+inline bool has_out_argument(const c10::OperatorHandle& op) {
+  return std::ranges::any_of(op.schema().arguments(), &c10::Argument::is_out);
+}
+
+/// The arguments of the call that is on top of the stack.
+inline std::span<const c10::IValue> arguments_of(const c10::OperatorHandle& op, const c10::Stack& stack) {
+  return std::span{stack}.last(op.schema().arguments().size());
+}
+
+/// Those of a list, or else the value itself.
+inline c10::ArrayRef<c10::IValue> items_of(const c10::IValue& value) {
+  return value.isList() ? value.toListRef() : c10::ArrayRef<c10::IValue>(&value, 1);
+}
 
 /// Calls `visit` with each defined tensor of an argument or a result.
 void for_each_tensor_in(const std::same_as<c10::IValue> auto& value, auto&& visit) {
@@ -39,8 +69,11 @@ struct Argument {
   Kind kind = Kind::plain;
   c10::IValue value{};
   c10::SmallVector<std::size_t, 1> tensors{};  ///< `none` for one that is undefined.
+  /// Unless they are all constants: an integer, a list of them, or the dividend and the divisor of a real number.
+  std::vector<Size> sizes{};
 
-  static Argument of(const c10::IValue& given, auto&& number_of) {
+  [[gnu::noinline]] static Argument of(const c10::IValue& given,
+                                       c10::function_ref<std::size_t(const at::Tensor&)> number_of) {
     const auto number = [&](const c10::IValue& item) -> std::size_t {
       return item.isTensor() && item.toTensor().defined() ? number_of(item.toTensor()) : none;
     };
@@ -51,9 +84,25 @@ struct Argument {
     return list;
   }
 
+  /// What is no tensor, as it is in the present step.
+  [[gnu::noinline]] c10::IValue present_value() const {
+    if (sizes.empty()) return value;
+    if (value.isDouble()) return static_cast<double>(sizes[0].value()) / static_cast<double>(sizes[1].value());
+    if (!value.isList()) return sizes.front().value();
+    c10::List<std::int64_t> list;
+    list.reserve(sizes.size());
+    for (const Size& size : sizes) list.push_back(size.value());
+    return list;
+  }
+
   [[nodiscard]] c10::IValue with(auto&& tensor_at) const {
-    if (kind == Kind::plain) return value;
+    if (kind == Kind::plain) return sizes.empty() ? value : present_value();
     if (kind == Kind::tensor) return tensors[0] == none ? at::Tensor{} : at::Tensor{tensor_at(tensors[0])};
+    return list_with([&](std::size_t number) -> at::Tensor { return tensor_at(number); });
+  }
+
+ private:
+  [[gnu::noinline]] c10::IValue list_with(c10::function_ref<at::Tensor(std::size_t)> tensor_at) const {
     if (kind == Kind::list) {
       c10::List<at::Tensor> list;
       list.reserve(tensors.size());
@@ -70,7 +119,8 @@ struct Argument {
 
 using Arguments = std::vector<Argument>;
 
-Arguments describe(std::span<const c10::IValue> values, auto&& number_of) {
+inline Arguments describe(std::span<const c10::IValue> values,
+                          c10::function_ref<std::size_t(const at::Tensor&)> number_of) {
   Arguments all;
   all.reserve(values.size());
   for (const c10::IValue& value : values) all.push_back(Argument::of(value, number_of));
@@ -81,87 +131,11 @@ void push(const Arguments& arguments, c10::Stack& stack, auto&& tensor_at) {
   for (const Argument& argument : arguments) stack.push_back(argument.with(tensor_at));
 }
 
-/// The settings of a thread that change what an operation does.
-struct Mode {
-  c10::DispatchKeySet included;
-  c10::DispatchKeySet excluded;
-  bool gradients = false;
-  c10::ScalarType cpu_autocast = c10::ScalarType::Undefined;  ///< Undefined if it is off.
-  c10::ScalarType cuda_autocast = c10::ScalarType::Undefined;
-  bool caches_casts = false;
-
-  [[nodiscard]] bool autocasts() const {
-    return cpu_autocast != c10::ScalarType::Undefined || cuda_autocast != c10::ScalarType::Undefined;
-  }
-
-  static Mode present() {
-    const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-    Mode mode{keys.included_, keys.excluded_, c10::GradMode::is_enabled()};
-    if (!mode.excluded.has(c10::DispatchKey::AutocastCPU)) {
-      mode.cpu_autocast = at::autocast::get_autocast_dtype(c10::kCPU);
-    }
-    if (!mode.excluded.has(c10::DispatchKey::AutocastCUDA)) {
-      mode.cuda_autocast = at::autocast::get_autocast_dtype(c10::kCUDA);
-    }
-    mode.caches_casts = mode.autocasts() && at::autocast::is_autocast_cache_enabled();
-    return mode;
-  }
-
-  friend bool operator==(const Mode&, const Mode&) = default;
-};
-
-/// Puts a thread into a mode for the length of a scope.
-class [[nodiscard]] InMode {
- public:
-  explicit InMode(const Mode& mode)
-      : keys_{mode.included, mode.excluded},
-        gradients_{mode.gradients},
-        cpu_{exchange(c10::kCPU, mode.cpu_autocast)},
-        cuda_{exchange(c10::kCUDA, mode.cuda_autocast)} {
-    if (!mode.autocasts()) return;
-    cached_casts_ = at::autocast::is_autocast_cache_enabled();
-    at::autocast::set_autocast_cache_enabled(mode.caches_casts);
-  }
-  InMode(const InMode&) = delete;
-  InMode& operator=(const InMode&) = delete;
-  ~InMode() {
-    exchange(c10::kCPU, cpu_);
-    exchange(c10::kCUDA, cuda_);
-    if (cached_casts_) at::autocast::set_autocast_cache_enabled(*cached_casts_);
-  }
-
- private:
-  static c10::ScalarType exchange(c10::DeviceType device, c10::ScalarType type) {
-    if (type == c10::ScalarType::Undefined) return type;
-    const c10::ScalarType before = at::autocast::get_autocast_dtype(device);
-    at::autocast::set_autocast_dtype(device, type);
-    return before;
-  }
-
-  c10::impl::ForceDispatchKeyGuard keys_;
-  c10::AutoGradMode gradients_;
-  c10::ScalarType cpu_;
-  c10::ScalarType cuda_;
-  std::optional<bool> cached_casts_;
-};
-
-inline bool has_out_argument(const c10::OperatorHandle& op) {
-  return std::ranges::any_of(op.schema().arguments(), &c10::Argument::is_out);
-}
-
 struct Invocation {
   c10::OperatorHandle op;
-  Mode mode;
+  DispatchState state;
   Arguments arguments{};
   Arguments results{};
-
-  /// Leaves the results on the stack.
-  void run(c10::Stack& stack, auto&& tensor_at) const {
-    stack.clear();
-    push(arguments, stack, tensor_at);
-    const InMode as_recorded{mode};
-    op.callBoxed(stack);
-  }
 };
 
 }  // namespace fulmen::detail::graph

@@ -6,16 +6,17 @@
 #include <vector>
 
 #include <fulmen/graph/ir/graph.hpp>
-#include <fulmen/graph/record/operations.hpp>
+#include <fulmen/graph/ir/refusal.hpp>
 
 namespace fulmen::detail::graph {
 
-/// Which nodes the guards and the `needed` values depend on. Those nodes' own needs join `needed`.
+/// The nodes that assert or draw, and those that they or the `needed` values depend on. Their needs join `needed`.
 inline std::vector<bool> nodes_behind(const Graph& graph, std::vector<bool>& needed) {
   std::vector<bool> behind(graph.nodes.size());
   for (std::size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
-    behind[i] = node.is_guard || std::ranges::any_of(node.writes, [&](const View& view) { return needed[view.value]; });
+    behind[i] = node.is_assertion || node.draws ||
+                std::ranges::any_of(node.writes, [&](const View& view) { return needed[view.value]; });
     if (behind[i]) graph.for_each_need(node, [&](std::size_t value) { needed[value] = true; });
   }
   return behind;
@@ -23,7 +24,7 @@ inline std::vector<bool> nodes_behind(const Graph& graph, std::vector<bool>& nee
 
 inline void remove_dead_code(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
-  graph.for_each_result([&](const View& view) { needed[view.value] = true; });
+  for_each_result(graph, [&](const View& view) { needed[view.value] = true; });
   const std::vector<bool> alive = nodes_behind(graph, needed);
   std::vector<Node> kept;
   kept.reserve(graph.nodes.size());
@@ -33,19 +34,27 @@ inline void remove_dead_code(Graph& graph) {
   graph.nodes = std::move(kept);
 }
 
-/// Moves the guards of backward, as in that of `max()`, into forward, where a step can still be made up eagerly.
-inline void hoist_guards(Graph& graph) {
+/// Moves the assertions of backward, as in that of `max()`, into forward, where a step can still turn eager.
+inline void hoist_assertions(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   const std::vector<bool> behind = nodes_behind(graph, needed);
+  const auto is_seed = [&](const View& view) { return graph.values[view.value].role == Value::Role::seed; };
+  const auto is_in_place = [&](const View& view) { return graph.values[view.value].previous != none; };
+  bool has_moved = false;
   for (std::size_t i = 0; i < behind.size(); ++i) {
     Node& node = graph.nodes[i];
     if (!behind[i] || std::exchange(node.phase, Phase::forward) == Phase::forward) continue;
-    const auto is_in_place = [&](const View& view) { return graph.values[view.value].previous != none; };
-    if (needed[graph.seed] || std::ranges::any_of(node.writes, is_in_place)) {
+    if (std::ranges::any_of(node.reads, is_seed) || std::ranges::any_of(node.writes, is_in_place))
       refuse("backward hands a tensor's value to the host");
+    has_moved = true;
+  }
+  if (!has_moved) return;
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (const Phase phase : {Phase::forward, Phase::backward}) {
+    for (Node& node : nodes) {
+      if (node.phase == phase) graph.nodes.push_back(std::move(node));
     }
   }
-  std::ranges::stable_sort(graph.nodes, {}, &Node::phase);
 }
 
 }  // namespace fulmen::detail::graph

@@ -98,6 +98,17 @@ void FusedOptimizer<Rule>::delegate_step(c10::function_ref<bool(const at::Tensor
 }
 
 template <class Rule>
+bool FusedOptimizer<Rule>::has_delegated_all() const {
+  auto slot = slots_.begin();
+  for (const Group& group : groups_) {
+    for (const at::Tensor& parameter : group.params) {
+      if (!(slot++)->delegated && parameter.grad().defined()) return false;
+    }
+  }
+  return true;
+}
+
+template <class Rule>
 void FusedOptimizer<Rule>::zero_grad() {
   for (const Group& group : groups_) drop_gradients(group.params);
   for (Slot& slot : slots_) slot.delegated = false;

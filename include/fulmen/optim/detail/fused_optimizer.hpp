@@ -70,6 +70,9 @@ class FusedOptimizer {
   void delegate_step(c10::function_ref<bool(const at::Tensor&)> wants,
                      c10::function_ref<void(const optim::DelegatedUpdate<Options>&)> take);
 
+  /// Whether `delegate_step` has left the next `step` nothing to do.
+  [[nodiscard]] bool has_delegated_all() const;
+
   /// Drops the gradients, leaving them undefined.
   void zero_grad();
 

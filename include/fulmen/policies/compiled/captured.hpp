@@ -8,8 +8,9 @@ namespace fulmen {
 /// What cannot be replayed runs eagerly.
 class Captured : public detail::compiled::Replaying {
  public:
-  Captured() : Captured{CapturedOptions{}} {}
-  explicit Captured(const CapturedOptions& options);
+  Captured() : Captured{CompiledOptions{}} {}
+  explicit Captured(const CompiledOptions& options)
+      : Replaying{"Captured", {.exact = true, .max_recordings = options.max_recordings}} {}
 };
 
 }  // namespace fulmen

@@ -55,11 +55,11 @@ class CompiledFunction {
     if (detail::graph::calls_are_caught() || own_->is_busy.test_and_set(std::memory_order_acquire)) return code();
     const auto done = c10::make_scope_exit([&] { own_->is_busy.clear(std::memory_order_release); });
     if (!own_->engine.wants(own_->tensors.given(inputs...))) {
-      own_->report.add(own_->engine, detail::graph::Way::eager);
+      own_->report.add(own_->engine, detail::graph::Execution::eager, "compile", "the function");
       return code();
     }
     auto output = own_->engine.follow(code);
-    own_->report.add(own_->engine, own_->engine.evaluate(own_->tensors.results(output)));
+    own_->report.add(own_->engine, own_->engine.evaluate(own_->tensors.results(output)), "compile", "the function");
     return output;
   } catch (const c10::Error& error) {
     detail::compiled::rethrow_with_cause(error);

@@ -5,23 +5,23 @@
 namespace fulmen::detail::compiled {
 
 Replay::Replay(std::string_view strategy, const graph::EngineOptions& options, Report& training, Report& evaluation)
-    : EvaluationReplay{options, evaluation}, strategy_{strategy}, engine_{options}, report_{training} {}
+    : EvaluationReplay{strategy, options, evaluation}, strategy_{strategy}, engine_{options}, report_{training} {}
 
-void Replay::begin_piece(RunContext& run, bool is_followed) {
-  is_in_piece_ = true;
+void Replay::begin_section(RunContext& run, bool is_followed) {
+  is_in_section_ = true;
   if (is_followed) logs_.emplace(InPlace{[&] { return run.defer_logs(); }});
 }
 
-graph::Way Replay::end_piece(graph::Way way) {
+graph::Execution Replay::end_section(graph::Execution execution) {
   if (logs_) logs_->release();
   logs_.reset();
-  report_.note(engine_, way);
-  return way;
+  report_.note(engine_, execution);
+  return execution;
 }
 
-graph::Way Replay::pause(at::Tensor& result, at::Tensor* loss, bool keeps_graph) {
-  is_in_piece_ = false;
-  return end_piece(engine_.pause(tensors_.results(result, logs_ ? &*logs_ : nullptr), loss, keeps_graph));
+graph::Execution Replay::pause(at::Tensor& result, at::Tensor* loss, bool keeps_graph) {
+  is_in_section_ = false;
+  return end_section(engine_.pause(tensors_.results(result, logs_ ? &*logs_ : nullptr), loss, keeps_graph));
 }
 
 at::Tensor Replay::pause_with(at::Tensor result) {
@@ -32,10 +32,10 @@ at::Tensor Replay::pause_with(at::Tensor result) {
 void Replay::resume(RunContext& run) {
   loss_.reset();
   awaits_autograd_.reset();
-  if (is_in_piece_) return;
+  if (is_in_section_) return;
   logs_.reset();
-  site_ = std::min(site_ + 1, last_site);
-  begin_piece(run, engine_.resume(site_));
+  slot_ = std::min(slot_ + 1, last_slot);
+  begin_section(run, engine_.resume(slot_));
 }
 
 void Replay::join_autograd() {
@@ -53,19 +53,10 @@ void Replay::join_autograd() {
       });
 }
 
-graph::Way Replay::note_loss(const RunContext& run, graph::Way way) {
-  std::optional<std::string>& fallback = report_.stats.fallback;
-  report_.note(engine_, way);
-  eager_in_a_row_ = way == graph::Way::eager ? eager_in_a_row_ + 1 : 0;
-  if (way != graph::Way::eager && engine_.site() == failing_site_) fallback.reset();
-  if (way != graph::Way::eager || fallback || (!engine_.is_discouraged() && eager_in_a_row_ < most_eager_steps))
-    return way;
-  fallback = engine_.is_discouraged() ? engine_.failure() : graph::no_room;
-  failing_site_ = engine_.site();
-  if (!std::exchange(warned_, true)) {
-    warn(fmt::format("[{}] training goes on eagerly from step {}: {}.", strategy_, run.global_step(), *fallback));
-  }
-  return way;
+graph::Execution Replay::note_loss(graph::Execution execution) {
+  report_.note(engine_, execution);
+  report_.watch(engine_, execution, strategy_, "training");
+  return execution;
 }
 
 const at::Tensor& Replay::one_like(const at::Tensor& loss) {

@@ -15,6 +15,7 @@
 #include <fulmen/policies/compiled/evaluation.hpp>
 #include <fulmen/policies/compiled/update.hpp>
 #include <fulmen/tensor/backward.hpp>
+#include <fulmen/tensor/clipping.hpp>
 
 namespace fulmen::detail::compiled {
 
@@ -30,7 +31,7 @@ constexpr auto audit_module() {
 }
 
 /// What `Captured` and `Compiled` keep for one run: an engine, and its ties to the trainer. A manual step is cut into
-/// pieces at each `backward` and `step`, and the trainer does its work between them, on real tensors.
+/// sections at each `backward` and `step`, and the trainer does its work between them, on real tensors.
 class Replay : public EvaluationReplay {
  public:
   Replay(std::string_view strategy, const graph::EngineOptions& options, Report& training, Report& evaluation);
@@ -39,7 +40,7 @@ class Replay : public EvaluationReplay {
   Replay& operator=(const Replay&) = delete;
   ~Replay();
 
-  void on_train_batch_start() { site_ = 0; }
+  void on_train_batch_start() { slot_ = 0; }
 
   template <class Run, class Model, class Batch, class Next>
   auto training_step(Run& run, Model& module, Batch& batch, Next& next) {
@@ -48,15 +49,15 @@ class Replay : public EvaluationReplay {
     loss_.reset();
     awaits_autograd_.reset();
     if (run.options().detect_anomaly) {  // it is autograd that looks for them
-      report_.count(graph::Way::eager);
+      report_.count(graph::Execution::eager);
       return code();
     }
     if constexpr (is_manual_v<Model>) {
       return graph::calls_are_caught() ? code() : step_manually(run, batch, code);
     } else if constexpr (TrainingOutput<decltype(code())>) {
-      optimizer_idx_ = site_++ % std::remove_cvref_t<decltype(run.optimizers())>::size;
+      optimizer_idx_ = slot_++ % std::remove_cvref_t<decltype(run.optimizers())>::size;
       if (engine_.wants(tensors_.given(batch), optimizer_idx_)) return step_automatically(run, code);
-      report_.count(note_loss(run, graph::Way::eager));
+      report_.count(note_loss(graph::Execution::eager));
       return code();
     } else {
       return code();  // and the loop explains what is wrong
@@ -65,29 +66,29 @@ class Replay : public EvaluationReplay {
 
   template <class Run>
   void manual_backward(Run& run, const at::Tensor& loss, const BackwardOptions& options, auto& next) {
-    if (!is_in_piece_) return next(loss, options);
+    if (!is_in_section_) return next(loss, options);
     if (options.create_graph || options.gradient.defined() || !options.inputs.empty() || loss.numel() != 1) {
       engine_.give_up("backward is given create_graph, gradient or inputs");
     }
     at::Tensor real = loss;
     const auto paused = c10::make_scope_exit([&] { resume(run); });
-    const graph::Way way = note_loss(run, pause(real, &real, options.retain_graph.value_or(false)));
-    way_with_loss_ = std::min(way_with_loss_, way);
-    if (way != graph::Way::eager) await_backward<Run>(real);
+    const graph::Execution execution = note_loss(pause(real, &real, options.retain_graph.value_or(false)));
+    execution_with_loss_ = std::min(execution_with_loss_, execution);
+    if (execution != graph::Execution::eager) await_backward<Run>(real);
     next(real, options);
   }
 
   template <class Run, class Closure>
   bool manual_step(Run& run, std::int64_t optimizer_idx, Closure& closure, auto& next) {
-    if (!is_in_piece_) return next(optimizer_idx, closure);
+    if (!is_in_section_) return next(optimizer_idx, closure);
     const auto paused = c10::make_scope_exit([&] { resume(run); });
     pause_with({});
     if constexpr (std::same_as<Closure, NoClosure>) {
       if (!engine_.is_exact()) update_now(run, optimizer_idx);
       return next(optimizer_idx, closure);
     } else {
-      return next(optimizer_idx, [&, first_site = site_] {
-        site_ = first_site;
+      return next(optimizer_idx, [&, first_slot = slot_] {
+        slot_ = first_slot;
         resume(run);
         const at::Tensor loss = closure();
         return pause_with(loss.requires_grad() ? loss.detach() : loss);
@@ -106,42 +107,50 @@ class Replay : public EvaluationReplay {
     if (loss.defined() && loss.grad().defined()) engine_.backward(loss.grad());
   }
 
+  template <class Run>
+  void clip_gradients(Run& run, auto& optimizer, const Clipping& clipping, auto& next) {
+    const bool suits =
+        !engine_.is_exact() && clipping.algorithm == ClipAlgorithm::norm && !run.options().detect_anomaly;
+    if (!suits || !clip_and_update(run, static_cast<std::int64_t>(optimizer_idx_), clipping.limit))
+      next(optimizer, clipping);
+  }
+
  private:
   template <class Run>
   auto step_automatically(Run& run, const auto& code) {
     DeferredLogs logs = run.defer_logs();
     auto output = engine_.follow(code);
     at::Tensor* loss = loss_of(output);
-    const graph::Way way = engine_.forward(tensors_.results(output, &logs), loss);
+    const graph::Execution execution = engine_.forward(tensors_.results(output, &logs), loss);
     logs.release();
-    report_.count(note_loss(run, way));
-    if (way != graph::Way::eager) await_backward<Run>(*loss);
+    report_.count(note_loss(execution));
+    if (execution != graph::Execution::eager) await_backward<Run>(*loss);
     return output;
   }
 
   auto step_manually(RunContext& run, const auto& batch, const auto& code) {
     const auto afterwards = c10::make_scope_exit([&] {
-      is_in_piece_ = false;
+      is_in_section_ = false;
       logs_.reset();
     });
-    way_with_loss_ = graph::Way::idle;
-    site_ = 0;
-    begin_piece(run, engine_.wants(tensors_.given(batch), site_));
+    execution_with_loss_ = graph::Execution::idle;
+    slot_ = 0;
+    begin_section(run, engine_.wants(tensors_.given(batch), slot_));
     auto output = engine_.follow([&] {
       auto own = code();
       detach_output(own);
       return own;
     });
-    const graph::Way last = end_piece(engine_.evaluate(tensors_.results(output, logs_ ? &*logs_ : nullptr)));
-    report_.count(way_with_loss_ != graph::Way::idle ? way_with_loss_ : last);
+    const graph::Execution last = end_section(engine_.evaluate(tensors_.results(output, logs_ ? &*logs_ : nullptr)));
+    report_.count(execution_with_loss_ != graph::Execution::idle ? execution_with_loss_ : last);
     return output;
   }
 
-  void begin_piece(RunContext& run, bool is_followed);
+  void begin_section(RunContext& run, bool is_followed);
 
-  graph::Way end_piece(graph::Way way);
+  graph::Execution end_section(graph::Execution execution);
 
-  graph::Way pause(at::Tensor& result, at::Tensor* loss, bool keeps_graph);
+  graph::Execution pause(at::Tensor& result, at::Tensor* loss, bool keeps_graph);
 
   at::Tensor pause_with(at::Tensor result);
 
@@ -158,33 +167,29 @@ class Replay : public EvaluationReplay {
   /// made when it has differentiated the loss, whether it comes before this one or after.
   void join_autograd();
 
-  /// Warns once if the losses of the engine's present site keep being computed eagerly.
-  graph::Way note_loss(const RunContext& run, graph::Way way);
+  /// Warns once if the losses of the engine's present slot keep being computed eagerly.
+  graph::Execution note_loss(graph::Execution execution);
 
   const at::Tensor& one_like(const at::Tensor& loss);
 
-  static constexpr std::int64_t most_eager_steps = 200;  // in a row, without a warning
-  static constexpr std::size_t last_site = 15;           // later pieces share it
+  static constexpr std::size_t last_slot = 15;  // later sections share it
 
   std::string_view strategy_;
   graph::Engine engine_;
   Report& report_;
-  std::int64_t eager_in_a_row_ = 0;
-  std::size_t failing_site_ = 0;
-  bool warned_ = false;
   at::Tensor one_;
 
   // Of the present step.
-  std::size_t site_ = 0;
+  std::size_t slot_ = 0;
   std::size_t optimizer_idx_ = 0;
   std::shared_ptr<graph::Engine*> awaits_autograd_;
   StepTensors tensors_;
   at::Tensor loss_;  // the leaf that stands in for it, while the engine holds the step
 
   // Of the present manual step.
-  bool is_in_piece_ = false;
+  bool is_in_section_ = false;
   std::optional<DeferredLogs> logs_;
-  graph::Way way_with_loss_ = graph::Way::idle;  // the slowest
+  graph::Execution execution_with_loss_ = graph::Execution::idle;  // the slowest
 };
 
 }  // namespace fulmen::detail::compiled

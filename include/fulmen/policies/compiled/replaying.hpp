@@ -26,9 +26,9 @@ class Replaying {
   [[nodiscard]] int world_size() const { return 1; }
 
   /// How the training steps of the latest fit ran.
-  [[nodiscard]] const CapturedStats& stats() const { return training_.stats; }
+  [[nodiscard]] const CompiledStats& stats() const { return training_.stats; }
   /// How the validation, test and prediction steps of the latest run ran.
-  [[nodiscard]] const CapturedStats& evaluation_stats() const { return evaluation_.stats; }
+  [[nodiscard]] const CompiledStats& evaluation_stats() const { return evaluation_.stats; }
 
   /// The kernels of each recording of the latest fit, what was left to LibTorch, and why steps ran eagerly.
   [[nodiscard]] std::string explain() const { return training_.text(); }

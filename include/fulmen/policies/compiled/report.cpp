@@ -1,3 +1,6 @@
+#include <utility>
+
+#include <fulmen/base/errors.hpp>
 #include <fulmen/policies/compiled/report.hpp>
 
 namespace fulmen::detail::compiled {
@@ -23,16 +26,31 @@ Report& Report::operator=(Report&&) noexcept = default;
 
 Report::~Report() = default;
 
-void Report::note(const graph::Engine& engine, graph::Way way) {
-  if (way == graph::Way::recorded) recordings = engine.explanations();
-  if (way == graph::Way::eager && !engine.failure().empty() && failure != engine.failure()) failure = engine.failure();
+void Report::note(const graph::Engine& engine, graph::Execution execution) {
+  if (execution == graph::Execution::recorded) recordings = engine.explanations();
+  if (execution == graph::Execution::eager && !engine.failure().empty() && failure != engine.failure())
+    failure = engine.failure();
 }
 
-void Report::add(const graph::Engine& engine, graph::Way way) {
-  count(way);
-  note(engine, way);
-  if (way != graph::Way::eager) stats.fallback.reset();
-  if (way == graph::Way::eager && engine.is_discouraged() && !stats.fallback) stats.fallback = failure;
+void Report::add(const graph::Engine& engine, graph::Execution execution, std::string_view owner,
+                 std::string_view activity) {
+  count(execution);
+  note(engine, execution);
+  watch(engine, execution, owner, activity);
+}
+
+void Report::update_fallback(const graph::Engine& engine, graph::Execution execution, std::string_view owner,
+                             std::string_view activity) {
+  constexpr std::int64_t many_steps = 200;
+  const bool is_mostly_eager = stats.eager >= many_steps && stats.eager > stats.replayed;
+  if (execution != graph::Execution::eager) {
+    if (engine.slot() == failing_slot_ && !is_mostly_eager) stats.fallback.reset();
+    return;
+  }
+  if (stats.fallback || failure.empty() || (!engine.is_discouraged() && !is_mostly_eager)) return;
+  stats.fallback = failure;
+  failing_slot_ = engine.slot();
+  if (!std::exchange(has_warned_, true)) warn(fmt::format("[{}] {} goes on eagerly: {}.", owner, activity, failure));
 }
 
 }  // namespace fulmen::detail::compiled

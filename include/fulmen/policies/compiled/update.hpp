@@ -6,6 +6,7 @@
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <fulmen/graph/engine.hpp>
 #include <fulmen/optim/access.hpp>
@@ -29,16 +30,16 @@ void describe(graph::Update& update, const AdamOptions& options, UpdateCount cou
   };
   update.rule = graph::Update::Rule::adam;
   if constexpr (AdamRule<AdamOptions>::decouples_decay) {
-    update.shrink = static_cast<float>(1 - (options.lr * options.weight_decay));
+    update.shrink = 1 - (options.lr * options.weight_decay);
   } else {
-    update.penalty = static_cast<float>(options.weight_decay);
+    update.penalty = options.weight_decay;
   }
-  update.rate = static_cast<float>(options.lr / correction(0));
-  update.root_correction = static_cast<float>(1 / std::sqrt(correction(1)));
-  update.eps = static_cast<float>(options.eps);
+  update.rate = options.lr / correction(0);
+  update.root_correction = 1 / std::sqrt(correction(1));
+  update.eps = options.eps;
   for (std::size_t i = 0; i < 2; ++i) {
-    update.keep[i] = static_cast<float>(options.betas[i]);
-    update.take[i] = static_cast<float>(1 - options.betas[i]);
+    update.keep[i] = options.betas[i];
+    update.take[i] = 1 - options.betas[i];
   }
 }
 
@@ -67,8 +68,6 @@ void delegate_update([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t op
                      [[maybe_unused]] const auto& wants, [[maybe_unused]] const auto& carry_out) {
   using Optimizers = std::remove_cvref_t<decltype(run.optimizers())>;
   if constexpr (are_known<Optimizers>(std::make_index_sequence<Optimizers::size>{}) && steps_unwatched<Run>) {
-    const TrainerOptions& options = run.options();
-    if (options.gradient_clip_val > 0 || options.track_grad_norm) return;
     graph::Update shared;  // neighbours mostly agree on all but their memory
     const void* shared_options = nullptr;
     UpdateCount shared_count;
@@ -79,44 +78,76 @@ void delegate_update([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t op
       shared_count = count;
       graph::Update update = shared;
       update.sign = given.options.maximize ? -1 : 1;
-      update.parameter = given.parameter.template mutable_data_ptr<float>();
-      for (std::size_t i = 0; i < given.buffers.size(); ++i)
-        update.state[i] = given.buffers[i].template mutable_data_ptr<float>();
+      update.parameter = given.parameter.mutable_data_ptr();
+      for (std::size_t i = 0; i < given.buffers.size(); ++i) update.state[i] = given.buffers[i].mutable_data_ptr();
       carry_out(update, given.parameter);
     };
     run.optimizers().visit(optimizer_idx, [&](auto& optimizer) { optimizer.delegate_step(wants, take); });
   }
 }
 
-/// Makes the update of the small parameters, whose gradients are there already, unless the trainer is to drop it.
+inline bool measures_gradients(const TrainerOptions& options) {
+  return options.gradient_clip_val > 0 || options.track_grad_norm;
+}
+
+/// What brings the joint norm of these parameters' gradients within the limit. None unless the engine's kernels can
+/// take them all, and the norm is finite.
+std::optional<double> clipping_factor_for(const std::vector<at::Tensor>& parameters, double limit);
+
+/// Clips by the norm and updates in one pass. False if it has done nothing.
 template <class Run>
-void update_small_parameters(Run& run, std::int64_t optimizer_idx) {
-  std::optional<bool> is_sound;
-  if (run.options().on_non_finite == NonFinite::warn) is_sound = true;
+bool clip_and_update([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t optimizer_idx,
+                     [[maybe_unused]] double limit) {
+  if constexpr (steps_unwatched<Run> && Run::template parties_with<calls::clip_gradients> == 1 &&
+                nobody_has<Run, calls::clip_grad_by_norm, calls::main_params>) {
+    std::optional<double> factor;
+    bool is_first = true;
+    const auto wants = [&](const at::Tensor& parameter) {
+      if (std::exchange(is_first, false)) {
+        run.optimizers().visit(
+            optimizer_idx, [&](auto& optimizer) { factor = clipping_factor_for(optim::parameters(optimizer), limit); });
+      }
+      return factor && parameter.grad().defined();
+    };
+    delegate_update(run, optimizer_idx, wants, [&](graph::Update& update, const at::Tensor& parameter) {
+      update.clip = *factor;
+      graph::apply_update(update, parameter.grad());
+    });
+    return factor.has_value();
+  }
+  return false;
+}
+
+/// Makes an update whose gradients are there already, unless the trainer is to drop it.
+template <class Run>
+void update_if_finite(Run& run, std::int64_t optimizer_idx, bool is_known_finite) {
+  if (measures_gradients(run.options())) return;
+  std::optional<bool> is_finite;
+  if (is_known_finite || run.options().on_non_finite == NonFinite::warn) is_finite = true;
   const auto wants = [&](const at::Tensor& parameter) {
-    const at::Tensor& gradient = parameter.grad();
-    if (!graph::is_short_row(parameter) || !graph::is_short_row(gradient) || parameter.sizes() != gradient.sizes())
-      return false;
-    if (!is_sound)
-      run.optimizers().visit(optimizer_idx, [&](auto& optimizer) { is_sound = has_finite_gradients(optimizer); });
-    return *is_sound;
+    if (!graph::can_update(parameter, parameter.grad())) return false;
+    if (!is_finite)
+      run.optimizers().visit(optimizer_idx, [&](auto& optimizer) { is_finite = has_finite_gradients(optimizer); });
+    return *is_finite;
   };
-  delegate_update(run, optimizer_idx, wants, [](const graph::Update& update, const at::Tensor& parameter) {
+  delegate_update(run, optimizer_idx, wants, [](graph::Update& update, const at::Tensor& parameter) {
     graph::apply_update(update, parameter.grad());
   });
 }
 
-/// Runs the engine's backward pass, and updates what it can. A guarded update must wait for the last gradient.
+/// Runs the engine's backward pass, and updates what it can. A guarded update is all or nothing, so the pass then only
+/// checks each gradient while it is in the cache, and the update follows.
 template <class Run>
 void backward_and_update([[maybe_unused]] Run& run, graph::Engine& engine, const at::Tensor& seed,
                          [[maybe_unused]] std::int64_t optimizer_idx) {
   if constexpr (!is_manual_v<typename Run::ModuleType> && owns_backward<Run> &&
                 nobody_has<Run, hooks::on_after_backward, calls::post_backward>) {
     if (run.is_stepping_batch() && run.accumulated_batches() == 0 && !engine.parameters_have_hooks() &&
-        !engine.is_exact()) {
+        !engine.is_exact() && !measures_gradients(run.options())) {
       if (run.options().on_non_finite != NonFinite::warn) {
-        engine.backward(seed);
-        return update_small_parameters(run, optimizer_idx);
+        bool had_gradients = false;
+        run.optimizers().visit(optimizer_idx, [&](auto& optimizer) { had_gradients = has_gradients(optimizer); });
+        return update_if_finite(run, optimizer_idx, engine.backward(seed, /*checks=*/!had_gradients));
       }
       graph::Update* place = nullptr;
       const auto wants = [&](const at::Tensor& parameter) {
@@ -129,10 +160,11 @@ void backward_and_update([[maybe_unused]] Run& run, graph::Engine& engine, const
   engine.backward(seed);
 }
 
-/// Makes a manual step's update of the small parameters.
+/// Makes a manual step's update.
 template <class Run>
 void update_now([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t optimizer_idx) {
-  if constexpr (Run::template parties_with<calls::manual_step> == 1) update_small_parameters(run, optimizer_idx);
+  if constexpr (Run::template parties_with<calls::manual_step> == 1)
+    update_if_finite(run, optimizer_idx, /*is_known_finite=*/false);
 }
 
 }  // namespace fulmen::detail::compiled

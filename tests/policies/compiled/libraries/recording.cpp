@@ -7,7 +7,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <fulmen/graph/record/registration.hpp>
+#include <fulmen/graph/trace/registration.hpp>
 
 namespace {
 

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include <fulmen/graph/backends/onnx/views.hpp>
+#include <fulmen/graph/ir/named_arguments.hpp>
+
+namespace fulmen::detail::graph::onnx {
+
+using Wires = std::vector<Wire>;
+
+/// ONNX does little with bools, so they become 0 and 1.
+inline Wire countable(const Wire& wire) { return wire.type == c10::kBool ? wire.cast(c10::kInt) : wire; }
+
+/// One of LibTorch's operations that is exported whole.
+class Source : public NamedArguments {
+ public:
+  Source(Draft& draft, Values& values, const Node& call) : NamedArguments{call}, draft{draft}, values_{values} {}
+
+  Draft& draft;
+
+  [[nodiscard]] const View& result() const { return node.writes.front(); }
+  [[nodiscard]] Integers shape() const { return integers_of(result().sizes); }
+  [[nodiscard]] Integers shape(Name name) const { return integers_of(view(name).sizes); }
+
+  /// A tensor or a number, in the type of the result.
+  [[nodiscard]] Wire operator[](Name name) const { return countable(as(name, result().type)); }
+  [[nodiscard]] Wire as(Name name, c10::ScalarType type) const {
+    return is_tensor(name) ? own(name).cast(type) : draft.number(option(name).toScalar(), type);
+  }
+  [[nodiscard]] Wire own(Name name) const { return values_.read(view(name)); }
+  [[nodiscard]] Wire number(double value) const { return countable(draft.number(value, result().type)); }
+
+  /// The tensors of a list, less the empty ones. An undefined one has no id.
+  [[nodiscard]] Wires list(Name name) const {
+    Wires wires;
+    for (const View* each : views(name)) {
+      if (each == nullptr || !each->is_empty()) wires.push_back(each == nullptr ? Wire{} : values_.read(*each));
+    }
+    return wires;
+  }
+
+ private:
+  Values& values_;
+};
+
+using Op = const Source&;
+/// Gives a wire for each of the operation's first results, in its shape, or none if these arguments cannot be exported.
+using Writer = Wires (*)(Op);
+using Writers = std::unordered_map<std::string_view, Writer>;
+
+}  // namespace fulmen::detail::graph::onnx
