@@ -3,8 +3,8 @@ if not google_benchmark.found()
   subdir_done()
 endif
 
-needs = {'ddp': 'distributed', 'files': 'files', 'inference': 'onnx', 'tracking': 'mlflow'}
-rivals = {'convolutions': cpp.find_library('dnnl', required: false), 'inference': onnxruntime}
+needs = {'ddp': 'distributed', 'exported_c': 'onnx', 'files': 'files', 'inference': 'onnx', 'tracking': 'mlflow'}
+rivals = {'convolutions': cpp.find_library('dnnl', required: false), 'exported_c': [onnxruntime, parts['export_c']], 'inference': onnxruntime}
 foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().split() + ['gpu/training.cpp']
   executable(
     fs.replace_suffix(source, '').underscorify(),

@@ -6,10 +6,11 @@ endif
 # The parts that each needs beside the core. An example is left out where the libraries of one are missing.
 needs = {
   'distributed': ['distributed', 'engine'],
+  'dynamics': ['export_c'],
   'fashion_mnist_ipu': ['ipu'],
   'fine_tune': ['config', 'distributed', 'engine', 'files'],
   'ppo': ['onnx'],
-  'sac': ['onnx'],
+  'sac': ['export_c', 'onnx'],
   'surrogate': ['config', 'engine', 'files', 'mlflow'],
 }
 foreach source : run_command(discover, 'examples', '*.cpp', check: true).stdout().split()

@@ -11,6 +11,7 @@
 #include <torch/torch.h>
 
 #include <fulmen/compile.hpp>
+#include <fulmen/export_c.hpp>
 #include <fulmen/onnx.hpp>
 
 #include "support/soft_actor_critic.hpp"
@@ -20,7 +21,7 @@ int main(int argc, char** argv) try {
   std::int64_t steps = 10'000;
   CLI::App app{"Trains a soft actor-critic on a pendulum, and exports its policy."};
   app.option_defaults()->always_capture_default();
-  app.add_option("--out", out, "The folder for checkpoints and policy.onnx");
+  app.add_option("--out", out, "The folder for checkpoints and the exported policy");
   app.add_option("--steps", steps, "Updates in all");
   CLI11_PARSE(app, argc, argv);
 
@@ -49,6 +50,9 @@ int main(int argc, char** argv) try {
   const auto policy = [&](const Tensor& states) { return agent.best_action(states); };
   export_onnx(out / "policy.onnx", policy, torch::zeros({1, 3}));
   // [/export]
+  // [export-c]
+  export_c(out / "policy", {.inputs = {"observation"}, .outputs = {"action"}}, policy, torch::zeros({1, 3}));
+  // [/export-c]
 
   const auto act = compile(policy);
   const auto control = [&](const auto& observation) {

@@ -76,7 +76,7 @@ foreach name, visibility : {'visible': 'default', 'hidden': 'hidden'}
 endforeach
 
 # Files that are compiled together load LibTorch's syntax tree once, and share their instantiations. These cannot be.
-loners = ['callbacks/watching_test.cpp', 'graph/onnx_test.cpp']
+loners = ['callbacks/watching_test.cpp', 'export/onnx_test.cpp']
 settings = {
   'cpp_args': test_args,
   'dependencies': [every_part, precompiled, mpi, zlib, onnxruntime],

@@ -17,6 +17,7 @@ OPTIONAL_HEADERS = [
     "compile",
     "config",
     "distributed",
+    "export_c",
     "files",
     "ipu",
     "mlflow",

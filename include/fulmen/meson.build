@@ -36,7 +36,7 @@ endforeach
 # Each part is a library of its own, so that a program waits only for those that it uses.
 archives = {}
 parts = {}
-foreach part : ['core', 'kernels', 'engine', 'distributed', 'ipu'] + further.keys()
+foreach part : ['core', 'kernels', 'engine', 'export_c', 'distributed', 'ipu'] + further.keys()
   archive = static_library(
     f'fulmen_@part@',
     f'parts/@part@.cpp',
@@ -46,7 +46,7 @@ foreach part : ['core', 'kernels', 'engine', 'distributed', 'ipu'] + further.key
     override_options: ['cpp_std=c++20'] + (part in ['engine', 'kernels'] ? ['optimization=2'] : []),
     build_by_default: false,
   )
-  needs = [headers, further.get(part, []), part == 'onnx' ? parts['engine'] : parts.get('core', plumbing)]
+  needs = [headers, further.get(part, []), part in ['export_c', 'onnx'] ? parts['engine'] : parts.get('core', plumbing)]
   needs += part == 'engine' ? parts['kernels'] : []
   archives += {part: archive}
   parts += {part: declare_dependency(link_with: archive, dependencies: needs)}
@@ -56,7 +56,7 @@ every_part = []
 foreach part, dependency : parts
   every_part += dependency
 endforeach
-fulmen_dep = declare_dependency(dependencies: [parts['ipu'], parts['distributed'], parts['engine']])
+fulmen_dep = declare_dependency(dependencies: [parts['ipu'], parts['distributed'], parts['export_c']])
 meson.override_dependency('fulmen', fulmen_dep)
 foreach part : further.keys()
   meson.override_dependency(f'fulmen-@part@', declare_dependency(dependencies: [parts[part], fulmen_dep]))

@@ -15,7 +15,7 @@ LIGHT = [source for source in files("tests/compile_fail/*.cpp") if source not in
 # Each mistake that involves LibTorch takes GCC several seconds.
 STRIDE = int(os.environ.get("FULMEN_MISTAKE_STRIDE", "10"))
 # In the program's own unit, which spares parsing LibTorch for each.
-PARTS = [f"-includefulmen/parts/{part}.cpp" for part in ("core", "engine", "kernels", "distributed", "ipu")]
+PARTS = [f"-includefulmen/parts/{part}.cpp" for part in ("core", "engine", "kernels", "export_c", "distributed", "ipu")]
 LIBRARIES = ["-ltorch_cpu", "-lc10", "-lfmt", "-lhwy", "-lisal", "-lpng", "-lzip"]
 
 

@@ -1,5 +1,6 @@
 # Brief runs of the examples, each in an empty folder. An example's name stands for its program.
 runs = {
+  'board': [root / 'tests/examples/board.sh', root / 'examples/board/run.sh', 'sac', 'dynamics'],
   'distributed': ['distributed', '--epochs', '1', '--processes', '2'],
   'fashion_mnist': ['fashion_mnist', '--epochs', '1'],
   'fashion_mnist_ipu': ['fashion_mnist_ipu', '--config', root / 'examples/fashion_mnist_ipu.conf', '--epochs', '1', '--report'],

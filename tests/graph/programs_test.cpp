@@ -7,7 +7,7 @@
 
 #include "graph/harness.hpp"
 #include "graph/layers.hpp"
-#include "graph/operations.hpp"
+#include "graph/random_program.hpp"
 
 namespace programs_test {
 
@@ -17,22 +17,10 @@ using namespace graph_tests;
 using Catch::Matchers::ContainsSubstring;
 namespace F = torch::nn::functional;
 
-std::vector<Operation> all_operations() {
-  std::vector<Operation> all = elementwise_operations();
-  for (const auto& more : {reducing_operations(), moving_operations()}) all.insert(all.end(), more.begin(), more.end());
-  return all;
-}
-
 /// Each instruction set in turn.
 const Kernels* kernels_for(std::size_t seed) {
   const auto all = supported_kernels();
   return all[seed % all.size()];
-}
-
-/// More for a longer search: `FULMEN_PROGRAMS=5000 ./dev test graph`.
-unsigned programs() {
-  const char* given = std::getenv("FULMEN_PROGRAMS");
-  return given != nullptr ? static_cast<unsigned>(std::stoul(given)) : 120;
 }
 
 torch::Dtype type_for(std::size_t seed) { return seed / 3 % 2 == 0 ? torch::kFloat : torch::kDouble; }
@@ -142,51 +130,15 @@ TEST_CASE("Statistics are right for numbers that are far from 0, equal, huge or 
   }
 }
 
-/// Ten operations on a pool of matrices. Some of the results are read on the way.
-struct RandomProgram {
-  struct Step {
-    Operation operation;
-    std::size_t a, b;
-    bool is_read;
-  };
-  std::vector<Step> steps;
-  std::string text;
-
-  RandomProgram(Dice& dice, bool may_be_empty) {
-    while (steps.size() < 10) {
-      const Operation operation = dice.pick(all_operations());
-      if (may_be_empty && (operation.name.ends_with("max") || operation.name == "var" || operation.name == "integers"))
-        continue;
-      const std::size_t known = 4 + steps.size();
-      const Step& step = steps.emplace_back(
-          Step{operation, known - 1 - dice.below(3), static_cast<std::size_t>(dice.below(known)), dice.below(8) == 0});
-      text += fmt::format("{} = {} of {}, {}{}\n", known, operation.name, step.a, step.b,
-                          step.is_read ? ", which is read" : "");
-    }
-  }
-
-  Tensor operator()(const Tensors& x) const {
-    const auto sizes = x[0].sizes();
-    Tensors pool{x[0], x[1].t(), x[2].expand(sizes), x[3].expand(sizes)};
-    for (const auto& [operation, a, b, is_read] : steps) {
-      pool.push_back(operation.apply(pool[a], pool[b]).expand(sizes));
-      if (is_read && pool.back().abs().sum().item<double>() < 0) pool.back() = -pool.back();
-    }
-    return pool.back() + pool[8].tanh() + pool[0];
-  }
-
-  static Tensors inputs(std::int64_t rows, std::int64_t columns) {
-    return {torch::randn({rows, columns}), torch::randn({columns, rows}), torch::randn({columns}),
-            torch::randn({rows, 1})};
-  }
-};
-
 TEST_CASE("Random programs are as accurate as LibTorch, whose back end gives its bits", "[graph]") {
   const unsigned seed = GENERATE(range(0U, programs()));
   Dice dice{seed};
   const std::int64_t rows = dice.from({0, 1, 1, 2, 5, 16, 33, 64, 97, 300});
   const std::int64_t columns = dice.from({0, 1, 1, 3, 8, 17, 48, 67, 130});
-  const RandomProgram program{dice, rows * columns == 0};
+  const RandomProgram program{dice, [&](std::string_view name) {
+                                return rows * columns > 0 ||
+                                       !(name.ends_with("max") || name == "var" || name == "integers");
+                              }};
   CAPTURE(seed, rows, columns);
   INFO(program.text);
   const Tensors inputs = RandomProgram::inputs(rows, columns);
@@ -197,7 +149,7 @@ TEST_CASE("Random programs are as accurate as LibTorch, whose back end gives its
 TEST_CASE("Random programs give the bits of a recording of their own, whatever sizes came before", "[graph]") {
   const unsigned seed = GENERATE(range(0U, programs() / 3));
   Dice dice{seed};
-  const RandomProgram program{dice, /*may_be_empty=*/false};
+  const RandomProgram program{dice, [](std::string_view) { return true; }};
   CAPTURE(seed);
   INFO(program.text);
   const auto forced = using_kernels(kernels_for(seed));
@@ -325,7 +277,8 @@ TEST_CASE("Each rule is used by one of these tests", "[graph]") {
   std::set<std::string_view> unused;
   for (const graph::Table* table : {&graph::operations(), &graph::complex_operations()}) {
     for (const auto& [name, row] : *table) {
-      if (row.rule != nullptr && !used.contains(std::string{name})) unused.insert(name);
+      if (row.rule != nullptr && (row.traits & graph::for_files) == 0 && !used.contains(std::string{name}))
+        unused.insert(name);
     }
   }
   CAPTURE(unused);

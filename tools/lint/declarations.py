@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\])*"|//.*|/\*.*?\*/')
 DIRECTIVE = re.compile(r"^#(?:.*\\\n)*.*\n|^ *FULMEN_DETAIL_\w+\(.*\)\n", re.MULTILINE)
+RAW_STRING = re.compile(r'\bR"\(.*?\)"', re.DOTALL)
 MACRO = re.compile(r"((?:^///.*\n)*)^#define (FULMEN_(?!DETAIL_)\w+)", re.MULTILINE)
 NO_NAME = re.compile(r"static_assert\b|friend [\w: ]+;|(class|struct) \w+;|using (\w+::)*(\w+)::\3;|~|\w+& operator=\(")
 
@@ -103,7 +104,7 @@ def read(text: str) -> list[Declaration]:
         for comment, name in MACRO.findall(text)
     ]
     namespaces: list[str] = []
-    for statement in statements(DIRECTIVE.sub("", text).splitlines()):
+    for statement in statements(DIRECTIVE.sub("", RAW_STRING.sub('""', text)).splitlines()):
         scope = "".join(f"{name}::" for name in namespaces)
         each = None
         if opened := re.match(r"(?:inline )?namespace ([\w:]*) ?{", statement.code):

@@ -24,7 +24,7 @@ def pages() -> list[Path]:
 def region(source: Path, name: str) -> str:
     lines = source.read_text(encoding="utf-8").splitlines(keepends=True)
     marks = [line.strip() for line in lines]
-    comment = "//" if source.suffix in (".cpp", ".hpp") else "#"
+    comment = "//" if source.suffix in (".c", ".cpp", ".hpp") else "#"
     start, end = f"{comment} [{name}]", f"{comment} [/{name}]"
     if marks.count(start) != 1 or marks.count(end) != 1:
         raise ValueError(f"{source} must have one '{start}' and one '{end}'")

@@ -17,7 +17,7 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="leave out clang-tidy, which takes minutes")
     quick = parser.parse_args().quick
     commands: dict[str, list[str | Path]] = {
-        "clang-format": ["--dry-run", "--Werror", *cpp_files()],
+        "clang-format": ["--dry-run", "--Werror", *cpp_files(), *cpp_files("c")],
         "ruff check": ["--config=tools/lint/ruff.toml", *python_files()],
         "ruff format": ["--config=tools/lint/ruff.toml", "--diff", *python_files()],
         "mypy": [
@@ -26,7 +26,9 @@ def main() -> int:
         ],
         "shellcheck": [
             "--external-sources",
-            *files("dev", ".ci/run", "tools/*.sh", "tools/pkg-config", "tests/**/*.sh", "bench/*.sh"),
+            *files(
+                "dev", ".ci/run", "tools/*.sh", "tools/pkg-config", "tests/**/*.sh", "bench/*.sh", "examples/**/*.sh"
+            ),
         ],
     }
     passed = [report(name, problem_of(capture([*name.split(), *arguments]))) for name, arguments in commands.items()]

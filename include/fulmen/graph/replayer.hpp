@@ -33,7 +33,7 @@ class Replayer {
         recorder_{{.compute = [this](Call& read) { compute_segment(read); },
                    .shortcut = options.exact ? nullptr : cpu::change_lists,
                    .follows_functions = !options.exact}} {
-    recorder_.learner().unrolls_lstm = !options.exact;
+    recorder_.learner().recurrence = options.exact ? Recurrence::as_libtorch : Recurrence::unrolled;
     enter(0);
   }
 

@@ -98,7 +98,13 @@ inline at::Tensor read_safetensor(const InputFile& file, const SafetensorsEntry&
   return tensor;
 }
 
-inline void write_safetensors(const std::filesystem::path& path, const Weights& weights) {
+/// What a file begins with, and the tensors whose bytes follow.
+struct SafetensorsLayout {
+  std::string header;
+  std::vector<at::Tensor> tensors{};
+};
+
+inline SafetensorsLayout safetensors_layout(const Weights& weights) {
   // The widest elements go first, which aligns every tensor for readers that map the file.
   std::vector<std::pair<std::string, at::Tensor>> entries = weights.pairs();
   std::ranges::stable_sort(entries, {}, [](const auto& entry) { return -entry.second.element_size(); });
@@ -122,11 +128,17 @@ inline void write_safetensors(const std::filesystem::path& path, const Weights& 
   if (text.size() > max_header_bytes) file_failure("its header would be above the limit of 100 MB");
   check_json_limits(text);
 
-  AtomicFile file{path};
   const std::uint64_t header_size = text.size();
-  file.write(&header_size, 8);
-  file.write(text);
-  for (const auto& [name, tensor] : entries) {
+  SafetensorsLayout layout{std::string{reinterpret_cast<const char*>(&header_size), 8} + text};
+  for (const auto& [name, tensor] : entries) layout.tensors.push_back(tensor);
+  return layout;
+}
+
+inline void write_safetensors(const std::filesystem::path& path, const Weights& weights) {
+  const SafetensorsLayout layout = safetensors_layout(weights);
+  AtomicFile file{path};
+  file.write(layout.header);
+  for (const at::Tensor& tensor : layout.tensors) {
     const at::Tensor data = tensor.detach().resolve_conj().resolve_neg().contiguous().cpu();
     file.write(data.const_data_ptr(), data.nbytes());
   }

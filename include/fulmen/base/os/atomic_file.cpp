@@ -34,11 +34,15 @@ void AtomicFile::write(const void* data, std::uint64_t count) noexcept {
 
 void AtomicFile::write(std::string_view text) noexcept { write(text.data(), text.size()); }
 
-void AtomicFile::commit() {
+void AtomicFile::flush() {
   if (write_error_ != 0) throw std::system_error{write_error_, std::generic_category(), "cannot write it"};
   // Someone who made the earlier file private wants this one private too. Some file systems have no permissions.
   if (struct stat earlier{}; ::stat(path_.c_str(), &earlier) == 0) ::fchmod(file_.get(), earlier.st_mode & 0777);
   if (::fsync(file_.get()) != 0) system_failure("cannot write it");
+}
+
+void AtomicFile::commit() {
+  flush();
   const Descriptor folder{folder_, O_RDONLY | O_DIRECTORY, "cannot open its folder"};
   if (std::rename(partial_.c_str(), path_.c_str()) != 0) system_failure("cannot give it its name");
   committed_ = true;

@@ -26,6 +26,9 @@ class AtomicFile {
 
   void write(std::string_view text) noexcept;
 
+  /// All that `commit` does before the file takes its name.
+  void flush();
+
   void commit();
 
  private:

@@ -79,7 +79,7 @@ class Builder {
 
   [[gnu::noinline]] View fresh(const Sizes& sizes, c10::ScalarType type, const DimOrder& order) {
     View view = fresh(sizes, type);
-    if (target.is_strided) view.strides = dense_strides(sizes, order);
+    view.strides = dense_strides(sizes, order);
     return view;
   }
 
@@ -166,7 +166,7 @@ class Builder {
 
   /// Dense, with its dimensions in this order.
   [[gnu::noinline]] View arranged(const View& in, const DimOrder& order) {
-    return !target.is_strided || in.has_strides(dense_strides(in.sizes, order)) ? in : copied(in, order);
+    return in.has_strides(dense_strides(in.sizes, order)) ? in : copied(in, order);
   }
   View copied(const View& in, const DimOrder& order) {
     return once(Primitive::copy, fresh(in.sizes, in.type, order), {in});

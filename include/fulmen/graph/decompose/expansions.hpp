@@ -11,8 +11,25 @@ namespace fulmen::detail::graph {
 
 inline std::optional<Term> expansion_of(Primitive primitive, const Terms& x) {  // NOLINT(misc-no-recursion)
   using enum Primitive;
+  if (!c10::isFloatingType(x.back().view.type) && primitive != multiply_add) return std::nullopt;
   const auto normal_share = [](const Term& z) { return (map(erf, z * (1 / std::numbers::sqrt2)) + 1) * 0.5; };
   switch (primitive) {
+    case sigmoid:
+      return 1 / (map(exp, x[0] * -1) + 1);
+    case expm1:
+      return map(tanh, x[0] * 0.5) * (map(exp, x[0]) + 1);
+    case log1p: {  // the quotient makes up for what the sum has rounded off
+      const Term sum = x[0] + 1;
+      const Term correction = where(map(less, sum, 1e30), x[0] / (sum - 1), 1);
+      return where(map(equal, sum, 1), x[0], map(log, sum) * correction);
+    }
+    case hypot: {
+      const Term a = map(abs, x[0]);
+      const Term b = map(abs, x[1]);
+      const Term large = map(maximum, a, b);
+      const Term ratio = where(map(equal, a, b), 1, map(minimum, a, b) / large);
+      return large * map(sqrt, (ratio * ratio) + 1);
+    }
     case gelu:
       return x[0] * normal_share(x[0]);
     case silu:

@@ -24,7 +24,9 @@ struct Term {
   [[nodiscard]] Term reshaped(const Sizes& sizes) const { return as(builder->reshaped(view, sizes)); }
   [[nodiscard]] Term permuted(const DimOrder& dims) const { return as(view.permuted(dims)); }
   [[nodiscard]] Term arranged(const DimOrder& order) const { return as(builder->arranged(view, order)); }
-  [[nodiscard]] Term channels_last() const { return arranged(channels_last_order(view.dim())); }
+  [[nodiscard]] Term channels_last() const {
+    return builder->target.is_strided ? arranged(channels_last_order(view.dim())) : *this;
+  }
   /// A number of its type.
   [[nodiscard]] Term number(double value) const { return as(builder->number(value, view.type)); }
 

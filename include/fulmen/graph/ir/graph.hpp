@@ -71,7 +71,8 @@ struct Node {
   std::optional<Invocation> invocation{};
   std::vector<std::pair<std::size_t, Link>> links{};  ///< Arguments that are set anew in each step.
   bool is_assertion = false;                          ///< Its result is a truth value that must stay as it was.
-  bool draws = false;                                 ///< It moves a generator on.
+  bool has_one_result = false;  ///< Nothing needs any but its first. Removing dead code finds that out.
+  bool draws = false;           ///< It moves a generator on.
 
   IndexOptions indices{};       ///< For the indexing primitives.
   std::size_t row_dims = 0;     ///< For a product of windows: how many of the first dimensions count its rows.

@@ -44,7 +44,7 @@ enum class Form : std::uint8_t {
   row(sqrt, arithmetic, 1) \
   row(tanh, arithmetic, 1) \
   row(add, arithmetic, 2) \
-  row(divide, arithmetic, 2) \
+  row(divide, arithmetic, 2)  /* integers round towards 0 */ \
   row(hypot, arithmetic, 2) \
   row(logical_and, arithmetic, 2) \
   row(logical_or, arithmetic, 2) \
@@ -73,6 +73,20 @@ enum class Form : std::uint8_t {
   row(gather_columns, indexing, 2)  /* result[row][i] = a[row][b[row][i]] */ \
   row(scatter_add_columns, indexing, 2)  /* result[row][b[row][i]] += a[row][i], from zero */ \
   row(update, update, 2) \
+  /* Only files have these, and the CPU leaves them to LibTorch. */ \
+  row(acos, arithmetic, 1) \
+  row(asin, arithmetic, 1) \
+  row(atan, arithmetic, 1) \
+  row(atanh, arithmetic, 1) \
+  row(ceil, arithmetic, 1) \
+  row(cosh, arithmetic, 1) \
+  row(floor, arithmetic, 1) \
+  row(round, arithmetic, 1)  /* halves go to the even neighbour */ \
+  row(sinh, arithmetic, 1) \
+  row(tan, arithmetic, 1) \
+  row(atan2, arithmetic, 2) \
+  row(fmod, arithmetic, 2)  /* with the sign of a */ \
+  row(pow, arithmetic, 2) \
   /* The rest only save passes over the data. decompose/expansions.hpp has each in terms of the above. */ \
   row(gelu, arithmetic, 1) \
   row(hardswish, arithmetic, 1) \

@@ -116,6 +116,21 @@ Index Size::evaluate() const {
   return sum;
 }
 
+std::size_t Size::computed_in(const Arithmetic& arithmetic) const {
+  std::size_t sum = none;
+  for (const Polynomial::Monomial& each : Polynomial::sum_of(*this)) {
+    std::size_t product = each.coefficient != 1 || each.factors.empty() ? arithmetic.constant(each.coefficient) : none;
+    for (const Polynomial::Factor& factor : each.factors) {
+      std::size_t own =
+          factor.symbol != none ? arithmetic.symbol(factor.symbol) : factor.dividend.computed_in(arithmetic);
+      if (factor.symbol == none) own = arithmetic.quotient(own, factor.divisor.computed_in(arithmetic));
+      product = product == none ? own : arithmetic.product(product, own);
+    }
+    sum = sum == none ? product : arithmetic.sum(sum, product);
+  }
+  return sum;
+}
+
 Index Size::pinned() const {
   static_cast<void>(*this == value());
   return value();

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,6 +20,13 @@ namespace fulmen::detail::graph {
 class Symbols;
 struct Polynomial;
 
+/// Another way to compute, which knows its values by numbers.
+struct Arithmetic {
+  std::function<std::size_t(Index)> constant;
+  std::function<std::size_t(std::size_t)> symbol;
+  std::function<std::size_t(std::size_t, std::size_t)> sum, product, quotient;
+};
+
 class Size {
  public:
   Size(Index constant = 0) : constant_{constant} {}  // NOLINT(*-explicit-*): numbers and sizes mix in formulas
@@ -31,6 +39,8 @@ class Size {
   [[nodiscard]] std::string text() const;
   /// Whether the two are equal in every step. It leaves no guard.
   [[nodiscard]] bool is_same(const Size& other) const;
+
+  [[nodiscard]] std::size_t computed_in(const Arithmetic& arithmetic) const;
 
   friend Size operator+(const Size& a, const Size& b);
   friend Size operator*(const Size& a, const Size& b);

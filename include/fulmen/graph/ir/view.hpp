@@ -35,6 +35,8 @@ struct Sizes : c10::SmallVector<Size, 4> {
   [[nodiscard]] bool have_values(c10::IntArrayRef given) const {
     return std::ranges::equal(*this, given, {}, &Size::value);
   }
+  /// Whether the two are equal in every step. It leaves no guard.
+  [[nodiscard]] bool are_same(const Sizes& other) const { return std::ranges::equal(*this, other, &Size::is_same); }
   [[nodiscard]] bool are_constant() const { return std::ranges::all_of(*this, &Size::is_constant); }
 
   [[gnu::noinline]] Size product(std::size_t first = 0, std::size_t last = none) const {

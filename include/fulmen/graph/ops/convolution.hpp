@@ -204,6 +204,7 @@ class ConvolutionCall {
   }
 
   [[nodiscard]] bool suits() const {
+    if (op_.builder.target.is_file) return true;
     return (is_depthwise_ ? 1 : groups_) * c10::multiply_integers(op_.each("stride", large_.size() - 2)) <=
                4 * most_parts &&
            (is_depthwise_ || groups_ <= most_parts);

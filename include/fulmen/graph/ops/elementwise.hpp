@@ -2,6 +2,8 @@
 
 // An operation that LibTorch tags `pointwise` needs no row to have its sizes broadcast and its numbers vary.
 
+#include <numbers>
+
 #include <fulmen/graph/ops/row.hpp>
 
 namespace fulmen::detail::graph::ops {
@@ -29,9 +31,8 @@ inline Terms sum_of_two(Op op) {
 }
 
 inline Terms power(Op op) {
-  if (op.overload() != "Tensor_Scalar" && op.overload() != "Scalar") return {};
-  if (!op.is_tensor("self")) return {};
   const Term x = op["self"];
+  if (op.is_tensor("exponent")) return {map(pow, x, op["exponent"])};
   const auto is = [&](double exponent) { return op.is("exponent", exponent); };
   if (is(0)) return {op.number(1)};
   if (is(1)) return {x};
@@ -42,7 +43,34 @@ inline Terms power(Op op) {
   if (is(-2)) return {1 / (x * x)};
   if (is(-3)) return {1 / (x * x * x)};
   if (is(0.5)) return {map(sqrt, x)};
-  return is(-0.5) ? Terms{1 / map(sqrt, x)} : Terms{};
+  return {is(-0.5) ? 1 / map(sqrt, x) : map(pow, x, op["exponent"])};
+}
+
+/// A whole quotient, and what it leaves.
+struct Division {
+  Term quotient, rest;
+
+  /// It rounds down, or else towards 0.
+  static Division of(Op op, bool floors) {
+    const Term a = op["self"];
+    const Term b = op["other"];
+    const bool is_real = c10::isFloatingType(a.view.type);
+    const Term rest = is_real ? map(fmod, a, b) : a - (a / b * b);
+    if (!floors) return {is_real ? map(sign, a / b) * map(floor, map(abs, a / b)) : a / b, rest};
+    const Term is_over = map(logical_and, map(not_equal, rest, 0), map(not_equal, map(less, rest, 0), map(less, b, 0)));
+    const Term whole = ((a - rest) / b) - is_over.to(a.view.type);
+    return {is_real ? where(map(equal, b, 0), a / b, map(round, whole)) : whole, where(is_over, rest + b, rest)};
+  }
+};
+
+inline Terms toward_zero(Op op) {
+  const Term x = op["self"];
+  return {c10::isFloatingType(x.view.type) ? where(map(less, x, 0), map(ceil, x), map(floor, x)) : x};
+}
+
+inline Terms quotient(Op op) {
+  if (!op.has("rounding_mode")) return binary<divide>(op);
+  return {Division::of(op, op.option("rounding_mode").toStringRef() == "floor").quotient};
 }
 
 inline Terms clamp(Op op) {
@@ -65,8 +93,7 @@ inline Rows arithmetic() {
        exact | takes_any_number},
       {"rsub", broadcast, [](Op op) { return Terms{op["other"] - op.scaled(op["self"], "alpha")}; }, takes_any_number},
       {"mul", broadcast, binary<multiply>, exact | takes_any_number},
-      {"div", broadcast, [](Op op) { return op.has("rounding_mode") ? Terms{} : binary<divide>(op); },
-       takes_any_number},
+      {"div", broadcast, quotient, takes_any_number},
       {"neg", broadcast, [](Op op) { return Terms{op["self"] * -1}; }, exact},
       {"addcmul", broadcast,
        [](Op op) { return Terms{map(multiply_add, op.scaled(op["tensor1"], "value"), op["tensor2"], op["self"])}; }},
@@ -89,7 +116,23 @@ inline Rows arithmetic() {
       {"sign", broadcast, unary<sign>},
       {"sin", broadcast, unary<sin>},
       {"sqrt", broadcast, unary<sqrt>},
-      {"floor_divide", broadcast},
+      {"acos", broadcast, unary<acos>, for_files},
+      {"asin", broadcast, unary<asin>, for_files},
+      {"atan", broadcast, unary<atan>, for_files},
+      {"atanh", broadcast, unary<atanh>, for_files},
+      {"ceil", broadcast, unary<ceil>, for_files},
+      {"cosh", broadcast, unary<cosh>, for_files},
+      {"floor", broadcast, unary<floor>, for_files},
+      {"round", broadcast, [](Op op) { return op.has("decimals") ? Terms{} : unary<round>(op); }, for_files},
+      {"sinh", broadcast, unary<sinh>, for_files},
+      {"tan", broadcast, unary<tan>, for_files},
+      {"trunc", broadcast, toward_zero, for_files},
+      {"log2", broadcast, [](Op op) { return Terms{map(log, op["self"]) / std::numbers::ln2}; }, for_files},
+      {"log10", broadcast, [](Op op) { return Terms{map(log, op["self"]) / std::numbers::ln10}; }, for_files},
+      {"atan2", broadcast, binary<atan2>, for_files},
+      {"floor_divide", broadcast, [](Op op) { return Terms{Division::of(op, true).quotient}; }, for_files},
+      {"fmod", broadcast, [](Op op) { return Terms{Division::of(op, false).rest}; }, for_files},
+      {"remainder", broadcast, [](Op op) { return Terms{Division::of(op, true).rest}; }, for_files},
       {"hypot", broadcast, binary<hypot>},
       {"maximum", broadcast, binary<maximum>},
       {"minimum", broadcast, binary<minimum>},

@@ -32,7 +32,7 @@ inline Rows host_operations() {
   Rows rows;
   add_rows(rows,
            {"_fused_sdp_choice", "_has_same_storage_numel", "_nnpack_available", "_use_cudnn_ctc_loss", "can_cast",
-            "is_same_size", "promote_types", "result_type"},
+            "cudnn_is_acceptable", "is_same_size", "promote_types", "result_type"},
            nullptr, asks_shape);
   add_rows(rows, {"_pack_padded_sequence", "argwhere", "nonzero_numpy", "where."}, nullptr, data_dependent);
   add_rows(rows,

@@ -180,6 +180,12 @@ inline Terms scatter_add(Op op) {
                                 : element_by_element(op, scatter_add_columns, op["src"], order))};
 }
 
+inline Terms one_hot(Op op) {
+  const Sizes column{op.view("self").numel(), 1};
+  return {op.term(op.builder.index(scatter_add_columns, {column[0], op.result().sizes.back()},
+                                   op.number(1).expanded(column).view, op["self"].reshaped(column).view, {}))};
+}
+
 inline Rows indexing() {
   Rows rows{
       {"embedding", [](Args args) { return with_last(args.view("indices").sizes, args.view("weight").sizes[1]); },
@@ -194,7 +200,8 @@ inline Rows indexing() {
       {"_index_put_impl", like_self, index_put},
       {"gather", [](Args args) { return shapes({args.view("index").sizes}); }, gather, exact},
       {"scatter_add", like_self, scatter_add},
-      {"one_hot", [](Args args) { return with_last(args.view("self").sizes, args.size("num_classes")); }},
+      {"one_hot", [](Args args) { return with_last(args.view("self").sizes, args.size("num_classes")); }, one_hot,
+       for_files},
   };
   add_rows(rows,
            {"bucketize", "index_copy", "index_fill", "index_reduce", "masked_scatter", "scatter", "scatter_reduce",

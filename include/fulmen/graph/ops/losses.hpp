@@ -45,6 +45,18 @@ inline Terms logistic_loss(Op op) {
   return reduced_loss(op, op.has("weight") ? losses * op["weight"] : losses);
 }
 
+inline Terms probability_loss(Op op) {
+  const Term x = op["self"];
+  const Term losses =
+      ((op["target"] - 1) * map(maximum, map(log1p, x * -1), -100)) - (op["target"] * map(maximum, map(log, x), -100));
+  return reduced_loss(op, op.has("weight") ? losses * op["weight"] : losses);
+}
+
+inline Terms probability_loss_backward(Op op) {
+  const Term slope = error_of(op) / map(maximum, (1 - op["self"]) * op["self"], 1e-12) * gradient_of_each(op);
+  return {op.has("weight") ? slope * op["weight"] : slope};
+}
+
 /// The labels of a negative log-likelihood, as a column.
 class Labels {
  public:
@@ -94,7 +106,7 @@ inline Terms label_loss_backward(Op op) {
 }
 
 inline Rows losses() {
-  Rows rows{
+  return {
       {"nll_loss_forward", label_losses_or_total, label_loss},
       {"nll_loss_backward", like_self, label_loss_backward},
       {"nll_loss2d_forward", label_losses_or_total},
@@ -109,10 +121,10 @@ inline Rows losses() {
       {"smooth_l1_loss_backward", like_self,
        [](Op op) { return op.is("beta", 0) ? Terms{} : Terms{huber_backward(op, op["beta"]) / op["beta"]}; }},
       {"binary_cross_entropy_with_logits", losses_or_total, logistic_loss},
-      {"binary_cross_entropy", losses_or_total},
+      {"binary_cross_entropy", losses_or_total, probability_loss, for_files},
+      {"binary_cross_entropy_backward", like_self, probability_loss_backward, for_files},
+      {"nll_loss2d_backward", like_self},
   };
-  add_rows(rows, {"binary_cross_entropy_backward", "nll_loss2d_backward"}, like_self);
-  return rows;
 }
 
 }  // namespace fulmen::detail::graph::ops

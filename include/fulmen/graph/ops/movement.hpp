@@ -35,6 +35,7 @@ Terms join(Op op) {
   const std::size_t d = whole.wrap(op.integer("dim"));
   Size at = 0;
   for (const View* given : parts) {
+    if (given->is_empty()) continue;
     const View part = stacks ? given->unsqueezed(d) : *given;
     op.builder.write(whole, whole.narrowed(d, at, part.sizes[d]), part);
     at = at + part.sizes[d];
@@ -47,7 +48,7 @@ inline Terms embed(Op op, const View& gradient, const Size& first, const Size& s
   View whole = op.builder.filled(op.builder.blank(op.result().sizes, op.result().type, gradient), op.number(0).view);
   const std::size_t d = whole.wrap(op.integer("dim"));
   const Size start = first < 0 ? std::max<Size>(first + whole.sizes[d], 0) : first;
-  op.builder.write(whole, whole.narrowed(d, start, gradient.sizes[d], step), gradient);
+  if (!gradient.is_empty()) op.builder.write(whole, whole.narrowed(d, start, gradient.sizes[d], step), gradient);
   return {op.term(whole)};
 }
 
@@ -65,10 +66,19 @@ inline Layouts arange_sizes(Args args) {
 }
 
 inline Terms arange(Op op) {
-  if (op.result().type != c10::kLong) return {};  // LibTorch counts in a wider type than the result's
-  Term steps = op.term(op.builder.iota(op.result().sizes[0], c10::kLong));
-  if (op.has("step")) steps = op.scaled(steps, "step");
-  return {op.has("start") ? steps + op["start"] : steps};
+  const c10::ScalarType type = c10::isFloatingType(op.result().type) ? c10::kDouble : c10::kLong;
+  if (op.result().type != c10::kLong && !op.builder.target.is_file) return {};  // LibTorch's vectors round otherwise
+  Term steps = counting(op.builder, op.result().sizes[0], type);
+  if (op.has("step") && !op.is("step", 1)) steps = steps * op.as("step", type);
+  return {op.has("start") ? steps + op.as("start", type) : steps};
+}
+
+inline Terms linspace(Op op) {
+  if (!c10::isFloatingType(op.result().type)) return {};
+  const Size& count = op.result().sizes[0];
+  const Term start = op.as("start", c10::kDouble);
+  const Term step = (op.as("end", c10::kDouble) - start) / std::max<Size>(count - 1, 1);
+  return {(counting(op.builder, count, c10::kDouble) * step) + start};
 }
 
 inline Layouts repeated_sizes(Args args) {
@@ -77,6 +87,23 @@ inline Layouts repeated_sizes(Args args) {
   for (std::size_t d = 1; d <= given.size(); ++d)
     sizes[sizes.size() - d] = sizes[sizes.size() - d] * given[given.size() - d];
   return shapes({sizes});
+}
+
+inline Terms repeat(Op op) {
+  View x = op["self"].view;
+  const Sizes times = op.sizes("repeats");
+  while (x.dim() < times.size()) x = x.unsqueezed(0);
+  Sizes wide;
+  for (std::size_t d = 0; d < times.size(); ++d) {
+    wide.append({times[d], x.sizes[2 * d]});
+    x = x.unsqueezed(2 * d);
+  }
+  return {op.term(x.expanded(wide)).reshaped(op.result().sizes)};
+}
+
+inline Terms eye(Op op) {
+  const Sizes& sizes = op.result().sizes;
+  return {map(equal, counting(op.builder, sizes[0]).reshaped({sizes[0], 1}), counting(op.builder, sizes[1]))};
 }
 
 /// The padding goes in pairs, from the last dimension back.
@@ -151,13 +178,15 @@ inline Rows movement() {
       {"tril", like_self, triangle<true>, exact},
       {"triu", like_self, triangle<false>, exact},
       {"diagonal_backward", given_input_sizes},
-      {"eye", [](Args args) { return shapes({{args.size("n"), args.size(args.has("m") ? "m" : "n")}}); }},
-      {"repeat", repeated_sizes},
+      {"eye", [](Args args) { return shapes({{args.size("n"), args.size(args.has("m") ? "m" : "n")}}); }, eye,
+       for_files},
+      {"linspace", nullptr, linspace, for_files},
+      {"repeat", repeated_sizes, repeat, for_files},
       {"empty_like", like_self, nullptr, allocates},
   };
   add_rows(rows, {"empty", "empty_permuted", "new_empty"}, given_size, allocates);
   add_rows(rows, {"empty_strided", "new_empty_strided"}, given_size_and_stride, allocates);
-  add_rows(rows, {"roll", "select_scatter", "slice_scatter"}, like_self);
+  add_rows(rows, {"select_scatter", "slice_scatter"}, like_self);
   add_rows(rows, {"complex", "linalg_cross", "polar"}, broadcast);
   return rows;
 }

@@ -56,7 +56,7 @@ class Pooling {
 
   /// The maximum of each window and its place in its image: the first of equals, or the last NaN.
   [[nodiscard]] Terms largest() const {
-    if (!can_count_places()) return {};
+    if (!(op_.builder.target.is_file && op_.node.has_one_result ? suits() : can_count_places())) return {};
     const View source = padded(op_["self"], margins_, order_, -std::numeric_limits<double>::infinity()).view;
     Term step = op_.number(0);  // from the window's corner. It begins at the first real pixel.
     for (std::size_t d = 0; d < windows_.size(); ++d) {
@@ -69,7 +69,7 @@ class Pooling {
       if (best) step = where(map(greater_or_nan, value, *best), offset_of(place), step);
       best = best ? map(maximum, *best, value) : value;
     });
-    return {*best, (step + corner).to(c10::kLong)};
+    return op_.node.writes.size() == 1 ? Terms{*best} : Terms{*best, (step + corner).to(c10::kLong)};
   }
 
   [[nodiscard]] Terms largest_backward() const {
@@ -82,19 +82,19 @@ class Pooling {
   }
 
   [[nodiscard]] Terms average() const {
-    if (!has_one_divisor()) return {};
+    if (!can_average()) return {};
     const View source = padded(op_["self"], margins_, order_).view;
     std::optional<Term> total;
     for_each_place(each_of(windows_, &Window::size), [&](const std::vector<Index>& place) {
       const Term value = op_.term(elements_at(source, windows_, place));
       total = total ? *total + value : value;
     });
-    return {*total / area()};
+    return {averaged(*total)};
   }
 
   [[nodiscard]] Terms average_backward() const {
-    if (!has_one_divisor()) return {};
-    Term share = op_["grad_output"].arranged(order_) / area();
+    if (!can_average()) return {};
+    Term share = averaged(op_["grad_output"].arranged(order_));
     return {spread([&](const std::vector<Index>&) { return share; })};
   }
 
@@ -102,7 +102,9 @@ class Pooling {
   static constexpr Index largest_window = 27;
 
   [[nodiscard]] Index area() const { return c10::multiply_integers(each_of(windows_, &Window::size)); }
-  [[nodiscard]] bool suits() const { return !windows_.empty() && area() <= largest_window; }
+  [[nodiscard]] bool suits() const {
+    return !windows_.empty() && (op_.builder.target.is_file || area() <= largest_window);
+  }
 
   /// A place is counted in the pixels' own type, so that one truth value selects both.
   [[nodiscard]] bool can_count_places() const {
@@ -115,16 +117,33 @@ class Pooling {
 
   [[nodiscard]] bool has_one_divisor() const {
     const bool is_padded = std::ranges::any_of(windows_, [](const Window& each) { return each.padding > 0; });
-    return suits() && !op_.flag("ceil_mode") && (op_.flag("count_include_pad") || !is_padded) &&
-           !op_.has("divisor_override");
+    return !op_.flag("ceil_mode") && (op_.flag("count_include_pad") || !is_padded) && !op_.has("divisor_override");
+  }
+  [[nodiscard]] bool can_average() const { return suits() && (op_.builder.target.is_file || has_one_divisor()); }
+
+  /// Divides by the number of pixels that count in each window.
+  [[nodiscard]] Term averaged(Term sums) const {
+    if (has_one_divisor()) return sums / area();
+    if (op_.has("divisor_override")) return sums / op_.integer("divisor_override");
+    for (std::size_t d = 0; d < windows_.size(); ++d) {
+      const Window& window = windows_[d];
+      const Index margin = op_.flag("count_include_pad") ? window.padding : 0;
+      const Term first = (positions(d) * window.stride) - window.padding;
+      sums = sums / (map(minimum, first + window.size, sizes_[2 + d] + margin) - map(maximum, first, -margin));
+    }
+    return sums;
+  }
+
+  /// 0, 1, ... for the windows along one dimension.
+  [[nodiscard]] Term positions(std::size_t d) const {
+    Sizes shape(windows_.size() - d, 1);
+    shape[0] = windows_[d].count;
+    return counting(op_.builder, shape[0], op_.result().type).reshaped(shape);
   }
 
   /// What each window's corner along one dimension adds to its place.
   [[nodiscard]] Term starts(std::size_t d) const {
-    Sizes shape(windows_.size() - d, 1);
-    shape[0] = windows_[d].count;
-    const Term index = counting(op_.builder, shape[0], op_.result().type).reshaped(shape);
-    return ((index * windows_[d].stride) - windows_[d].padding) * sizes_.product(3 + d);
+    return ((positions(d) * windows_[d].stride) - windows_[d].padding) * sizes_.product(3 + d);
   }
 
   [[nodiscard]] Term corners() const {
@@ -165,8 +184,23 @@ Terms pool(Op op) {
   return (Pooling{op, dims, op.has("grad_output") ? op.view("grad_output") : op.result()}.*rule)();
 }
 
+/// Only where the result's sizes divide the image's.
+inline Terms adaptive_average(Op op) {
+  const bool is_backward = op.has("grad_output");
+  const Sizes& large = op.view("self").sizes;
+  const Sizes& small = is_backward ? op.view("grad_output").sizes : op.result().sizes;
+  Sizes blocks{large.product(0, large.size() - 2)};
+  for (std::size_t d = large.size() - 2; d < large.size(); ++d) {
+    if (large[d] % small[d] != 0) return {};
+    blocks.append({small[d], large[d] / small[d]});
+  }
+  if (!is_backward) return {mean(op["self"].reshaped(blocks), dim_bit(2) | dim_bit(4))};
+  const Term share = op["grad_output"].reshaped({blocks[0], blocks[1], 1, blocks[3], 1}) / (blocks[2] * blocks[4]);
+  return {share.expanded(blocks)};
+}
+
 inline Rows pooling() {
-  Rows rows{
+  return {
       {"max_pool2d_with_indices", pooling_sizes<2>, pool<2, &Pooling::largest>},
       {"max_pool2d_with_indices_backward", like_self, pool<2, &Pooling::largest_backward>},
       {"max_pool3d_with_indices", pooling_sizes<3>, pool<3, &Pooling::largest>},
@@ -175,11 +209,12 @@ inline Rows pooling() {
       {"avg_pool2d_backward", like_self, pool<2, &Pooling::average_backward>},
       {"avg_pool3d", pooling_sizes<3>, pool<3, &Pooling::average>},
       {"avg_pool3d_backward", like_self, pool<3, &Pooling::average_backward>},
-      {"max_pool1d", pooling_sizes<1>},
+      {"max_pool1d", pooling_sizes<1>, pool<1, &Pooling::largest>, for_files},
+      {"_adaptive_avg_pool2d", given_output_size, adaptive_average, for_files},
+      {"_adaptive_avg_pool2d_backward", like_self, adaptive_average, for_files},
+      {"adaptive_max_pool2d", given_output_size},
+      {"adaptive_max_pool2d_backward", like_self},
   };
-  add_rows(rows, {"_adaptive_avg_pool2d", "adaptive_max_pool2d"}, given_output_size);
-  add_rows(rows, {"_adaptive_avg_pool2d_backward", "adaptive_max_pool2d_backward"}, like_self);
-  return rows;
 }
 
 }  // namespace fulmen::detail::graph::ops

@@ -61,7 +61,7 @@ class Attention {
   [[nodiscard]] bool is_small() const {
     constexpr Index most_weights = Index{1} << 20U;  // with more, LibTorch's way in blocks is better
     return op_.is("dropout_p", 0) && query_.size(0) == key_.size(0) && query_.size(1) == key_.size(1) &&
-           (!op_.builder.target.is_strided || query_.view.sizes.product(0, 3) * key_.size(2) <= most_weights);
+           (op_.builder.target.is_file || query_.view.sizes.product(0, 3) * key_.size(2) <= most_weights);
   }
 
   [[nodiscard]] Term scale() const {
@@ -95,6 +95,14 @@ inline Layouts attention_sizes(Args args) {
   return shapes({{query[0], query[1], query[2], args.view("value").sizes[3]}, {query[0], query[1], query[2]}});
 }
 
+/// For an export, which takes a recurrent layer whole.
+inline Layouts recurrent_sizes(Args args) {
+  const Sizes& state = args.views("hx").front()->sizes;
+  Sizes sequence = args.view("input").sizes;
+  sequence.back() = state.back() * (args.flag("bidirectional") ? 2 : 1);
+  return shapes({sequence, state, state});
+}
+
 inline Rows products() {
   Rows rows{
       {"mm", product_sizes, product},
@@ -109,7 +117,8 @@ inline Rows products() {
        [](Args args) { return shapes({args.view("query").sizes, args.view("key").sizes, args.view("value").sizes}); },
        [](Op op) { return Attention{op}.backward(); }},
   };
-  add_rows(rows, {"gru", "lstm", "rnn_relu", "rnn_tanh", "scaled_dot_product_attention"}, nullptr, consults_switches);
+  add_rows(rows, {"gru", "lstm"}, recurrent_sizes, consults_switches);
+  add_rows(rows, {"rnn_relu", "rnn_tanh", "scaled_dot_product_attention"}, nullptr, consults_switches);
   add_rows(rows, {"gru.data", "lstm.data", "rnn_relu.data", "rnn_tanh.data"}, nullptr,
            uses_pointers);  // packed sequences
   return rows;

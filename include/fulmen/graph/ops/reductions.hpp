@@ -55,6 +55,19 @@ inline Terms length(Op op, NamedArguments::Name order) {
 inline Terms largest(Op op) { return {op["self"].largest(op.dims(op.view("self")))}; }
 inline Terms smallest(Op op) { return {op["self"].smallest(op.dims(op.view("self")))}; }
 
+/// The extreme along a dimension, and its first place. NaN counts as the extreme.
+template <Primitive reduction>
+Terms extreme_and_place(Op op) {
+  Term x = op.own("self");
+  if (!op.has("dim") || x.view.dim() == 0) x = x.reshaped({x.view.numel()});
+  const std::size_t d = op.has("dim") ? x.view.wrap(op.integer("dim")) : 0;
+  Sizes shape(x.view.dim() - d, 1);
+  shape[0] = x.view.sizes[d];
+  const Term best = x.as(op.builder.reduce(reduction, x.view, dim_bit(d)));
+  const Term is_best = map(logical_or, map(equal, x, best), map(not_equal, x, x));
+  return {best, where(is_best, counting(op.builder, shape[0]).reshaped(shape), shape[0]).smallest(dim_bit(d))};
+}
+
 inline Terms softmax(Op op) {
   const Term x = op["self"];
   const Term powers = map(exp, x - x.largest(op.dims(x.view)));
@@ -108,8 +121,16 @@ inline Rows reductions() {
       {"norm", reduced, [](Op op) { return length(op, "p"); }},
       {"amax", reduced, largest},
       {"amin", reduced, smallest},
-      {"max", reduced, largest},  // along a dimension it has a second result, and so stays whole
+      {"max", reduced, largest},
       {"min", reduced, smallest},
+      {"max.dim", reduced, extreme_and_place<reduce_max>, for_files},
+      {"min.dim", reduced, extreme_and_place<reduce_min>, for_files},
+      {"argmax", reduced, [](Op op) { return Terms{extreme_and_place<reduce_max>(op).back()}; }, for_files},
+      {"argmin", reduced, [](Op op) { return Terms{extreme_and_place<reduce_min>(op).back()}; }, for_files},
+      {"any", reduced, [](Op op) { return Terms{op.as("self", c10::kBool).largest(op.dims(op.view("self")))}; },
+       for_files},
+      {"all", reduced, [](Op op) { return Terms{op.as("self", c10::kBool).smallest(op.dims(op.view("self")))}; },
+       for_files},
       {"_softmax", like_first, softmax},
       {"_softmax_backward_data", like_first,
        [](Op op) { return Terms{softmax_backward(op["grad_output"], op["output"], op.dims(op.view("output")))}; }},
@@ -119,10 +140,7 @@ inline Rows reductions() {
       {"logsumexp", reduced, log_sum_exp},
       {"topk", top_k},
   };
-  add_rows(rows,
-           {"all", "aminmax", "any", "argmax", "argmin", "count_nonzero", "median", "nansum", "prod", "std_mean",
-            "var_mean"},
-           reduced);
+  add_rows(rows, {"aminmax", "count_nonzero", "median", "nansum", "prod", "std_mean", "var_mean"}, reduced);
   add_rows(rows, {"cummax", "cummin", "cumprod", "cumsum", "logcumsumexp", "sort"}, like_first);
   return rows;
 }

@@ -30,8 +30,17 @@ inline std::optional<double> given_scale(Op op, std::size_t d) {
   return op.has(name) && op.real(name) > 0 ? std::optional{op.real(name)} : std::nullopt;
 }
 
+/// As LibTorch's kernel for float32 finds it.
+inline Sources nearest_by_any_factor(Op op, std::size_t d, const Size& before, const Size& after) {
+  const Term index = counting(op.builder, after, c10::kFloat);
+  const std::optional<double> scale = given_scale(op, d);
+  const Term step = scale ? index.number(1 / *scale) : op.term(op.builder.count(before, c10::kFloat)) / after;
+  return {map(minimum, (index * step).to(c10::kLong), before - 1)};
+}
+
 /// Only for whole factors. With others, LibTorch's own kernels round the places in different ways.
 inline std::optional<Sources> nearest(Op op, std::size_t d, const Size& before, const Size& after) {
+  if (op.builder.target.is_file) return nearest_by_any_factor(op, d, before, after);
   const Index factor = after.value() / before.value();
   const auto scale = static_cast<double>(factor);
   if (after != before * factor || factor > 16 || after > Index{1} << 20U || given_scale(op, d).value_or(scale) != scale)
@@ -43,7 +52,7 @@ inline std::optional<Sources> linear(Op op, std::size_t d, const Size& before, c
   const Term index = counting(op.builder, after, op.result().type);
   const auto count = [&](const Size& size) { return op.term(op.builder.count(size, index.view.type)); };
   const std::optional<double> scale = given_scale(op, d);
-  if (before == after && scale.value_or(1) != 1) return std::nullopt;  // LibTorch's two passes disagree about this
+  if (scale.value_or(1) != 1 && before == after) return std::nullopt;  // LibTorch's two passes disagree about this
   const Term place = op.flag("align_corners")
                          ? index * (count(before - 1) / std::max<Size>(after - 1, 1))
                          : map(relu, ((index + 0.5) * (scale ? op.number(1 / *scale) : count(before) / after)) - 0.5);
@@ -70,7 +79,7 @@ Terms resample(Op op) {
   const bool is_backward = op.has("grad_output");
   Term x = op[is_backward ? "grad_output" : "self"];
   if (!c10::isFloatingType(x.view.type)) return {};
-  if (x.view.dim() == dims + 2 && x.size(1) >= 8) x = x.channels_last();
+  if (x.view.dim() == dims + 2 && op.builder.target.is_strided && x.size(1) >= 8) x = x.channels_last();
   const std::size_t first = x.view.dim() - dims;
   for (std::size_t i = 0; i < dims; ++i) {
     const std::size_t d = is_backward ? first + i : x.view.dim() - 1 - i;  // the longest rows on the most data
@@ -102,6 +111,19 @@ inline Terms flip(Op op) {
   return {x};
 }
 
+inline Terms roll(Op op) {
+  Term x = op["self"];
+  const c10::DimVector dims = op.option("dims").toDimVector();
+  if (dims.empty()) return {};
+  for (std::size_t i = 0; const Size& shift : op.sizes("shifts")) {
+    const std::size_t d = x.view.wrap(dims[i++]);
+    const Size count = x.view.sizes[d];
+    const Term place = counting(op.builder, count) - (shift % count);
+    x = taken_along(x, d, where(map(less, place, 0), place + count, place).view);
+  }
+  return {x};
+}
+
 inline Rows resampling() {
   return {
       {"upsample_nearest1d", given_output_size, resample<1, nearest>},
@@ -127,6 +149,7 @@ inline Rows resampling() {
       {"replication_pad1d_backward", like_self, resample<1, from_edges<false>>},
       {"replication_pad2d_backward", like_self, resample<2, from_edges<false>>},
       {"flip", like_self, flip},
+      {"roll", like_self, roll, for_files},
   };
 }
 

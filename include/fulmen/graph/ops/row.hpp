@@ -32,7 +32,8 @@ enum Trait : std::uint16_t {
   uses_pointers = 1U << 7U,      ///< It reads values through a pointer, between the kernels that it calls.
   draws_by_shape = 1U << 8U,     ///< Its random numbers depend on no tensor's values.
   swaps_memory = 1U << 9U,       ///< It gives a tensor other memory.
-  consults_switches = 1U << 10U  ///< LibTorch's global switches choose its kernel.
+  for_files = 1U << 10U,         ///< Its rule serves only where LibTorch is not at hand.
+  consults_switches = 1U << 11U  ///< LibTorch's global switches choose its kernel.
 };
 
 /// All that the engine knows of an operation. The form that works in place shares the row.

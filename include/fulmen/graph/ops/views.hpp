@@ -107,6 +107,28 @@ inline Layouts unbound(Args args) {
   return parts;
 }
 
+inline Layouts unfolded(Args args) {
+  View x = args.view("self");
+  if (x.dim() == 0) return {};
+  const std::size_t d = x.wrap(args.integer("dimension"));
+  x.sizes.push_back(args.size("size"));
+  x.strides.push_back(Size{x.strides[d]});
+  return {x.narrowed(d, 0, ((x.sizes[d] - args.size("size")) / args.size("step")) + 1, args.size("step"))};
+}
+
+inline Layouts diagonal(Args args) {
+  View x = args.view("self");
+  const std::size_t rows = x.wrap(args.integer("dim1"));
+  const std::size_t columns = x.wrap(args.integer("dim2"));
+  const Index offset = args.integer("offset");
+  const std::size_t cut = offset < 0 ? rows : columns;
+  x = x.narrowed(cut, std::abs(offset), x.sizes[cut] - std::abs(offset));
+  View line = x.without(std::max(rows, columns)).without(std::min(rows, columns));
+  line.sizes.push_back(std::min(x.sizes[rows], x.sizes[columns]));
+  line.strides.push_back(x.strides[rows] + x.strides[columns]);
+  return {line};
+}
+
 inline Layouts strided(Args args) {
   View x = args.view("self").restrided(args.sizes("size"), args.sizes("stride"));
   if (args.has("storage_offset")) x.offset = args.size("storage_offset");
@@ -139,6 +161,7 @@ inline Layouts swapped(const View& x, Index first, Index second) {
 
 inline Rows views() {
   Rows rows{
+      {"diagonal", diagonal},
       {"expand", expanded},
       {"permute", permuted},
       {"select", selected},
@@ -147,6 +170,7 @@ inline Rows views() {
       {"t", [](Args args) { return swapped(args.view("self"), 0, 1); }},
       {"transpose", [](Args args) { return swapped(args.view("self"), args.integer("dim0"), args.integer("dim1")); }},
       {"unbind", unbound},
+      {"unfold", unfolded},
       {"unsqueeze", unsqueezed},
       {"view_as_complex", viewed_as_complex},
       {"view_as_real", viewed_as_real},

@@ -46,7 +46,7 @@ inline View inside(View padded, const Sizes& sizes, const Margins& margins) {
 }
 
 inline bool are_margins_empty(const Sizes& images, const Margins& margins) {
-  return std::ranges::equal(images, with_margins(images, margins), &Size::is_same);
+  return images.are_same(with_margins(images, margins));
 }
 
 /// Dense, with its dimensions in this order.

@@ -44,8 +44,7 @@ class Winograd {
     builder_.compute(winograd_output, squares_in(out, 3),
                      {unfolded(products, {images_.size(0), tiles_[0], tiles_[1], count})});
     const View wanted = out.narrowed(2, 0, windows_[0].count).narrowed(3, 0, windows_[1].count);
-    return images_.as(std::ranges::equal(wanted.sizes, out.sizes, &Size::is_same) ? out
-                                                                                  : builder_.copied(wanted, order));
+    return images_.as(wanted.sizes.are_same(out.sizes) ? out : builder_.copied(wanted, order));
   }
 
   [[nodiscard]] Term gradient_of_filters(const Term& gradient) const {

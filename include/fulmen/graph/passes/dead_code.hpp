@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -29,7 +30,10 @@ inline void remove_dead_code(Graph& graph) {
   std::vector<Node> kept;
   kept.reserve(graph.nodes.size());
   for (std::size_t i = 0; i < alive.size(); ++i) {
-    if (alive[i]) kept.push_back(std::move(graph.nodes[i]));
+    if (!alive[i]) continue;
+    Node& node = kept.emplace_back(std::move(graph.nodes[i]));
+    node.has_one_result =
+        std::ranges::none_of(node.writes | std::views::drop(1), [&](const View& view) { return needed[view.value]; });
   }
   graph.nodes = std::move(kept);
 }

@@ -84,16 +84,17 @@ class Decomposition {
     };
     // In eval mode, batch norm returns empty statistics, and its backward is given those.
     const std::size_t looked_at = node.name.starts_with("native_batch_norm") ? 1 : none;
+    const bool skips_empty = builder_.target.is_file && (node.name == "cat" || node.name == "slice_backward");
     if (node.writes.empty() || has_out_argument(op) || builder_.target.takes_whole(node) ||
-        std::ranges::any_of(first_of(node.reads, looked_at), is_special) ||
+        std::ranges::any_of(first_of(node.reads, skips_empty ? 0 : looked_at), is_special) ||
         std::ranges::any_of(first_of(node.writes, looked_at), is_special) ||
         std::ranges::any_of(node.writes, [](const View& view) { return view.is_conjugate || view.is_negative; })) {
       return nullptr;
     }
     const bool has_complex = std::ranges::any_of(node.reads, is_complex) ||
                              std::ranges::any_of(node.writes, is_complex) || has_complex_number(node);
-    if (has_complex && !builder_.target.is_strided) return nullptr;
     const Row row = row_of(op, has_complex ? complex_operations() : operations());
+    if ((row.traits & for_files) != 0 && !builder_.target.is_file) return nullptr;
     return !builder_.target.is_exact || (row.traits & exact) != 0 ? row.rule : nullptr;
   }
 
@@ -101,20 +102,29 @@ class Decomposition {
   /// apart the complex ones that LibTorch has made.
   [[nodiscard]] std::optional<Node> as_real(const Node& node) const {
     const std::string_view name = plain_name(node.invocation->op);
-    if (!builder_.target.is_strided || builder_.target.is_exact || node.writes.size() != 1 ||
-        !is_complex(node.writes[0]) || (name != "add" && name != "clone" && name != "copy" && name != "mul")) {
+    const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
+      return std::ranges::count(names, name) > 0;
+    };
+    const bool clears = builder_.target.is_file && is_one_of({"new_zeros", "zero", "zeros", "zeros_like"});
+    const bool embeds = builder_.target.is_file && is_one_of({"select_backward", "slice_backward"});
+    if (builder_.target.is_exact || node.writes.size() != 1 || !is_complex(node.writes[0]) ||
+        (!clears && !embeds && !is_one_of({"add", "clone", "copy", "mul"}))) {
       return std::nullopt;
     }
     const auto is_alike = [&](const View& view) {
       return view.type == node.writes[0].type && !view.is_conjugate && !view.is_negative && !view.wrapped_number &&
-             !builder_.complex_parts.contains(view.value);
+             (embeds || !builder_.complex_parts.contains(view.value));
     };
     const auto is_real_number = [](const View& view) { return view.wrapped_number && !is_complex(view); };
     const bool suits = name == "mul"
                            ? is_alike(node.reads[0]) && (node.reads.size() == 1 || is_real_number(node.reads[1]))
                            : std::ranges::all_of(node.reads, is_alike) && (name != "add" || node.reads.size() == 2);
-    if (!suits || !is_alike(node.writes[0]) || has_complex_number(node)) return std::nullopt;
+    if ((!suits && !clears) || !is_alike(node.writes[0]) || has_complex_number(node)) return std::nullopt;
     Node real = node;
+    if (embeds) {  // counted from the end, it would name the new dimension
+      c10::IValue& dim = real.invocation->arguments[position_of(node.invocation->op, "dim")].value;
+      dim = static_cast<Index>(node.writes[0].wrap(dim.toInt()));
+    }
     for (std::vector<View>* views : {&real.reads, &real.writes}) {
       for (View& view : *views) view = is_complex(view) ? ops::pairs_of(view) : view;
     }
@@ -227,7 +237,7 @@ class Decomposition {
     for (Term& part : parts) {
       const c10::ScalarType type = c10::toRealValueType(result.type);
       if (is_lasting(part.view) && part.view.type == type && lies_as(result, part.view)) continue;
-      const View own = builder_.fresh(result.sizes, type, &result);
+      const View own = builder_.fresh(result.sizes, type, result.order());
       builder_.copy(own, std::exchange(part.view, own));
     }
     View real = ops::component_of(result, 0);

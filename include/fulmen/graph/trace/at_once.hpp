@@ -36,4 +36,11 @@ inline bool runs_at_once(const c10::OperatorHandle& op, const Traits& traits, st
   return ready;
 }
 
+/// What an export puts off all the same: a draw, and a view of a weight whose sizes may follow from the inputs'.
+inline bool waits_in_export(const Traits& traits, std::span<const c10::IValue> arguments, const Inputs& inputs) {
+  if (traits.written.any()) return false;
+  return traits.draws ||
+         (traits.views && traits.sizes.any() && traits.name != "select" && !inputs.is_fresh(arguments[0].toTensor()));
+}
+
 }  // namespace fulmen::detail::graph

@@ -40,6 +40,8 @@ class Draw {
     }
   }
 
+  [[nodiscard]] const Invocation& invocation() const { return invocation_; }
+
   /// The result lasts until the next run.
   [[nodiscard]] at::Tensor run() {
     const DispatchStateGuard as_recorded{invocation_.state};

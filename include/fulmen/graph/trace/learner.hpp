@@ -17,7 +17,7 @@ class Learner {
 
   TraitsTable traits;
   Symbols symbols;
-  bool unrolls_lstm = false;  ///< That changes its bits.
+  Recurrence recurrence = Recurrence::as_libtorch;
 
   /// Fills in the call that comes next. It has its signature and arguments.
   void learn(Call& call) {
@@ -51,7 +51,7 @@ class Learner {
 
   ShadowRun& shadow(bool is_pinned) {
     if (!shadow_ || is_pinned != is_shadow_pinned_) {
-      shadow_.emplace(traits, step_, !is_pinned, unrolls_lstm);
+      shadow_.emplace(traits, step_, !is_pinned, recurrence);
       is_shadow_pinned_ = is_pinned;
       symbols.forget_guards();
     }

@@ -4,6 +4,7 @@
 // GRU, it is fused like any other code.
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include <ATen/autocast_mode.h>
@@ -16,6 +17,21 @@
 #include <fulmen/graph/ir/index.hpp>
 
 namespace fulmen::detail::graph {
+
+/// How recurrent layers are traced.
+enum class Recurrence : std::uint8_t {
+  as_libtorch,
+  unrolled,  ///< That changes an LSTM's bits.
+  whole,     ///< As one call for sequences of any length, where that can be. Otherwise unrolled.
+};
+
+/// Whether these arguments of `lstm` or `gru` are for a plain layer in float32, without dropout.
+inline bool is_plain_recurrence(const c10::Stack& stack) {
+  if (!stack[2].isTensorList()) return false;  // a packed sequence
+  const Index layers = stack[4].toInt() * (stack[7].toBool() ? 2 : 1);
+  return stack[0].toTensor().scalar_type() == at::kFloat && (!stack[6].toBool() || stack[5].toDouble() == 0) &&
+         std::ssize(stack[2].toListRef()) == layers * (stack[3].toBool() ? 4 : 2);
+}
 
 /// One direction of one layer. `weights` begin with its own, and the states become the last ones.
 inline at::Tensor lstm_layer(const at::Tensor& sequence, at::Tensor& hidden, at::Tensor& cell,

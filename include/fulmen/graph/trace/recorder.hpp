@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -29,6 +30,8 @@ struct RecorderOptions {
   /// May carry out a call that runs at once and returns nothing, in place of LibTorch.
   bool (*shortcut)(const c10::OperatorHandle&, std::span<const c10::IValue>) = nullptr;
   bool follows_functions = false;  ///< Custom autograd functions.
+  /// Sees each call first. It says whether it has made other calls in that one's place.
+  std::function<bool(const CaughtCall&)> rewrite{};
 };
 
 /// Hears the calls of a step's code, and decides for each whether it is put off, runs at once, or needs a read.
@@ -46,6 +49,8 @@ class Recorder {
         reader_{step_, matcher_, *listener_, options_.compute} {
     listener_->owner = this;
     listener_->call = [](void* self, const CaughtCall& caught) { of(self).call(caught); };
+    if (options_.rewrite)
+      listener_->call = [](void* self, const CaughtCall& caught) { of(self).rewrite_or_call(caught); };
     listener_->differentiate = [](void* self, GradientRequest& request) { return of(self).differentiate(request); };
     listener_->alias = [](void* self, std::size_t handle, bool shares_version) {
       return of(self).alias(handle, shares_version);
@@ -177,6 +182,10 @@ class Recorder {
     return own != nullptr ? own->msg() : error.what();
   }
 
+  void rewrite_or_call(const CaughtCall& caught) {
+    if (!options_.rewrite(caught)) call(caught);
+  }
+
   // A replay's fixed cost is mostly here. In a large program GCC would leave its many small calls as calls.
   [[gnu::flatten]] void call(const CaughtCall& caught) {
     const Traits* const traits = state_ != State::off ? &matcher_.traits_of(caught.op) : nullptr;
@@ -189,7 +198,8 @@ class Recorder {
       has_placeholders |= placeholder != nullptr;
       ends_function |= placeholder != nullptr && placeholder->has_custom_history();
     });
-    if (!has_placeholders && runs_at_once(caught.op, *traits, caught.arguments, step_.inputs))
+    if (!has_placeholders && runs_at_once(caught.op, *traits, caught.arguments, step_.inputs) &&
+        (options_.compute || !waits_in_export(*traits, caught.arguments, step_.inputs)))
       return run_at_once(caught, *traits);                                            // NOLINT(*-void-value)
     if (!traits->is_ordinary || ends_function) return call_special(caught, *traits);  // NOLINT(*-void-value)
     if (attempt([&] { put_off(caught, caught.op, *traits, caught.arguments); }, [&] { caught.run(); })) compute_draw();

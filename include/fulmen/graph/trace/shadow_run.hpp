@@ -22,8 +22,8 @@ namespace fulmen::detail::graph {
 class ShadowRun {
  public:
   /// Without symbols, all sizes are those of the present step.
-  ShadowRun(TraitsTable& traits, PendingStep& step, bool with_symbols, bool unrolls_lstm)
-      : step_{step}, tracer_{traits, step.drawn}, with_symbols_{with_symbols}, unrolls_lstm_{unrolls_lstm} {}
+  ShadowRun(TraitsTable& traits, PendingStep& step, bool with_symbols, Recurrence recurrence)
+      : step_{step}, tracer_{traits, step.drawn}, with_symbols_{with_symbols}, recurrence_{recurrence} {}
 
   KnownSizes known_sizes;
 
@@ -110,13 +110,21 @@ class ShadowRun {
     }
     if (call.is("equal")) {
       foresee_equal(stack);
-    } else if (call.is("one_hot") ||  // these two read values between their kernels
-               (call.is("max_pool1d") && !(call.state.gradients && stack[0].toTensor().requires_grad()))) {
+    } else if (is_whole(call, stack)) {
       tracer_.run_whole(*call.op, stack);
-    } else if (!(unrolls_lstm_ && call.is("lstm") && unroll_lstm(stack))) {
+    } else if (recurrence_ == Recurrence::as_libtorch || !call.is("lstm") || !unroll_lstm(stack)) {
       perform(call, stack);
     }
     return stack;
+  }
+
+  /// Whether a composite operation is recorded as if it were a kernel.
+  [[nodiscard]] bool is_whole(const Call& call, const c10::Stack& stack) const {
+    if (call.is("lstm") || call.is("gru"))
+      return recurrence_ == Recurrence::whole && !call.state.gradients && is_plain_recurrence(stack);
+    // These two read values between their kernels.
+    return call.is("one_hot") ||
+           (call.is("max_pool1d") && !(call.state.gradients && stack[0].toTensor().requires_grad()));
   }
 
   void add_inputs(const Call& call) {
@@ -195,7 +203,8 @@ class ShadowRun {
   }
 
   /// An export will say that a tensor equals itself and no other.
-  static void foresee_equal(c10::Stack& stack) {
+  void foresee_equal(c10::Stack& stack) const {
+    const auto plain_sizes = tracer_.showing_symbols(false);
     const c10::impl::ExcludeDispatchKeyGuard unheard{kernel_key};
     const bool same = stack[0].toTensor().is_same(stack[1].toTensor());
     if (stack[0].toTensor().equal(stack[1].toTensor()) != same)
@@ -212,7 +221,7 @@ class ShadowRun {
   PendingStep& step_;
   Tracer tracer_;
   bool with_symbols_;
-  bool unrolls_lstm_;
+  Recurrence recurrence_;
   std::size_t done_ = 0;
   std::size_t inputs_ = 0;
   std::vector<at::Tensor> tensors_;  // these two by handle

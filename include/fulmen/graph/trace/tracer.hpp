@@ -46,7 +46,7 @@ class Tracer {
   }
 
   /// For as long as the result lives, the code above the kernels sees symbols.
-  [[nodiscard]] auto showing_symbols() const { return ScopedValue{*shows_symbols_, true}; }
+  [[nodiscard]] auto showing_symbols(bool shows = true) const { return ScopedValue{*shows_symbols_, shows}; }
 
   /// The same elements under a storage of their own, whatever they are a view of.
   at::Tensor borrow(Value::Role role, std::size_t index, const View& layout, const void* data, c10::Device device) {

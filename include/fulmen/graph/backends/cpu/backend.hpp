@@ -37,6 +37,7 @@ inline TileKernel tile_kernel_of(const Node& node) {
 /// fulmen's own kernels. What they lack is left to LibTorch.
 struct Cpu {
   static constexpr bool is_strided = true;
+  static constexpr bool is_file = false;
   static constexpr bool is_exact = false;
 
   static bool takes_whole(const Node& /*call*/) { return false; }

@@ -9,6 +9,7 @@ namespace fulmen::detail::graph::libtorch {
 /// two tensors, where LibTorch's fixed cost would exceed the work.
 struct LibTorch {
   static constexpr bool is_strided = true;
+  static constexpr bool is_file = false;
   static constexpr bool is_exact = true;
 
   static bool takes_whole(const Node& /*call*/) { return false; }

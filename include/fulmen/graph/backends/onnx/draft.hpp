@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -22,9 +24,6 @@ using Integers = std::vector<Index>;
 using Attribute = std::variant<Index, float, Integers, std::string, c10::ScalarType>;
 using Attributes = std::map<std::string, Attribute>;
 
-/// A draft is for one batch size, so its sizes are constants.
-inline Integers integers_of(const Sizes& sizes) { return c10::IntArrayRef{sizes.values()}.vec(); }
-
 struct Draft;
 
 /// One tensor of a draft.
@@ -37,20 +36,17 @@ struct Wire {
   [[nodiscard]] Wire then(std::string_view op, const std::vector<Wire>& others = {}, Attributes attributes = {}) const;
   [[nodiscard]] Wire number(double value) const;
   [[nodiscard]] Wire integers(c10::IntArrayRef values) const;
+  [[nodiscard]] Wire reshaped(Sizes sizes) const;
+  [[nodiscard]] Wire expanded(const Sizes& sizes) const;
 
   /// For an operator whose result has another type than its first input.
   [[nodiscard]] Wire typed(c10::ScalarType other) const { return {draft, id, other}; }
   [[nodiscard]] Wire cast(c10::ScalarType to) const {
     return to == type ? *this : then("Cast", {}, {{"to", to}}).typed(to);
   }
-  [[nodiscard]] Wire reshaped(c10::IntArrayRef sizes) const { return then("Reshape", {integers(sizes)}); }
-  [[nodiscard]] Wire expanded(c10::IntArrayRef sizes) const { return then("Expand", {integers(sizes)}); }
   [[nodiscard]] Wire unsqueezed(c10::IntArrayRef dims) const { return then("Unsqueeze", {integers(dims)}); }
   [[nodiscard]] Wire permuted(Integers order) const {
     return std::ranges::is_sorted(order) ? *this : then("Transpose", {}, {{"perm", std::move(order)}});
-  }
-  [[nodiscard]] Wire sliced(c10::IntArrayRef dims, c10::IntArrayRef starts, c10::IntArrayRef ends) const {
-    return then("Slice", {integers(starts), integers(ends), integers(dims)});
   }
   /// Without `dims`, over all.
   [[nodiscard]] Wire reduced(std::string_view op, c10::IntArrayRef dims, bool keeps) const {
@@ -58,53 +54,78 @@ struct Wire {
   }
 };
 
-struct Draft {
-  struct Operator {
-    std::string type;
-    std::vector<std::size_t> inputs;  ///< `none` for an optional one that is left out.
-    std::vector<std::size_t> outputs;
-    Attributes attributes;
-    std::string origin;  ///< LibTorch's operation.
+struct Branch;
 
-    friend bool operator==(const Operator&, const Operator&) = default;
-  };
+struct Operator {
+  std::string type;
+  std::vector<std::size_t> inputs;  ///< `none` for an optional one that is left out.
+  std::vector<std::size_t> outputs;
+  Attributes attributes;
+  std::string origin;            ///< LibTorch's operation.
+  std::vector<Branch> branches;  ///< Of an `If`.
+};
+
+struct Branch {
+  std::vector<Operator> operators{};
+  std::vector<Wire> results{};
+};
+
+struct Draft {
   struct Constant {
     std::size_t id;
     at::Tensor contents;
-    std::string origin;
   };
-  struct Port {
-    std::size_t id;
-    c10::ScalarType type;
-    Integers sizes;  ///< `batch` and `unknown` stand for sizes that vary.
-  };
-  static constexpr Index batch = -1;
-  static constexpr Index unknown = -2;
 
-  std::vector<Port> inputs{};
-  std::vector<Port> outputs{};
   std::vector<Constant> constants{};
   std::vector<Operator> operators{};
   std::size_t wires = 0;
-  Index computed_bytes = 0;  ///< What tracing it took.
-  std::string origin{};      ///< Of what is added next.
+  std::string origin{};  ///< Of what is added next.
 
+  /// Begins a stretch of operators that computes sizes anew. `symbol` gives each symbol's value, as a list of one.
+  void use_symbols(std::function<Wire(std::size_t)> symbol) {
+    symbol_ = std::move(symbol);
+    sizes_.clear();
+  }
+
+  /// Equal ones are stored once.
   Wire constant(at::Tensor contents) {
-    const Wire wire{this, wires++, contents.scalar_type()};
-    constants.push_back({wire.id, std::move(contents), origin});
-    return wire;
+    std::vector<Constant>& similar = constants_by_hash_[std::hash<std::string_view>{}(bytes_of(contents))];
+    const auto found = std::ranges::find_if(similar, [&](const Constant& each) {
+      return each.contents.dtype() == contents.dtype() && each.contents.sizes() == contents.sizes() &&
+             bytes_of(each.contents) == bytes_of(contents);
+    });
+    if (found != similar.end()) return {this, found->id, contents.scalar_type()};
+    constants.push_back(similar.emplace_back(Constant{wires, contents}));
+    return {this, wires++, contents.scalar_type()};
   }
   Wire number(const c10::Scalar& value, c10::ScalarType type) { return constant(at::scalar_tensor(value, type)); }
+  Wire integers(c10::IntArrayRef values) { return constant(at::tensor(values, at::kLong)); }
+
+  /// As a list of one.
+  Wire size(const Size& size);
+  Wire sizes(const Sizes& sizes);
+  Wire number(const Size& value) {
+    return value.is_constant() ? number(value.value(), c10::kLong) : size(value).then("Squeeze");
+  }
 
   /// The results have the type of the first input.
   std::vector<Wire> add(std::string_view type, const std::vector<Wire>& given, Attributes attributes,
                         std::size_t count = 1) {
-    Operator& added = operators.emplace_back(Operator{std::string{type}, {}, {}, std::move(attributes), origin});
+    Operator& added = operators.emplace_back(Operator{std::string{type}, {}, {}, std::move(attributes), origin, {}});
     for (const Wire& wire : given) added.inputs.push_back(wire.id);
     std::vector<Wire> results;
     while (results.size() < count) results.push_back({this, added.outputs.emplace_back(wires++), given.front().type});
     return results;
   }
+
+  static std::string_view bytes_of(const at::Tensor& contents) {
+    return {static_cast<const char*>(contents.const_data_ptr()), contents.nbytes()};
+  }
+
+ private:
+  std::function<Wire(std::size_t)> symbol_;
+  std::map<std::string, Wire> sizes_;
+  std::unordered_map<std::size_t, std::vector<Constant>> constants_by_hash_;
 };
 
 inline Wire Wire::then(std::string_view op, const std::vector<Wire>& others, Attributes attributes) const {
@@ -113,7 +134,16 @@ inline Wire Wire::then(std::string_view op, const std::vector<Wire>& others, Att
   return draft->add(op, all, std::move(attributes)).front();
 }
 inline Wire Wire::number(double value) const { return draft->number(value, type); }
-inline Wire Wire::integers(c10::IntArrayRef values) const { return draft->constant(at::tensor(values, at::kLong)); }
+inline Wire Wire::integers(c10::IntArrayRef values) const { return draft->integers(values); }
+inline Wire Wire::expanded(const Sizes& sizes) const { return then("Expand", {draft->sizes(sizes)}); }
+
+/// One size that varies is left to ONNX, which keeps the shape a constant.
+inline Wire Wire::reshaped(Sizes sizes) const {
+  if (std::ranges::count(sizes, false, &Size::is_constant) == 1)
+    *std::ranges::find(sizes, false, &Size::is_constant) = -1;
+  return then("Reshape", {draft->sizes(sizes)},
+              sizes.are_constant() ? Attributes{} : Attributes{{"allowzero", Index{1}}});
+}
 
 inline Wire operator+(const Wire& a, const Wire& b) { return a.then("Add", {b}); }
 inline Wire operator-(const Wire& a, const Wire& b) { return a.then("Sub", {b}); }
@@ -124,9 +154,34 @@ inline Wire where(const Wire& condition, const Wire& a, const Wire& b) {
   return condition.then("Where", {a, b}).typed(a.type);
 }
 
+inline Wire Draft::size(const Size& size) {
+  if (size.is_constant()) return integers({size.value()});
+  if (const auto known = sizes_.find(size.text()); known != sizes_.end()) return known->second;
+  const auto wire = [&](std::size_t id) { return Wire{this, id, c10::kLong}; };
+  const Wire made = wire(size.computed_in({
+      .constant = [&](Index value) { return integers({value}).id; },
+      .symbol = [&](std::size_t symbol) { return symbol_(symbol).id; },
+      .sum = [&](std::size_t a, std::size_t b) { return (wire(a) + wire(b)).id; },
+      .product = [&](std::size_t a, std::size_t b) { return (wire(a) * wire(b)).id; },
+      .quotient =
+          [&](std::size_t a, std::size_t b) {
+            const Wire divisor = wire(b).then("Max", {integers({1})});
+            return ((wire(a) - wire(a).then("Mod", {divisor})) / divisor).id;
+          },
+  }));
+  return sizes_[size.text()] = made;
+}
+
+inline Wire Draft::sizes(const Sizes& sizes) {
+  if (sizes.are_constant()) return integers(sizes.values());
+  std::vector<Wire> each;
+  for (const Size& own : sizes) each.push_back(size(own));
+  return each.size() == 1 ? each[0] : add("Concat", each, {{"axis", Index{0}}}).front();
+}
+
 /// 0, 1, ... up to `count`.
-inline Wire counting(Draft& draft, Index count) {
-  return draft.number(0, c10::kLong).then("Range", {draft.number(count, c10::kLong), draft.number(1, c10::kLong)});
+inline Wire counting(Draft& draft, const Size& count) {
+  return draft.number(0, c10::kLong).then("Range", {draft.number(count), draft.number(1, c10::kLong)});
 }
 
 }  // namespace fulmen::detail::graph::onnx

@@ -2,10 +2,12 @@
 
 // A draft as ONNX's own message, which its checker has accepted.
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
 #include <limits>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <variant>
@@ -60,18 +62,27 @@ struct AttributeWriter {
   }
 };
 
+/// An input or an output of the file.
+struct Port {
+  Wire wire;
+  std::string name;
+  std::vector<std::variant<Index, std::string>> sizes{};  ///< One that varies has a name, which may be empty.
+};
+
 class ModelWriter {
  public:
-  explicit ModelWriter(const Draft& draft) {
+  ModelWriter(const Draft& draft, const std::vector<Port>& inputs, const std::vector<Port>& outputs) {
     model_.set_ir_version(8);  // the one that came with this set of operators
     model_.add_opset_import()->set_version(18);
     model_.set_producer_name("fulmen");
     proto::GraphProto& graph = *model_.mutable_graph();
     graph.set_name("forward");
-    for (std::size_t i = 0; i < draft.inputs.size(); ++i) add_port(*graph.add_input(), "input", draft.inputs, i);
-    for (std::size_t i = 0; i < draft.outputs.size(); ++i) add_port(*graph.add_output(), "output", draft.outputs, i);
-    for (const Draft::Constant& constant : draft.constants) add_constant(*graph.add_initializer(), constant);
-    for (const Draft::Operator& each : draft.operators) add_operator(*graph.add_node(), each);
+    for (const Port& port : inputs) add_port(*graph.add_input(), port);
+    for (const Port& port : outputs) add_port(*graph.add_output(), port);
+    for (const Operator& each : draft.operators) add_operator(*graph.add_node(), each);
+    for (const Draft::Constant& constant : draft.constants) {
+      if (used_.contains(constant.id)) add_constant(*graph.add_initializer(), constant);
+    }
   }
 
   [[nodiscard]] std::string bytes() const {
@@ -88,20 +99,20 @@ class ModelWriter {
  private:
   [[nodiscard]] std::string name_of(std::size_t wire) const {
     if (wire == none) return "";
-    return port_names_.contains(wire) ? port_names_.at(wire) : fmt::format("t{}", wire);
+    return port_names_.contains(wire) ? port_names_.at(wire) : fmt::format("{}{}", prefix_, wire);
   }
 
-  void add_port(proto::ValueInfoProto& info, const std::string& noun, const std::vector<Draft::Port>& ports,
-                std::size_t index) {
-    const Draft::Port& port = ports[index];
-    info.set_name(port_names_[port.id] = ports.size() == 1 ? noun : fmt::format("{}_{}", noun, index));
+  void add_port(proto::ValueInfoProto& info, const Port& port) {
+    info.set_name(port_names_[port.wire.id] = port.name);
+    prefix_.resize(std::max(prefix_.size(), std::min(port.name.find_first_not_of('%'), port.name.size()) + 1), '%');
     auto& tensor = *info.mutable_type()->mutable_tensor_type();
-    tensor.set_elem_type(element_type(port.type));
+    tensor.set_elem_type(element_type(port.wire.type));
     auto& shape = *tensor.mutable_shape();
-    for (const Index size : port.sizes) {
+    for (const auto& size : port.sizes) {
       auto& dimension = *shape.add_dim();
-      if (size == Draft::batch) dimension.set_dim_param("batch");
-      if (size >= 0) dimension.set_dim_value(size);
+      const auto* const name = std::get_if<std::string>(&size);
+      if (name == nullptr) dimension.set_dim_value(std::get<Index>(size));
+      if (name != nullptr && !name->empty()) dimension.set_dim_param(*name);
     }
   }
 
@@ -109,11 +120,27 @@ class ModelWriter {
     tensor.set_name(name_of(constant.id));
     tensor.set_data_type(element_type(constant.contents.scalar_type()));
     for (const Index size : constant.contents.sizes()) tensor.add_dims(size);
-    tensor.set_raw_data(
-        std::string{static_cast<const char*>(constant.contents.const_data_ptr()), constant.contents.nbytes()});
+    tensor.set_raw_data(std::string{Draft::bytes_of(constant.contents)});
   }
 
-  void add_operator(proto::NodeProto& node, const Draft::Operator& given) const {
+  // NOLINTBEGIN(misc-no-recursion): a branch holds operators
+  void add_branch(proto::AttributeProto& attribute, const std::string& name, const Branch& branch) {
+    attribute.set_name(name);
+    attribute.set_type(proto::AttributeProto::GRAPH);
+    proto::GraphProto& graph = *attribute.mutable_g();
+    graph.set_name(name);
+    for (const Operator& each : branch.operators) add_operator(*graph.add_node(), each);
+    for (const Wire& result : branch.results) {
+      proto::ValueInfoProto& info = *graph.add_output();
+      info.set_name(name_of(result.id));
+      info.mutable_type()->mutable_tensor_type()->set_elem_type(element_type(result.type));
+    }
+  }
+
+  void add_operator(proto::NodeProto& node, const Operator& given) {
+    used_.insert(given.inputs.begin(), given.inputs.end());
+    for (std::size_t i = 0; i < given.branches.size(); ++i)
+      add_branch(*node.add_attribute(), i == 0 ? "then_branch" : "else_branch", given.branches[i]);
     node.set_op_type(given.type);
     // So that errors name LibTorch's operation.
     node.set_name(fmt::format("{} {}", given.origin, given.outputs.front()));
@@ -126,7 +153,11 @@ class ModelWriter {
     }
   }
 
+  // NOLINTEND(misc-no-recursion)
+
   proto::ModelProto model_;
+  std::string prefix_ = "%";  // no port's name begins with it
+  std::set<std::size_t> used_;
   std::map<std::size_t, std::string> port_names_;
 };
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <fulmen/graph/backends/onnx/views.hpp>
-#include <fulmen/graph/ir/named_arguments.hpp>
+#include <fulmen/graph/ops/complex.hpp>
 
 namespace fulmen::detail::graph::onnx {
 
@@ -14,6 +14,9 @@ using Wires = std::vector<Wire>;
 
 /// ONNX does little with bools, so they become 0 and 1.
 inline Wire countable(const Wire& wire) { return wire.type == c10::kBool ? wire.cast(c10::kInt) : wire; }
+
+/// Complex numbers have a last dimension for their two parts.
+inline View as_real(const View& view) { return c10::isComplexType(view.type) ? ops::pairs_of(view) : view; }
 
 /// One of LibTorch's operations that is exported whole.
 class Source : public NamedArguments {
@@ -23,16 +26,14 @@ class Source : public NamedArguments {
   Draft& draft;
 
   [[nodiscard]] const View& result() const { return node.writes.front(); }
-  [[nodiscard]] Integers shape() const { return integers_of(result().sizes); }
-  [[nodiscard]] Integers shape(Name name) const { return integers_of(view(name).sizes); }
 
   /// A tensor or a number, in the type of the result.
   [[nodiscard]] Wire operator[](Name name) const { return countable(as(name, result().type)); }
   [[nodiscard]] Wire as(Name name, c10::ScalarType type) const {
-    return is_tensor(name) ? own(name).cast(type) : draft.number(option(name).toScalar(), type);
+    if (is_tensor(name)) return own(name).cast(type);
+    return link(name) ? values_.linked(*link(name), type) : draft.number(option(name).toScalar(), type);
   }
-  [[nodiscard]] Wire own(Name name) const { return values_.read(view(name)); }
-  [[nodiscard]] Wire number(double value) const { return countable(draft.number(value, result().type)); }
+  [[nodiscard]] Wire own(Name name) const { return values_.read(as_real(view(name))); }
 
   /// The tensors of a list, less the empty ones. An undefined one has no id.
   [[nodiscard]] Wires list(Name name) const {
@@ -48,8 +49,13 @@ class Source : public NamedArguments {
 };
 
 using Op = const Source&;
-/// Gives a wire for each of the operation's first results, in its shape, or none if these arguments cannot be exported.
-using Writer = Wires (*)(Op);
+using Args = const NamedArguments&;
+
+struct Writer {
+  Wires (*write)(Op);             ///< Gives a wire for each of the operation's first results, in its shape.
+  bool (*suits)(Args) = nullptr;  ///< Whether it can take these arguments, unless it can take all.
+};
+
 using Writers = std::unordered_map<std::string_view, Writer>;
 
 }  // namespace fulmen::detail::graph::onnx

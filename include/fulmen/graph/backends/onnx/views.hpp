@@ -4,12 +4,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <map>
-#include <numeric>
+#include <functional>
 #include <optional>
 #include <span>
-#include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -22,23 +19,29 @@ namespace fulmen::detail::graph::onnx {
 /// What each of a graph's values is in a draft.
 class Values {
  public:
-  Values(const Graph& graph, Draft& draft) : graph_{graph}, draft_{draft}, entries_(graph.values.size()) {}
+  /// `numbers` has the formulas of the step's numbers that vary.
+  Values(const Graph& graph, Draft& draft, std::span<const std::optional<Size>> numbers)
+      : graph_{graph}, draft_{draft}, numbers_{numbers}, entries_(graph.values.size()) {}
 
   /// The value is known now, and lies here.
   void fix(std::size_t value, const void* data) { entries_[value].data = data; }
   /// `wire` is what the view shows. The rest of its value is as in the value before.
   void write(const View& view, const Wire& wire) { entries_[view.value].written = {view, wire}; }
-  /// Reading it is an error with this reason.
-  void withhold(const View& view, std::string reason) { entries_[view.value].lack = std::move(reason); }
 
   Wire read(const View& view) {  // NOLINT(misc-no-recursion)
     Entry& entry = entries_[view.value];
     if (view.is_empty()) refuse("{} works on an empty tensor", draft_.origin);
-    const auto known = std::ranges::find(entry.reads, view, &Shown::view);
+    const auto known = std::ranges::find_if(entry.reads, [&](const Shown& each) { return are_same(each.view, view); });
     if (known != entry.reads.end()) return known->wire;
     const Wire wire = entry.data != nullptr ? constant(view, entry.data) : computed(view, entry);
     entry.reads.push_back({view, wire});
     return wire;
+  }
+
+  /// A number that follows from one of the step's.
+  Wire linked(const Link& link, c10::ScalarType type) {
+    const Wire given = draft_.number(*numbers_[link.number]).cast(c10::kDouble);
+    return ((given * given.number(link.sign) / given.number(link.divisor)) + link.shift).cast(type);
   }
 
  private:
@@ -50,117 +53,139 @@ class Values {
     const void* data = nullptr;
     std::optional<Shown> written;
     std::vector<Shown> reads;
-    std::string lack = "the function reads memory that it has not written";
   };
 
-  /// The dimensions along which a view moves, from the largest stride to the smallest.
-  static Integers moving_dims(const View& view) {
-    Integers dims;
-    for (const std::size_t d : view.order()) {
-      if (view.sizes[d] > 1 && view.strides[d] > 0) dims.push_back(static_cast<Index>(d));
+  static bool are_same(const View& a, const View& b) {
+    if (a.type != b.type || !a.sizes.are_same(b.sizes) || !a.offset.is_same(b.offset)) return false;
+    for (std::size_t d = 0; d < a.dim(); ++d) {
+      if (!a.sizes[d].is_same(1) && !a.strides[d].is_same(b.strides[d])) return false;
     }
+    return true;
+  }
+
+  /// The dimensions along which a view moves, from the largest stride to the smallest.
+  static DimOrder moving_dims(const View& view) {
+    DimOrder dims;
+    for (std::size_t d = 0; d < view.dim(); ++d) {
+      if (view.sizes[d] != 1 && !view.strides[d].is_same(0)) dims.push_back(d);
+    }
+    std::ranges::stable_sort(dims, std::greater{}, [&](std::size_t d) { return view.strides[d].value(); });
     return dims;
   }
 
   /// The view with its broadcasts undone.
   static View compact(View view) {
-    for (std::size_t d = 0; d < view.dim(); ++d) view.sizes[d] = view.strides[d] == 0 ? 1 : view.sizes[d];
+    for (std::size_t d = 0; d < view.dim(); ++d) view.sizes[d] = view.strides[d].is_same(0) ? 1 : view.sizes[d];
     return view;
   }
 
   static Wire broadcast(const Wire& wire, const Sizes& from, const View& to) {
-    return from == to.sizes ? wire : wire.expanded(integers_of(to.sizes));
+    return from.are_same(to.sizes) ? wire : wire.expanded(to.sizes);
   }
 
-  Wire constant(const View& view, const void* data) {
+  static Wire reshaped(const Wire& wire, const Sizes& from, const Sizes& to) {
+    return from.are_same(to) ? wire : wire.reshaped(to);
+  }
+
+  /// All of a view's value, as one row.
+  [[nodiscard]] View flat(const View& view) const {
+    return {view.value, view.type, {graph_.values[view.value].bytes / view.item_bytes()}, {1}};
+  }
+
+  Wire constant(const View& view, const void* data) {  // NOLINT(misc-no-recursion)
     const Value& value = graph_.values[view.value];
+    if (value.count) return broadcast(draft_.number(*value.count).cast(view.type), {}, view);
+    if (value.link) return broadcast(linked(*value.link, view.type), {}, view);
     View own = compact(view);
+    for (std::size_t d = 0; d < own.dim(); ++d) own.strides[d] = own.sizes[d].is_same(1) ? 0 : own.strides[d];
+    if (!own.is_constant() || std::ranges::any_of(own.strides, [](const Size& stride) { return stride < 0; }))
+      return select(read(flat(view)), flat(view).sizes, view);
     own.wrapped_number = false;
-    const at::Tensor tensor = own.over(borrowed_storage(data, value.bytes.value(), value.device));
-    // One that LibTorch has filled may have the batch's size.
-    if (value.role == Value::Role::constant && tensor.eq(tensor.flatten()[0]).all().item<bool>()) {
-      return broadcast(draft_.constant(tensor.flatten()[0].cpu().clone()), {}, view);
-    }
-    const auto [found, is_new] =
-        weights_.try_emplace({tensor.const_data_ptr(), own.type, tensor.sizes().vec(), tensor.strides().vec()});
-    if (is_new) found->second = draft_.constant(tensor.cpu().clone(at::MemoryFormat::Contiguous));
-    return broadcast(found->second, own.sizes, view);
+    const at::Tensor tensor = own.over(borrowed_storage(data, value.bytes.pinned(), c10::kCPU));
+    return broadcast(draft_.constant(tensor.clone(at::MemoryFormat::Contiguous)), own.sizes, view);
   }
 
   Wire computed(const View& view, const Entry& entry) {  // NOLINT(misc-no-recursion)
-    if (!entry.written) refuse("{}", entry.lack);
+    if (!entry.written) return draft_.number(0, view.type).expanded(view.sizes);
     const auto& [written, wire] = *entry.written;
     if (view.type != written.type) refuse("{} reads a tensor's bytes as another type", draft_.origin);
-    if (view.sizes == written.sizes && view.offset == written.offset && view.has_strides(written.strides)) return wire;
+    if (are_same(view, written)) return wire;
     if (graph_.is_whole(written)) {
-      const auto order = written.order();
-      return select(wire.permuted({order.begin(), order.end()}), view);
+      DimOrder order = row_major_order(written.dim());
+      const DimOrder moving = moving_dims(written);
+      for (std::size_t d = 0, next = 0; d < order.size(); ++d) order[d] = written.sizes[d] != 1 ? moving[next++] : d;
+      return select(wire.permuted({order.begin(), order.end()}), written.permuted(order).sizes, view);
     }
     View before = view;
     before.value = graph_.values[view.value].previous;
-    if (before.value == none) refuse("{}", entry.lack);
-    if (are_other_columns(view, written)) return read(before);
-    const Wire all = read({before.value, view.type, {elements_of(view)}, {1}});
-    return select(all.then("ScatterElements", {positions(written).reshaped({-1}), wire.reshaped({-1})}), view);
+    if (before.value != none && are_other_columns(view, written)) return read(before);
+    if (!are_same(view, flat(view))) return select(read(flat(view)), flat(view).sizes, view);
+    const Wire all = before.value != none ? read(before) : draft_.number(0, view.type).expanded(view.sizes);
+    return all.then("ScatterElements", {positions(written).reshaped({-1}), wire.reshaped({-1})});
   }
 
-  [[nodiscard]] Index elements_of(const View& view) const {
-    return graph_.values[view.value].bytes.value() / view.item_bytes();
-  }
-
-  /// Rows that differ in the trials may be the same in a smaller batch, so only columns count as apart.
   static bool are_other_columns(const View& first, const View& second) {
-    if (first.dim() < 2 || first.strides != second.strides || first.strides.back() != 1) return false;
-    const auto& [left, right] =
-        std::minmax(first, second, [](const View& a, const View& b) { return a.offset < b.offset; });
-    const Integers strides = integers_of(first.strides);
-    const Index width = std::reduce(strides.begin(), strides.end() - 1, Index{0}, std::gcd<Index, Index>);
-    return left.offset + left.sizes.back() <= right.offset && right.offset + right.sizes.back() <= width;
+    if (first.dim() < 2 || !first.strides.are_same(second.strides) || !first.strides.back().is_same(1)) return false;
+    Size width = first.strides[0];
+    for (std::size_t d = 1; d + 1 < first.dim(); ++d) width = common_divisor(width, first.strides[d]);
+    const Size ends[] = {first.offset + first.sizes.back(), second.offset + second.sizes.back(), width};
+    return std::ranges::all_of(ends, &Size::is_constant) && std::max(ends[0], ends[1]) <= width &&
+           (ends[0] <= second.offset || ends[1] <= first.offset);
   }
 
   /// Where each of a view's elements lies.
   Wire positions(const View& view) {
-    Wire sum = draft_.number(view.offset.value(), c10::kLong);
-    for (std::size_t d = 0; d < view.dim(); ++d) {
-      sum = sum.unsqueezed({-1}) +
-            (counting(draft_, view.sizes[d].value()) * draft_.number(view.strides[d].value(), c10::kLong));
-    }
+    Wire sum = draft_.number(view.offset);
+    for (std::size_t d = 0; d < view.dim(); ++d)
+      sum = sum.unsqueezed({-1}) + (counting(draft_, view.sizes[d]) * draft_.number(view.strides[d]));
     return sum;
   }
 
-  /// `memory` has a value's elements in the order in which they lie.
-  Wire select(const Wire& memory, const View& view) {
+  /// A constant divisor must divide at all sizes, so that odd and even ones take the same operators.
+  static bool divides(const Size& divisor, const Size& size) {
+    return divisor > 0 && (divisor.is_constant() ? (size % divisor).is_same(0) : size % divisor == 0);
+  }
+
+  /// `memory` has these sizes, and a value's elements in the order in which they lie.
+  Wire select(const Wire& memory, const Sizes& given, const View& view) {
     const View own = compact(view);
-    const Integers dims = moving_dims(own);
+    const DimOrder dims = moving_dims(own);
     // Mostly the memory can be seen as an array of which the view is a block.
-    Integers extents;
-    Integers starts;
-    Integers ends;
-    Index outer = elements_of(view);
-    for (std::size_t i = 0; i < dims.size() || outer > 1; ++i) {
-      const Index stride = i < dims.size() ? own.strides[dims[i]].value() : 1;
-      extents.push_back(outer / stride);
-      starts.push_back(own.offset.value() % outer / stride);
-      ends.push_back(starts.back() + (i < dims.size() ? own.sizes[dims[i]].value() : 1));
-      if (outer % stride != 0 || ends.back() > extents.back())
-        return memory.reshaped({-1}).then("Gather", {positions(view)});
+    Sizes extents;
+    Sizes starts;
+    Sizes ends;
+    Sizes lengths;
+    Size outer = given.product();
+    Size rest = own.offset;
+    for (std::size_t i = 0; i < dims.size() || outer != 1; ++i) {
+      const Size stride = i < dims.size() ? own.strides[dims[i]] : 1;
+      const bool is_block = divides(stride, outer);
+      if (is_block) {
+        extents.push_back(outer / stride);
+        starts.push_back(!stride.is_same(1) && rest < stride ? 0 : rest / stride);
+        lengths.push_back(i < dims.size() ? own.sizes[dims[i]] : 1);
+        ends.push_back(starts.back() + lengths.back());
+      }
+      if (!is_block || ends.back() > extents.back()) return memory.reshaped({-1}).then("Gather", {positions(view)});
+      rest = rest - (starts.back() * stride);
       outer = stride;
     }
-    if (own.numel() == elements_of(view) && std::ranges::is_sorted(dims))
-      return broadcast(memory.reshaped(integers_of(own.sizes)), own.sizes, view);
+    const bool is_all = own.numel() == given.product();
+    if (is_all && std::ranges::is_sorted(dims)) return broadcast(reshaped(memory, given, own.sizes), own.sizes, view);
 
-    Integers order(extents.size());
-    std::iota(order.begin(), order.end(), 0);
-    Wire block = memory.reshaped(extents);
-    if (own.numel() < elements_of(view)) block = block.sliced(order, starts, ends);
-    std::ranges::sort(std::span{order}.first(dims.size()), {}, [&](Index i) { return dims[i]; });
-    return broadcast(block.permuted(order).reshaped(integers_of(own.sizes)), own.sizes, view);
+    DimOrder order = row_major_order(extents.size());
+    Wire block = reshaped(memory, given, is_all ? lengths : extents);
+    if (!is_all) block = block.then("Slice", {draft_.sizes(starts), draft_.sizes(ends)});
+    std::ranges::sort(std::span{order}.first(dims.size()), {}, [&](std::size_t i) { return dims[i]; });
+    Sizes sorted;
+    for (const std::size_t i : order) sorted.push_back(lengths[i]);
+    return broadcast(reshaped(block.permuted({order.begin(), order.end()}), sorted, own.sizes), own.sizes, view);
   }
 
   const Graph& graph_;
   Draft& draft_;
+  std::span<const std::optional<Size>> numbers_;
   std::vector<Entry> entries_;
-  std::map<std::tuple<const void*, c10::ScalarType, Integers, Integers>, Wire> weights_;
 };
 
 }  // namespace fulmen::detail::graph::onnx
