@@ -41,8 +41,8 @@ Call built(const std::string& statements) {
   const std::string command =
       fmt::format("cd '{}' && ${{CC:-cc}} -O2 -march=native -shared -fPIC call.c model.c -lm -o '{}'", folder.string(),
                   library.string());
-  if (std::system(command.c_str()) != 0)
-    throw std::runtime_error{"the C does not compile"};  // NOLINT(bugprone-command-processor)
+  // NOLINTNEXTLINE(bugprone-command-processor)
+  if (std::system(command.c_str()) != 0) throw std::runtime_error{"the C does not compile"};
   return reinterpret_cast<Call>(dlsym(dlopen(library.c_str(), RTLD_NOW), "call"));
 }
 

@@ -3,7 +3,7 @@ if not google_benchmark.found()
   subdir_done()
 endif
 
-needs = {'ddp': 'distributed', 'exported_c': 'onnx', 'files': 'files', 'inference': 'onnx', 'tracking': 'mlflow'}
+needs = {'ddp': 'distributed', 'exported_c': 'onnx', 'files': 'files', 'hosts': 'c', 'inference': 'onnx', 'tracking': 'mlflow'}
 rivals = {'convolutions': cpp.find_library('dnnl', required: false), 'exported_c': [onnxruntime, parts['export_c']], 'inference': onnxruntime}
 foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().split() + ['gpu/training.cpp']
   executable(
@@ -21,6 +21,7 @@ foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().s
       google_benchmark,
       zlib,
     ],
+    export_dynamic: source == 'hosts.cpp',  # for the Fortran that it loads
     include_directories: example_support,
     build_by_default: false,
   )

@@ -41,7 +41,8 @@ void training(benchmark::State& state, Workload (*make)()) {
     return turns[name + "_us"].emplace_back(seconds * 1e6 / static_cast<double>(workload.steps()));
   };
   for ([[maybe_unused]] auto turn : state) {
-    const double hand = microseconds_per_step("hand", bench::hand_loop<Perceptron>);
+    const double hand =
+        microseconds_per_step("hand", [](Perceptron& model, const Workload& data) { bench::hand_loop(model, data); });
     const double bare = microseconds_per_step("bare", bare_loop);
     const double trainer = microseconds_per_step("fit", fit);
     turns["hand/fit"].push_back(hand / trainer);

@@ -30,7 +30,6 @@ precompiled = declare_dependency(
 # Tests run in the source folder.
 root = meson.project_source_root()
 test_args = ['-DFULMEN_SOURCE_DIR="."', '-DFULMEN_PYTHON="@0@"'.format(python.full_path())]
-mpi = dependency('ompi-c', include_type: 'system', required: false)
 mpirun = find_program('mpirun', required: false)
 if mpi.found() and mpirun.found()
   test_args += '-DFULMEN_MPIRUN="@0@"'.format(mpirun.full_path())
@@ -131,7 +130,7 @@ foreach name : run_command(discover, 'tests/fuzz/cases', '*', check: true).stdou
     'fuzz/fuzzer.cpp',
     cpp_args: [f'-DFULMEN_FUZZER=@name@', f'-DFULMEN_FUZZER_HEADER="fuzz/@name@.hpp"'],
     link_args: '-fsanitize=fuzzer',
-    dependencies: [parts.get({'config': 'config', 'arrays': 'files', 'table': 'files', 'ipu_config': 'ipu'}.get(name, 'core'), []), zlib],
+    dependencies: [parts.get({'config': 'config', 'arrays': 'files', 'table': 'files', 'ipu_config': 'ipu', 'exported': 'exported_module'}.get(name, 'core'), []), zlib],
     include_directories: example_support,
     build_by_default: false,
   )

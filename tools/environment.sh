@@ -54,24 +54,27 @@ provide_python() {
   export "$1=$(prefix_of "$2")/bin/python"
 }
 
-# Prints the folder with the oldest compiler and libraries that are supported. The tests that need it call this.
-provide_oldest() {
-  { is_installed oldest || install_environment oldest; } && prefix_of oldest
+# Prints the folder of an environment, such as `oldest`. The tests that need one call this.
+provide() {
+  { is_installed "$1" || install_environment "$1"; } && prefix_of "$1"
 }
 
 # Describes this checkout to pkg-config, through links, because $(pkg-config ...) cannot carry a space. Asking it for
 # fulmen's libraries builds them first.
 write_pkg_config() {
-  local folder version
+  local folder version name
   folder=$cache/checkouts/$(digest <<< "$root $CONDA_PREFIX")
   mkdir -p "$folder/bin"
   [[ -L $folder/include ]] || ln -sfn "$root/include" "$folder/include"
   [[ -L $folder/lib ]] || ln -sfn "$root/build/release/include/fulmen" "$folder/lib"
   [[ -L $folder/bin/pkg-config ]] || ln -sfn "$root/tools/pkg-config" "$folder/bin/pkg-config"
   version=$(sed -n "s/^  version: '\(.*\)',$/\1/p" "$root/meson.build")
-  sed "s|@includedir@|$folder/include|; s|@libdir@|$folder/lib|; s|@libtorch@|$CONDA_PREFIX|; s|@libtorch_flags@||
-    s|@libtorch_libraries@||; s|@version@|$version|" "$root/tools/packaging/fulmen.pc.in" > "$folder/$$.tmp"
-  mv "$folder/$$.tmp" "$folder/fulmen.pc"
+  for name in fulmen fulmen-c; do
+    sed "s|@includedir@|$folder/include|; s|@libdir@|$folder/lib|; s|@libtorch@|$CONDA_PREFIX|; s|@libtorch_flags@||
+      s|@libtorch_libraries@||; s|@onnx_libraries@|-lonnx -lonnx_proto|; s|@onnx_packages@|, protobuf|
+      s|@version@|$version|" "$root/tools/packaging/$name.pc.in" > "$folder/$$.tmp"
+    mv "$folder/$$.tmp" "$folder/$name.pc"
+  done
   export PATH=$folder/bin:$PATH PKG_CONFIG_PATH=$folder:$CONDA_PREFIX/lib/pkgconfig:$CONDA_PREFIX/share/pkgconfig
 }
 

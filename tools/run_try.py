@@ -18,6 +18,7 @@ OPTIONAL_HEADERS = [
     "config",
     "distributed",
     "export_c",
+    "exported_module",
     "files",
     "ipu",
     "mlflow",

@@ -34,9 +34,9 @@ foreach part, names : {'onnx': ['protobuf'], 'files': ['arrow'], 'config': ['yam
 endforeach
 
 # Each part is a library of its own, so that a program waits only for those that it uses.
-archives = {}
+archives = []
 parts = {}
-foreach part : ['core', 'kernels', 'engine', 'export_c', 'distributed', 'ipu'] + further.keys()
+foreach part : ['core', 'kernels', 'engine', 'export_c', 'exported_module', 'distributed', 'ipu'] + further.keys()
   archive = static_library(
     f'fulmen_@part@',
     f'parts/@part@.cpp',
@@ -48,15 +48,39 @@ foreach part : ['core', 'kernels', 'engine', 'export_c', 'distributed', 'ipu'] +
   )
   needs = [headers, further.get(part, []), part in ['export_c', 'onnx'] ? parts['engine'] : parts.get('core', plumbing)]
   needs += part == 'engine' ? parts['kernels'] : []
-  archives += {part: archive}
+  archives += archive
   parts += {part: declare_dependency(link_with: archive, dependencies: needs)}
+endforeach
+
+# The calls for C and Fortran hold ready-made trainers, which no program in C++ should wait for.
+mpi = dependency('ompi-c', 'mpich', method: 'pkg-config', include_type: 'system', required: false)
+host_archives = []
+host_parts = mpi.found() ? ['c', 'c_mpi'] : ['c']
+foreach part : 'config' in parts ? host_parts : []
+  archive = static_library(
+    f'fulmen_@part@',
+    f'parts/@part@.cpp',
+    cpp_args: ['-ffunction-sections'] + ('onnx' in parts ? ['-DFULMEN_C_ONNX'] : []),
+    dependencies: [headers, further['config'], part == 'c' ? [] : mpi],
+    implicit_include_directories: false,
+    override_options: ['cpp_std=c++20'],
+    build_by_default: false,
+  )
+  needs = [parts['config'], parts['export_c'], parts['exported_module'], parts.get('onnx', [])]
+  needs = part == 'c' ? needs : [parts['c'], parts['distributed'], mpi]
+  host_archives += archive
+  parts += {part: declare_dependency(link_with: archive, dependencies: needs)}
+  suffix = part == 'c' ? '' : '-mpi'
+  modules = files('fulmen.f90') + (part == 'c' ? [] : files('fulmen_mpi.f90'))
+  meson.override_dependency('fulmen-c' + suffix, parts[part])
+  meson.override_dependency('fulmen-fortran' + suffix, declare_dependency(sources: modules, dependencies: parts[part]))
 endforeach
 
 every_part = []
 foreach part, dependency : parts
   every_part += dependency
 endforeach
-fulmen_dep = declare_dependency(dependencies: [parts['ipu'], parts['distributed'], parts['export_c']])
+fulmen_dep = declare_dependency(dependencies: [parts['ipu'], parts['distributed'], parts['export_c'], parts['exported_module']])
 meson.override_dependency('fulmen', fulmen_dep)
 foreach part : further.keys()
   meson.override_dependency(f'fulmen-@part@', declare_dependency(dependencies: [parts[part], fulmen_dep]))
@@ -71,9 +95,13 @@ endif
 
 # All in one, for pkg-config. A linker takes from it only the parts that a program uses.
 if not meson.is_subproject()
-  objects = []
-  foreach part, archive : archives
-    objects += archive.extract_all_objects(recursive: false)
+  foreach name, members : {'fulmen': archives, 'fulmen_host': host_archives}
+    objects = []
+    foreach archive : members
+      objects += archive.extract_all_objects(recursive: false)
+    endforeach
+    if objects.length() > 0
+      static_library(name, objects: objects, install: true, install_dir: 'lib')
+    endif
   endforeach
-  static_library('fulmen', objects: objects, install: true, install_dir: 'lib')
 endif

@@ -1,6 +1,6 @@
 #pragma once
 
-// `Module`, `DataModule`, `freeze` and `SharedWeights`.
+// `Module`, `DataModule`, `freeze`, `RunningNorm` and `SharedWeights`.
 
 #include <fulmen/base/requirements.hpp>
 
@@ -8,5 +8,6 @@
 #include <fulmen/protocol/attached_modules.hpp>
 #include <fulmen/protocol/module.hpp>
 #include <fulmen/tensor/freeze.hpp>
+#include <fulmen/tensor/running_norm.hpp>
 #include <fulmen/tensor/secret.hpp>
 #include <fulmen/weights/shared_weights.hpp>

@@ -9,7 +9,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support import HERE, PREFIX, InFolder, oldest_prefix, succeed
+from support import HERE, PREFIX, InFolder, gfortran, oldest_prefix, succeed
 
 from project import ROOT, build, capture, compiler, in_parallel
 
@@ -30,7 +30,9 @@ def setUpModule():
     os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "PATH": f"{os.environ['PATH']}:{oldest_prefix()}/bin"}
     os.environ["PKG_CONFIG_PATH"] = f"{PREFIX}/lib/pkgconfig:{PREFIX}/share/pkgconfig"  # without this checkout's
 
-    assert build("release", "include/fulmen/libfulmen.a")  # from which ccache serves the install
+    assert build(
+        "release", "include/fulmen/libfulmen.a", "include/fulmen/libfulmen_host.a"
+    )  # from which ccache serves the install
     succeed("env", f"FULMEN_ENV={PREFIX}", ROOT / "dev", "install", "first place", cwd=SHARED)
     (SHARED / "first place").rename(SHARED / "moved préfix")
 
@@ -77,6 +79,22 @@ class Training(Consumer):
         (source,) = program.parent.glob(f"**/{program.name}.*/train.cpp.o")
         return succeed(compiler("gcc").replace("g++", "nm"), "--demangle", source)
 
+    def train_from_fortran(self, folder):
+        succeed("env", f"CCACHE_BASEDIR={SHARED}", "ninja", "-C", folder / "build", "line")
+        self.assertIn("the line is learnt", succeed(folder / "build/line", cwd=folder))
+
+    def test_fortran_finds_it_with_cmake_and_with_meson(self):
+        with_cmake, with_wrap = (shutil.copytree(HERE / "fortran", SHARED / name) for name in ("f cmake", "f wrap"))
+        parts = "-DFULMEN_PARTS=core;engine;kernels;config;export_c;exported_module"
+        sysroot = f"--sysroot={PREFIX}/x86_64-conda-linux-gnu/sysroot"  # each environment has one, and a link takes one
+        fortran = [f"-DCMAKE_Fortran_COMPILER={gfortran()}", f"-DCMAKE_Fortran_FLAGS={sysroot}"]
+        succeed(*self.cmake(with_cmake, *fortran, parts))
+        (with_wrap / "subprojects").mkdir()
+        (with_wrap / "subprojects/fulmen").symlink_to(SHARED / "repository")
+        compilers = [f"CXX=ccache {compiler('clang')}", f"FC={gfortran()}", f"FFLAGS={sysroot}"]
+        succeed("env", *compilers, "meson", "setup", "-Ddebug=false", "build", cwd=with_wrap)
+        list(in_parallel(self.train_from_fortran, [with_cmake, with_wrap]))
+
     def test_the_cmake_package_and_the_wrap_train(self):
         with_cmake, with_wrap = self.consumer("with cmake"), self.consumer("with wrap")
         succeed(*self.cmake(with_cmake, "-DWITH_PREBUILT=ON", "-DFULMEN_PARTS=core;engine;kernels"))
@@ -121,7 +139,7 @@ class CMake(Consumer):
         self.assertEqual(commands, commands[:1] * 4)
         self.assertIn(f"{PREFIX}/include/torch/csrc/api/include", commands[0])
         steps = succeed("ninja", "-C", self.folder / "project/build", "-t", "commands", "train")
-        self.assertEqual(set(re.findall(r"fulmen/parts/(\w+)\.cpp", steps)), PARTS)
+        self.assertEqual(set(re.findall(r"fulmen/parts/(\w+)\.cpp", steps)), PARTS - {"c", "c_mpi"})
 
     def test_a_target_that_does_not_link_it_is_built_as_before(self):
         self.write("plain/plain.cpp", "int main() {}\n")
@@ -159,15 +177,15 @@ class Installed(Consumer):
     def test_only_the_library_and_its_descriptions_are_installed(self):
         prefix = SHARED / "moved préfix"
         installed = {path.relative_to(prefix) for path in prefix.rglob("*") if path.is_file()}
-        sources = {path.relative_to(ROOT) for path in ROOT.glob("include/**/*.[chi]pp")}
+        sources = {path.relative_to(ROOT) for path in ROOT.glob("include/**/*.*") if path.name != "meson.build"}
         descriptions = [
             "cmake/fulmen/fulmen-config.cmake",
             "cmake/fulmen/fulmen-config-version.cmake",
             "pkgconfig/fulmen.pc",
+            "pkgconfig/fulmen-c.pc",
         ]
-        self.assertEqual(
-            installed, sources | {Path("lib/libfulmen.a"), *(Path("share", name) for name in descriptions)}
-        )
+        archives = {Path("lib/libfulmen.a"), Path("lib/libfulmen_host.a")}
+        self.assertEqual(installed, sources | archives | {Path("share", name) for name in descriptions})
 
     def test_the_smallest_environment_has_all_that_the_example_needs(self):
         script = 'root=$1; source "$root/tools/environment.sh"; enter run; meson setup -Dexamples=enabled "$2"'
@@ -195,6 +213,17 @@ class Installed(Consumer):
             version,
         )
         self.assertIn(f'"{version}"', (prefix / "share/cmake/fulmen/fulmen-config-version.cmake").read_text())
+
+    def test_pkg_config_builds_a_program_in_fortran(self):
+        prefix = shutil.copytree(SHARED / "moved préfix", self.folder / "prefix")
+        path = f"PKG_CONFIG_PATH={prefix}/share/pkgconfig:{os.environ['PKG_CONFIG_PATH']}"
+        module, libraries = (
+            shlex.split(succeed("env", path, PREFIX / "bin/pkg-config", question, "fulmen-c"))
+            for question in ("--variable=fortran_module", "--libs")
+        )
+        succeed(gfortran(), *module, HERE / "fortran/line.f90", "-o", "line", *libraries, cwd=self.folder)
+        shutil.copy(HERE / "fortran/line.yaml", self.folder)
+        self.assertIn("the line is learnt", succeed(self.folder / "line", cwd=self.folder))
 
     def test_a_dist_archive_is_a_subproject(self):
         succeed("meson", "setup", self.folder / "build", SHARED / "repository")

@@ -14,10 +14,18 @@ PREFIX = Path(os.environ["CONDA_PREFIX"])
 
 
 @cache
+def prefix_of(environment):
+    """It is installed at the first use."""
+    script = 'root=$1; source "$root/tools/environment.sh"; provide "$2"'
+    return Path(subprocess.check_output(["bash", "-c", script, "bash", ROOT, environment], text=True).strip())
+
+
 def oldest_prefix():
-    """The environment `oldest`, which is installed at the first use."""
-    script = 'root=$1; source "$root/tools/environment.sh"; provide_oldest'
-    return Path(subprocess.check_output(["bash", "-c", script, "bash", ROOT], text=True).strip())
+    return prefix_of("oldest")
+
+
+def gfortran():
+    return prefix_of("fortran") / "bin/x86_64-conda-linux-gnu-gfortran"
 
 
 def flags_for(prefix):

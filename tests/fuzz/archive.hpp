@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <fulmen/base/endian.hpp>
@@ -11,8 +12,10 @@
 
 namespace fuzz {
 
-/// What `torch.save` would make of a pickle and its storages, with right checksums.
-inline std::string archive(std::string_view pickle, const std::vector<std::string_view>& storages) {
+using Records = std::vector<std::pair<std::string, std::string_view>>;
+
+/// A zip archive with right checksums.
+inline std::string zipped(const Records& all) {
   using fulmen::detail::append_little_endian;
   std::string records;
   std::string directory;
@@ -27,28 +30,41 @@ inline std::string archive(std::string_view pickle, const std::vector<std::strin
     directory += name;
     records.append("PK\3\4").append(fields).append(name).append(data);
   };
-  add("a/data.pkl", pickle);
-  for (std::size_t i = 0; i < storages.size(); ++i) add("a/data/" + std::to_string(i), storages[i]);
+  for (const auto& [name, data] : all) add("a/" + name, data);
 
   std::string end = "PK\5\6" + std::string(4, '\0');
-  append_little_endian(end, storages.size() + 1, 2);
-  append_little_endian(end, storages.size() + 1, 2);
+  append_little_endian(end, all.size(), 2);
+  append_little_endian(end, all.size(), 2);
   append_little_endian(end, directory.size(), 4);
   append_little_endian(end, records.size(), 4);
   return records + directory + end + std::string(2, '\0');
+}
+
+/// What `torch.save` would make of a pickle and its storages.
+inline std::string archive(std::string_view pickle, const std::vector<std::string_view>& storages) {
+  Records all{{"data.pkl", pickle}};
+  for (std::size_t i = 0; i < storages.size(); ++i) all.emplace_back("data/" + std::to_string(i), storages[i]);
+  return zipped(all);
+}
+
+/// What stands before, between and after each "<storage>".
+inline std::vector<std::string_view> pieces_of(std::string_view input) {
+  constexpr std::string_view separator = "<storage>";
+  std::vector<std::string_view> pieces;
+  for (auto end = input.find(separator); end != std::string_view::npos; end = input.find(separator)) {
+    pieces.push_back(input.substr(0, end));
+    input.remove_prefix(end + separator.size());
+  }
+  pieces.push_back(input);
+  return pieces;
 }
 
 /// The file that an input stands for. A fuzzer cannot keep an archive's offsets and checksums right, so an input that
 /// starts like a pickle is one, followed by its storages with "<storage>" before each. Any other is the file itself.
 inline std::string file_of(std::string_view input) {
   if (!input.starts_with('\x80') || input.find('{') == 8) return std::string{input};  // safetensors may start so too
-  constexpr std::string_view separator = "<storage>";
-  std::vector<std::string_view> storages;
-  for (auto last = input.rfind(separator); last != std::string_view::npos; last = input.rfind(separator)) {
-    storages.insert(storages.begin(), input.substr(last + separator.size()));
-    input = input.substr(0, last);
-  }
-  return archive(input, storages);
+  const std::vector<std::string_view> pieces = pieces_of(input);
+  return archive(pieces[0], {pieces.begin() + 1, pieces.end()});
 }
 
 }  // namespace fuzz

@@ -4,6 +4,7 @@
 #include "fuzz/checkpoint.hpp"
 #include "fuzz/config.hpp"
 #include "fuzz/csv.hpp"
+#include "fuzz/exported.hpp"
 #include "fuzz/idx.hpp"
 #include "fuzz/ipu_config.hpp"
 #include "fuzz/old_format.hpp"
@@ -24,6 +25,7 @@ TEST_CASE("The fuzzers' cases are accepted or refused, as their names say", "[fu
                                                                      {"config", fuzz::config},
                                                                      {"table", fuzz::table},
                                                                      {"csv", fuzz::csv},
+                                                                     {"exported", fuzz::exported},
                                                                      {"idx", fuzz::idx},
                                                                      {"ipu_config", fuzz::ipu_config},
                                                                      {"old_format", fuzz::old_format},

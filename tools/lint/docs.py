@@ -11,7 +11,7 @@ MARKER = re.compile(r"^<!-- snippet:", re.MULTILINE)
 CPP_FENCE = re.compile(r"^[ >]*(?:```|~~~)+ *(?:[ch]pp|c\+\+|cxx|cc|c)(?!\S)", re.MULTILINE | re.IGNORECASE)
 SNIPPET = re.compile(r"^(<!-- snippet: (\S+) (\S+) -->\n```\w+\n)(.*?)^```$", re.MULTILINE | re.DOTALL)
 # Lines that mean nothing to a reader: other regions' marks, and the member that makes an options struct named-only.
-LEFT_OUT = re.compile(r"\s*(?:(?://|#) \[/?[\w-]+\]|.* named_only\{\};)\s*")
+LEFT_OUT = re.compile(r"\s*(?:(?://|#|!) \[/?[\w-]+\]|.* named_only\{\};)\s*")
 FIXTURE = re.compile(r"\b(?:CHECK|REQUIRE|GENERATE)\w*\(|\bsupport::")
 FENCE = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)")
@@ -24,7 +24,7 @@ def pages() -> list[Path]:
 def region(source: Path, name: str) -> str:
     lines = source.read_text(encoding="utf-8").splitlines(keepends=True)
     marks = [line.strip() for line in lines]
-    comment = "//" if source.suffix in (".c", ".cpp", ".hpp") else "#"
+    comment = {".c": "//", ".cpp": "//", ".hpp": "//", ".f90": "!"}.get(source.suffix, "#")
     start, end = f"{comment} [{name}]", f"{comment} [/{name}]"
     if marks.count(start) != 1 or marks.count(end) != 1:
         raise ValueError(f"{source} must have one '{start}' and one '{end}'")

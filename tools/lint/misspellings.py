@@ -95,7 +95,8 @@ def header(table: str) -> str:
 
 
 def refresh() -> None:
-    (ROOT / HEADER).write_text(header((ROOT / TABLE).read_text(encoding="utf-8")), encoding="utf-8")
+    if problem():  # a newer file would have everything compiled again
+        (ROOT / HEADER).write_text(header((ROOT / TABLE).read_text(encoding="utf-8")), encoding="utf-8")
 
 
 def problem() -> str:

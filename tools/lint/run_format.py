@@ -13,7 +13,7 @@ RUFF = "--config=tools/lint/ruff.toml"
 
 def main() -> None:
     misspellings.refresh()
-    subprocess.run(["clang-format", "-i", *cpp_files(), *cpp_files("c")], cwd=ROOT, check=True)
+    subprocess.run(["clang-format", "-i", *cpp_files(), *cpp_files("[ch]")], cwd=ROOT, check=True)
     subprocess.run(
         ["ruff", "check", RUFF, "--quiet", "--select=I", "--fix-only", *python_files()], cwd=ROOT, check=True
     )

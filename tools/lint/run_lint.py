@@ -17,7 +17,7 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="leave out clang-tidy, which takes minutes")
     quick = parser.parse_args().quick
     commands: dict[str, list[str | Path]] = {
-        "clang-format": ["--dry-run", "--Werror", *cpp_files(), *cpp_files("c")],
+        "clang-format": ["--dry-run", "--Werror", *cpp_files(), *cpp_files("[ch]")],
         "ruff check": ["--config=tools/lint/ruff.toml", *python_files()],
         "ruff format": ["--config=tools/lint/ruff.toml", "--diff", *python_files()],
         "mypy": [

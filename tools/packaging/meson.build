@@ -7,19 +7,23 @@ relative_path = [python, '-c', 'import os, sys; print(os.path.relpath(*sys.argv[
 pkg_config_dir = get_option('datadir') / 'pkgconfig'
 to_headers = run_command(relative_path, prefix / get_option('includedir'), prefix / pkg_config_dir, check: true)
 to_archive = run_command(relative_path, prefix / 'lib', prefix / pkg_config_dir, check: true)
-configure_file(
-  input: 'fulmen.pc.in',
-  output: '@BASENAME@',
-  configuration: {
-    'includedir': '${pcfiledir}' / to_headers.stdout().strip().replace(' ', '\\ '),
-    'libdir': '${pcfiledir}' / to_archive.stdout().strip(),
-    'libtorch': torch_root.replace(' ', '\\ '),
-    'libtorch_flags': '\t'.join(torch_flags).replace(' ', '\\ ').replace('\t', ' '),
-    'libtorch_libraries': ' -l'.join([''] + cuda_libraries),
-    'version': meson.project_version(),
-  },
-  install_dir: pkg_config_dir,
-)
+foreach template : ['fulmen.pc.in'] + ('c' in parts ? ['fulmen-c.pc.in'] : [])
+  configure_file(
+    input: template,
+    output: '@BASENAME@',
+    configuration: {
+      'includedir': '${pcfiledir}' / to_headers.stdout().strip().replace(' ', '\\ '),
+      'libdir': '${pcfiledir}' / to_archive.stdout().strip(),
+      'libtorch': torch_root.replace(' ', '\\ '),
+      'libtorch_flags': '\t'.join(torch_flags).replace(' ', '\\ ').replace('\t', ' '),
+      'libtorch_libraries': ' -l'.join([''] + cuda_libraries),
+      'onnx_libraries': 'onnx' in parts ? '-Wl,--push-state,--no-as-needed,-lonnx,-lonnx_proto,--pop-state' : '',
+      'onnx_packages': 'onnx' in parts ? ', protobuf' : '',
+      'version': meson.project_version(),
+    },
+    install_dir: pkg_config_dir,
+  )
+endforeach
 
 cmake_dir = get_option('datadir') / 'cmake/fulmen'
 to_headers = run_command(relative_path, prefix / get_option('includedir'), prefix / cmake_dir, check: true)

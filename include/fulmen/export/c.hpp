@@ -17,11 +17,11 @@ namespace fulmen {
 struct ExportedLearner {
   /// One array of the struct `NAME_weights`.
   struct Weight {
-    std::string member;
-    at::Tensor tensor;  ///< The module's own.
+    std::string member;  ///< Its name in C.
+    at::Tensor tensor;   ///< The module's own.
   };
 
-  std::string name;
+  std::string name;               ///< The last part of its path.
   std::vector<Weight> weights{};  ///< Those that its step changes.
 };
 
@@ -29,9 +29,9 @@ struct ExportedLearner {
 /// The options of `export_c`. Each list of names is empty, or has one for each tensor.
 struct ExportCOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  std::vector<std::string> inputs{};
+  std::vector<std::string> inputs{};         ///< The names of its parameters.
   std::optional<ExportedLearner> learner{};  ///< The function runs on that one's weights, as they are at each call.
-  std::vector<std::string> outputs{};
+  std::vector<std::string> outputs{};        ///< Those that follow them.
 };
 // [/options]
 

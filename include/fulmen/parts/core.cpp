@@ -160,6 +160,7 @@
 #include <fulmen/tensor/recompute/boundary.cpp>
 #include <fulmen/tensor/recompute/captures.cpp>
 #include <fulmen/tensor/recompute/snapshot.cpp>
+#include <fulmen/tensor/running_norm.cpp>
 #include <fulmen/tensor/secret.cpp>
 #include <fulmen/tensor/state.cpp>
 #include <fulmen/tensor/tensors.cpp>

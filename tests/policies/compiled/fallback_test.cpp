@@ -150,7 +150,7 @@ TEST_CASE("A step that writes through a pointer to a result runs eagerly", "[cap
   require_fallback(
       [](Scripted&, const Tensor& z) {
         const Tensor own = z.detach() * 2;
-        const float* const first = own.const_data_ptr<float>();
+        const auto* const first = own.const_data_ptr<float>();
         own.add_(1);
         return z * *first;
       },

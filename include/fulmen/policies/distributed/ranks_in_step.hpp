@@ -18,6 +18,7 @@
 #include <fulmen/protocol/tags.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/differences.hpp>
+#include <fulmen/tensor/running_norm.hpp>
 
 namespace fulmen::detail {
 
@@ -110,11 +111,12 @@ class RanksInStep {
   void link_layers(const RunContext& run, const torch::nn::Module& module) {
     for (const auto& nested : module.modules(/*include_self=*/false)) {
       auto* layer = dynamic_cast<SyncBatchNormImpl*>(nested.get());
-      if (layer == nullptr) continue;
+      auto* norm = dynamic_cast<RunningNormImpl*>(nested.get());
+      if (layer == nullptr && norm == nullptr) continue;
       if (!link_) link_ = c10::make_intrusive<RankLink>();
       link_->sum = [this](const at::Tensor& own) { return all_reduced(communicator_, own, ReduceOp::sum); };
       link_->loss_divisor = [&run] { return run.gradient_window(run.optimizer_idx()).divisor; };
-      link_ranks(*layer, link_);
+      layer != nullptr ? link_ranks(*layer, link_) : link_ranks(*norm, link_);
     }
   }
 

@@ -1,24 +1,17 @@
 #pragma once
 
-#include <functional>
 #include <utility>
 
 #include <ATen/core/Tensor.h>
 #include <torch/nn/modules/batchnorm.h>
+
+#include <fulmen/tensor/rank_link.hpp>
 
 namespace fulmen {
 
 class SyncBatchNormImpl;
 
 namespace detail {
-
-/// What a run lends to the layers that need all ranks.
-struct RankLink : torch::CustomClassHolder {
-  std::function<at::Tensor(const at::Tensor&)> sum;
-  /// What this rank's loss has been divided by. It differs between ranks whose batches have different weights.
-  std::function<double()> loss_divisor;
-  bool awaits_backward = false;
-};
 
 inline void link_ranks(SyncBatchNormImpl& layer, c10::intrusive_ptr<RankLink> link);
 

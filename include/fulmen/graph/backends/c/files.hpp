@@ -12,6 +12,7 @@
 #include <fulmen/base/text.hpp>
 #include <fulmen/graph/backends/c/helpers.hpp>
 #include <fulmen/graph/backends/c/kernel.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail::graph::c {
 
@@ -43,8 +44,8 @@ class Files {
         tensor.detach().to(c10::isFloatingType(tensor.scalar_type()) ? c10::kDouble : c10::kLong).contiguous();
     std::string text = fmt::format("[{}] = {{", numbers.numel());
     for (Index i = 0; i < numbers.numel(); ++i) {
-      const c10::Scalar number = numbers.is_floating_point() ? c10::Scalar{numbers.const_data_ptr<double>()[i]}
-                                                             : c10::Scalar{numbers.const_data_ptr<Index>()[i]};
+      const c10::Scalar number = numbers.is_floating_point() ? c10::Scalar{values_of<double>(numbers)[i]}
+                                                             : c10::Scalar{values_of<Index>(numbers)[i]};
       text.append(i % (numbers.is_floating_point() ? 6 : 16) == 0 ? "\n  " : " ")
           .append(literal(number, tensor.scalar_type())) += ',';
     }
@@ -67,8 +68,7 @@ class Files {
 #ifndef FULMEN_$_H
 #define FULMEN_$_H
 
-#include <stdint.h>
-{1}
+{3}{1}
 #ifdef __cplusplus
 extern "C" {{
 #endif
@@ -80,19 +80,16 @@ extern "C" {{
 
 #endif
 )",
-                                           summary, includes, declarations);
+                                           summary, includes, declarations, "#include <stdint.h>\n");
     const std::string source = fmt::format(R"(/* $: {0} Written by fulmen. */
-#include "$.h"
-
-#include <math.h>
-#include <string.h>
-
+{5}
 #if defined __cplusplus && !defined restrict
 #define restrict __restrict
 #endif
 
 {1}{2}{3}{4})",
-                                           summary, helpers_for(functions_), functions_, arrays_, definitions);
+                                           summary, helpers_for(functions_), functions_, arrays_, definitions,
+                                           "#include \"$.h\"\n\n#include <math.h>\n#include <string.h>\n");
     replace_file(path_.string() + ".c", [&](AtomicFile& file) {
       file.write(with_name(source));
       file.flush();

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include <c10/util/FunctionRef.h>
 #include <fmt/ranges.h>
 
 #include <fulmen/graph/ir/refusal.hpp>

@@ -16,7 +16,7 @@ namespace fulmen {
 // [options]
 /// One input of an ONNX file.
 struct OnnxInput {
-  std::string name;
+  std::string name;  ///< By which a runtime knows it.
   /// From the first on. A dimension that has a name may have any size, and equal names are equal sizes.
   std::vector<std::string> dimensions{};
 };
@@ -24,8 +24,8 @@ struct OnnxInput {
 /// The names in an ONNX file. Each list is empty, or has an entry for each tensor.
 struct ExportOnnxOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  std::vector<OnnxInput> inputs{};
-  std::vector<std::string> outputs{};
+  std::vector<OnnxInput> inputs{};     ///< In the order of the function's tensors.
+  std::vector<std::string> outputs{};  ///< In the order of its results.
 };
 // [/options]
 

@@ -1,0 +1,5 @@
+model:
+  widths: [1, 1]
+optimizer:
+  name: sgd
+  lr: 0.25
