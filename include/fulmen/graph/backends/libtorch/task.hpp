@@ -21,8 +21,6 @@ class Task {
     for (const View& view : node_.writes) is_data_dependent_.push_back(is_data_dependent(view));
   }
 
-  [[nodiscard]] bool has_late_sizes() const { return !std::ranges::all_of(node_.reads, &View::is_constant); }
-
   /// Call it whenever the sizes have changed.
   void prepare() const {
     for (std::size_t i = 0; i < operands_.size(); ++i) {
