@@ -11,6 +11,7 @@
 
 #include <fulmen/compile.hpp>
 
+#include "support/run.hpp"
 #include "support/soft_actor_critic.hpp"
 #include "support/timing.hpp"
 
@@ -133,9 +134,4 @@ BENCHMARK(soft_actor_critic)->Iterations(5)->Unit(benchmark::kSecond);
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::RunSpecifiedBenchmarks();
-}
+int main(int argc, char** argv) { return bench::run_on_one_thread(argc, argv); }

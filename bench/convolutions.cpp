@@ -13,6 +13,7 @@
 
 #include <fulmen/graph/engine.hpp>
 
+#include "support/run.hpp"
 #include "support/timing.hpp"
 
 namespace {
@@ -104,9 +105,4 @@ BENCHMARK_CAPTURE(layer, volume, {2, 16, 16, 16, 16}, {32, 16, 3, 3, 3}, 1, 1)->
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::RunSpecifiedBenchmarks();
-}
+int main(int argc, char** argv) { return bench::run_on_one_thread(argc, argv); }

@@ -20,6 +20,7 @@
 #include <fulmen/onnx.hpp>
 
 #include "support/networks.hpp"
+#include "support/run.hpp"
 #include "support/timing.hpp"
 #include "support/workloads.hpp"
 
@@ -161,9 +162,7 @@ BENCHMARK(training)->Iterations(21);
 }  // namespace
 
 int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::RunSpecifiedBenchmarks();
+  const int status = bench::run_on_one_thread(argc, argv);
   std::filesystem::remove_all(folder);
+  return status;
 }

@@ -13,6 +13,7 @@
 #include <fulmen/base/os/memory.hpp>
 #include <fulmen/compile.hpp>
 
+#include "support/run.hpp"
 #include "support/timing.hpp"
 
 namespace {
@@ -236,9 +237,4 @@ BENCHMARK_CAPTURE(recording, with_reads, true)->Iterations(1);
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::RunSpecifiedBenchmarks();
-}
+int main(int argc, char** argv) { return bench::run_on_one_thread(argc, argv); }

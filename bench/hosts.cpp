@@ -20,6 +20,7 @@
 #include <fulmen/exported_module.hpp>
 #include <fulmen/fulmen.hpp>
 
+#include "support/run.hpp"
 #include "support/timing.hpp"
 
 namespace {
@@ -172,12 +173,11 @@ BENCHMARK_CAPTURE(from_fortran, medium, 256, 64)->Iterations(41);
 }  // namespace
 
 int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
   std::filesystem::create_directories(folder);
   shell("'" FULMEN_PYTHON "' -W ignore '" FULMEN_SOURCE_DIR "/bench/peers/exported_networks.py' .");
   shell("${FC:-gfortran} -O2 -shared -fPIC '" FULMEN_SOURCE_DIR "/include/fulmen/fulmen.f90' '" FULMEN_SOURCE_DIR
         "/bench/peers/steps.f90' -o steps.so");
-  benchmark::RunSpecifiedBenchmarks();
+  const int status = bench::run_on_one_thread(argc, argv);
   std::filesystem::remove_all(folder);
+  return status;
 }

@@ -17,6 +17,7 @@
 
 #include "support/peak.hpp"
 #include "support/real_networks.hpp"
+#include "support/run.hpp"
 
 namespace {
 
@@ -69,9 +70,4 @@ BENCHMARK(tower)->Arg(1)->Arg(16)->Iterations(11);
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::RunSpecifiedBenchmarks();
-}
+int main(int argc, char** argv) { return bench::run_on_one_thread(argc, argv); }

@@ -16,6 +16,7 @@
 #include <fulmen/graph/backends/cpu/backend.hpp>
 #include <fulmen/graph/backends/cpu/product.hpp>
 
+#include "support/run.hpp"
 #include "support/timing.hpp"
 
 namespace {
@@ -107,9 +108,4 @@ BENCHMARK_CAPTURE(function, sigmoid, graph::Primitive::sigmoid, at::sigmoid_out)
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::RunSpecifiedBenchmarks();
-}
+int main(int argc, char** argv) { return bench::run_on_one_thread(argc, argv); }

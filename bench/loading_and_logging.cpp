@@ -13,6 +13,7 @@
 
 #include <fulmen/base/os/memory.hpp>
 
+#include "support/run.hpp"
 #include "support/timing.hpp"
 #include "support/workloads.hpp"
 
@@ -194,9 +195,4 @@ BENCHMARK(tenfold_data)->Iterations(9)->Unit(benchmark::kMillisecond);
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::RunSpecifiedBenchmarks();
-}
+int main(int argc, char** argv) { return bench::run_on_one_thread(argc, argv); }

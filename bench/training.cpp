@@ -6,6 +6,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include "support/run.hpp"
 #include "support/timing.hpp"
 #include "support/workloads.hpp"
 
@@ -56,9 +57,4 @@ BENCHMARK_CAPTURE(training, mlp, bench::mlp)->Iterations(11)->Unit(benchmark::kM
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  torch::set_num_threads(1);
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::RunSpecifiedBenchmarks();
-}
+int main(int argc, char** argv) { return bench::run_on_one_thread(argc, argv); }
