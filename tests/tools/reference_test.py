@@ -39,7 +39,7 @@ def page(code):
 
 def rows(code):
     cells = [line.split(" | ") for line in page(code).splitlines() if line.startswith("| [")]
-    return {name.split("`")[1]: [kind, what, members.strip(" |")] for name, kind, what, members in cells}
+    return {name.split("`")[1]: what.strip(" |") for name, what in cells}
 
 
 DECLARATIONS = {
@@ -88,6 +88,10 @@ class Page(unittest.TestCase):
     def test_prose_stays(self):
         self.assertTrue(page("/// Is.\nvoid f();").endswith("|\n\nProse.\n"))
 
+    def test_a_kind_is_given_unless_the_name_shows_it(self):
+        self.assertIn("a.hpp) (concept) | Is. |", page(f"/// Is.\n{DECLARATIONS['C']}"))
+        self.assertIn("a.hpp) | Is. |", page(f"/// Is.\n{DECLARATIONS['f']}"))
+
     def test_what_is_not_public_is_left_out(self):
         code = "class Forward;\nstatic_assert(true);\nnamespace detail {\nvoid f();\n}  // namespace detail"
         self.assertEqual(rows(code), {})
@@ -116,16 +120,16 @@ class A : public detail::Base, public std::exception, detail::Hidden {
   void secret() {}
 };"""
         members = "`Way` (`up`, `down`), `state_dict()`, `operator==`, `step()`, those of `std::exception`"
-        self.assertEqual(rows(code), {"A": ["class", "Does a thing.", members]})
+        self.assertEqual(rows(code), {"A": f"Does a thing. Has {members}."})
 
     def test_a_callbacks_hooks_are_no_members(self):
         code = "/// Is.\nstruct A {\n  void on_test_end() {}\n  State state_dict();\n  /// Is.\n  int best();\n};"
-        self.assertEqual(rows(code)["A"][2], "`best()`")
+        self.assertEqual(rows(code)["A"], "Is. Has `best()`.")
 
     def test_hooks_come_from_the_table(self):
         code = "/// Is.\nnamespace hooks {\nFULMEN_DETAIL_HOOKS(FULMEN_DETAIL_HOOK)\n}  // namespace hooks"
         expected = "`on_test_end`, `on_train_end`, `state_dict`. Near misses, which are never called: `on_end`"
-        self.assertEqual(rows(code)["hooks"][2], expected)
+        self.assertEqual(rows(code)["hooks"], f"Is. Has {expected}.")
 
 
 if __name__ == "__main__":

@@ -102,10 +102,12 @@ class Library:
     def table(self, headers: list[str]) -> str:
         found = [(header, each) for header in headers for each in self.public_names(header)]
         homes = {each.name: header for header, each in reversed(found)}
-        rows = [["Name", "Kind", "What it is", "Members"], ["---"] * 4]
+        rows = [["Name", "What it is"], ["---"] * 2]
         for each in sorted(merged([each for _, each in found]), key=lambda each: each.name.lower()):
             link = f"[{label(each)}](../include/fulmen/{homes[each.name]})"
-            rows.append([link, each.kind, each.comment, self.listed(each)])
+            kind = "" if each.kind in ("class", "function") else f" ({each.kind})"
+            members = self.listed(each)
+            rows.append([link + kind, f"{each.comment} Has {members}." if members else each.comment])
         return "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows)
 
     def refreshed(self, page: str) -> str:
