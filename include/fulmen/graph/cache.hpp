@@ -9,8 +9,8 @@
 
 namespace fulmen::detail::graph {
 
-/// A bounded number of things that each cost several steps to make. One that is in use is never evicted, so steps that
-/// seldom repeat stay about as fast as eager ones.
+/// Keeps a bounded number of items that each cost several steps to make. An item that is in use is never evicted, so
+/// steps that seldom repeat stay about as fast as eager ones.
 template <class T>
 class Cache {
  public:
@@ -22,7 +22,7 @@ class Cache {
 
   explicit Cache(std::int64_t capacity) : capacity_{capacity} {}
 
-  /// The one that was used last comes first.
+  /// The item that was used last comes first.
   [[nodiscard]] std::span<const Entry> all() const { return entries_; }
 
   /// Call it once for each step.
@@ -32,7 +32,7 @@ class Cache {
     return std::ssize(entries_) < capacity_ || now_ - entries_.back().last_used >= idle_steps_;
   }
 
-  /// Says whether the order has changed.
+  /// Moves an item to the front, and says whether that has changed the order.
   bool use(const T& item) {
     const auto found = std::ranges::find(entries_, &item, [](const Entry& entry) { return entry.item.get(); });
     found->last_used = now_;
@@ -41,7 +41,8 @@ class Cache {
     return found != entries_.begin();
   }
 
-  /// Without an `outdated` one it needs `can_make_room`.
+  /// The item replaces `outdated`. Without that, `can_make_room` must hold. Evicting an item that was never used again
+  /// makes the cache wait longer next time.
   T& add(std::unique_ptr<T> item, const T* outdated = nullptr) {
     if (outdated == nullptr && std::ssize(entries_) == capacity_) {
       outdated = entries_.back().item.get();

@@ -10,9 +10,9 @@ Engine::Engine(const EngineOptions& options) : replayer_{std::make_unique<Replay
 Engine::~Engine() = default;
 
 bool Engine::is_exact() const { return replayer_->is_exact(); }
-std::size_t Engine::slot() const { return replayer_->slot(); }
-const std::string& Engine::failure() const { return replayer_->failure(); }
-bool Engine::is_discouraged() const { return replayer_->is_discouraged(); }
+std::size_t Engine::slot() const { return replayer_->slot_number(); }
+const std::string& Engine::failure() const { return replayer_->slot().failure(); }
+bool Engine::is_discouraged() const { return replayer_->slot().is_discouraged(); }
 std::vector<std::string> Engine::explanations() const { return replayer_->explanations(); }
 
 bool Engine::wants(std::span<const at::Tensor* const> batch, std::size_t slot) { return replayer_->wants(batch, slot); }

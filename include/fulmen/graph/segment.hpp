@@ -22,7 +22,7 @@ class Segment {
     bool is_new;
   };
 
-  /// `first_call` is its place in the path.
+  /// `first_call` is where the segment begins in its path.
   Segment(const EngineOptions& options, std::size_t first_call)
       : variants_{options.max_recordings}, first_call_{first_call}, is_exact_{options.exact} {}
 
@@ -53,15 +53,16 @@ class Segment {
   }
 
  private:
+  /// A program, and the numbers, sizes and layouts for which it holds.
   struct Variant {
     Trace trace;
     std::unique_ptr<Program> program;
     Guards guards;
     std::size_t kept_layouts;
-    std::uint64_t passed_for = 0;  // the version of the symbols that last met them
+    std::uint64_t passed_for = 0;  // the version of the symbols that last met the guards
   };
 
-  /// It takes the place of `similar` if it can serve that one's steps too.
+  /// Makes a program. It replaces `similar` if its numbers can become inputs, so that it serves that one's steps too.
   [[gnu::noinline]] Program& add(Graph graph, const PendingStep& step, Symbols& symbols, const Variant* similar) {
     Trace trace{graph, step.numbers, first_call_};
     const bool agrees = similar != nullptr && Generalization{similar->trace, trace}.apply();

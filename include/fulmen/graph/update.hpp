@@ -7,7 +7,7 @@ namespace fulmen::detail::graph {
 
 /// What is to be done with one parameter's gradient in this step.
 struct Update {
-  /// `check` changes nothing, and only looks for NaN in the gradient, and numbers whose squares are infinite.
+  /// `check` changes nothing. It only looks in the gradient for NaN, and for numbers whose squares are infinite.
   enum class Rule : std::uint8_t { none, check, sgd, adam };
 
   Rule rule = Rule::none;
@@ -16,7 +16,7 @@ struct Update {
   void* parameter = nullptr;
   std::array<void*, 3> state{};  ///< The momentum or first moment, the second, and its maximum. Null if unused.
   double clip = 1;               ///< The gradient is multiplied by it, and stays so.
-  double sign = 1;               ///< Of the gradient.
+  double sign = 1;               ///< -1 to maximize.
   double penalty = 0;            ///< The share of the parameter that is added to the gradient.
   double shrink = 1;             ///< Decoupled decay.
   double rate = 0;

@@ -157,6 +157,16 @@ TEST_CASE("A step that writes through a pointer to a result runs eagerly", "[cap
       "has taken a pointer");
 }
 
+TEST_CASE("Indexing a real tensor by a computed mask, into an out argument, runs eagerly", "[capture]") {
+  require_fallback(
+      [table = torch::arange(3, torch::kFloat)](Scripted&, const Tensor& z) {
+        Tensor picked = torch::empty({0});
+        torch::index_out(picked, table, c10::List<std::optional<Tensor>>{z[0] > 0});
+        return z * (picked.sum() + 1);
+      },
+      "out argument");
+}
+
 TEST_CASE("An absolute offset into a parameter is never replayed", "[capture]") {
   const Script script = [](Scripted& self) {
     self.step = [weight = self.register_parameter("weight", torch::ones({}))](const Tensor& x, const Tensor&) {

@@ -12,6 +12,7 @@
 
 namespace fulmen::detail::graph {
 
+/// A view of a value, and the builder to which arithmetic on it appends.
 struct Term {
   Builder* builder;
   View view;

@@ -44,11 +44,12 @@ struct Value {
   Size bytes = 0;
   c10::Device device = c10::kCPU;
   std::size_t index = none;  ///< Among the step's inputs, draws or kept values.
-  /// What a write in place changed to make this value. They share their memory, so all readers of that one come first.
+  /// The value that a write in place changed to make this one. The two share their memory, so all readers of the
+  /// earlier come first.
   std::size_t previous = none;
   bool is_saved = false;           ///< Autograd has saved this live input, and would throw if it had changed since.
   bool is_uninitialized = false;   ///< It is memory to write to, and no node makes it.
-  bool is_data_dependent = false;  ///< Its size is, so only LibTorch handles it, and always whole.
+  bool is_data_dependent = false;  ///< Its size depends on values, so only LibTorch handles it, and always whole.
 
   // For a constant.
   at::Tensor contents{};
@@ -71,8 +72,8 @@ struct Node {
   std::optional<Invocation> invocation{};
   std::vector<std::pair<std::size_t, Link>> links{};  ///< Arguments that are set anew in each step.
   bool is_assertion = false;                          ///< Its result is a truth value that must stay as it was.
-  bool has_one_result = false;  ///< Nothing needs any but its first. Removing dead code finds that out.
-  bool draws = false;           ///< It moves a generator on.
+  bool has_one_result = false;                        ///< Only its first result is used. `remove_dead_code` sets it.
+  bool draws = false;                                 ///< It moves a generator on.
 
   IndexOptions indices{};       ///< For the indexing primitives.
   std::size_t row_dims = 0;     ///< For a product of windows: how many of the first dimensions count its rows.
@@ -94,7 +95,7 @@ struct Node {
 /// What backward leaves for one of the step's tensors.
 struct Gradient {
   std::size_t handle = none;  ///< Of that tensor.
-  View view;                  ///< It is the whole of a value that is nothing else.
+  View view;                  ///< The whole of a value that serves nothing else.
   std::size_t input = none;   ///< The tensor's place among the inputs, unless it is a leaf that the step has made.
 
   friend bool operator==(const Gradient&, const Gradient&) = default;
@@ -120,6 +121,7 @@ struct Graph {
     return values.size() - 1;
   }
 
+  /// Whether a view covers each byte of its value once.
   [[nodiscard]] bool is_whole(const View& view) const {
     return view.offset == 0 && view.numel() * view.item_bytes() == values[view.value].bytes && view.is_dense();
   }

@@ -44,7 +44,7 @@ inline std::span<const c10::IValue> arguments_of(const c10::OperatorHandle& op, 
   return std::span{stack}.last(op.schema().arguments().size());
 }
 
-/// Those of a list, or else the value itself.
+/// The items of a list, or else the value itself.
 inline c10::ArrayRef<c10::IValue> items_of(const c10::IValue& value) {
   return value.isList() ? value.toListRef() : c10::ArrayRef<c10::IValue>(&value, 1);
 }
@@ -69,7 +69,7 @@ struct Argument {
   Kind kind = Kind::plain;
   c10::IValue value{};
   c10::SmallVector<std::size_t, 1> tensors{};  ///< `none` for one that is undefined.
-  /// Unless they are all constants: an integer, a list of them, or the dividend and the divisor of a real number.
+  /// Set if it has symbols: an integer, a list of integers, or the dividend and the divisor of a real number.
   std::vector<Size> sizes{};
 
   [[gnu::noinline]] static Argument of(const c10::IValue& given,
@@ -84,7 +84,7 @@ struct Argument {
     return list;
   }
 
-  /// What is no tensor, as it is in the present step.
+  /// The value of an argument that is not a tensor, in the present step.
   [[gnu::noinline]] c10::IValue present_value() const {
     if (sizes.empty()) return value;
     if (value.isDouble()) return static_cast<double>(sizes[0].value()) / static_cast<double>(sizes[1].value());
@@ -95,6 +95,7 @@ struct Argument {
     return list;
   }
 
+  /// The value again, with `tensor_at(number)` for each of its tensors.
   [[nodiscard]] c10::IValue with(auto&& tensor_at) const {
     if (kind == Kind::plain) return sizes.empty() ? value : present_value();
     if (kind == Kind::tensor) return tensors[0] == none ? at::Tensor{} : at::Tensor{tensor_at(tensors[0])};
@@ -119,6 +120,7 @@ struct Argument {
 
 using Arguments = std::vector<Argument>;
 
+/// Replaces each tensor among the values by `number_of(tensor)`.
 inline Arguments describe(std::span<const c10::IValue> values,
                           c10::function_ref<std::size_t(const at::Tensor&)> number_of) {
   Arguments all;
@@ -127,6 +129,7 @@ inline Arguments describe(std::span<const c10::IValue> values,
   return all;
 }
 
+/// The reverse of `describe`.
 void push(const Arguments& arguments, c10::Stack& stack, auto&& tensor_at) {
   for (const Argument& argument : arguments) stack.push_back(argument.with(tensor_at));
 }

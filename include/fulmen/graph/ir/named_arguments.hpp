@@ -46,9 +46,9 @@ class NamedArguments {
     return all;
   }
 
-  /// What is no tensor. If it is a size, it has to stay as it is.
+  /// An argument that is not a tensor. Any symbols in it are pinned.
   [[gnu::noinline]] const c10::IValue& option(Name name) const {
-    for (const Size& each : argument(name).sizes) static_cast<void>(each.pinned());
+    pin_sizes(argument(name).sizes);
     return argument(name).value;
   }
   [[nodiscard]] Index integer(Name name) const { return option(name).toInt(); }

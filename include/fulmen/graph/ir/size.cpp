@@ -90,6 +90,7 @@ struct Polynomial {
     return guard.size.text() + (guard.test == Guard::Test::is_zero ? "=0" : "<0");
   }
 
+  /// Tests a size for the present step, and leaves a guard unless the answer can never differ.
   static bool answer(const Size& size, Guard::Test test) {
     const Guard guard{size, test, Guard{size, test, true}.holds()};
     if (!size.is_constant() && !size.polynomial_->has_fixed_sign()) {

@@ -20,7 +20,7 @@ namespace fulmen::detail::graph {
 class Symbols;
 struct Polynomial;
 
-/// Another way to compute, which knows its values by numbers.
+/// Lets a back end compute a `Size` in its own graph. Each function returns the number of a value there.
 struct Arithmetic {
   std::function<std::size_t(Index)> constant;
   std::function<std::size_t(std::size_t)> symbol;
@@ -32,7 +32,7 @@ class Size {
   Size(Index constant = 0) : constant_{constant} {}  // NOLINT(*-explicit-*): numbers and sizes mix in formulas
 
   [[nodiscard]] bool is_constant() const { return !polynomial_; }
-  /// In the present step. It leaves no guard, so nothing that is kept may depend on it for being right.
+  /// The value in the present step. It leaves no guard, so a recording must not depend on it for being right.
   [[nodiscard]] Index value() const { return polynomial_ ? evaluate() : constant_; }
   /// The present value, with a guard that it stays so.
   [[nodiscard]] Index pinned() const;
@@ -104,7 +104,7 @@ class Symbols {
     values_[number] = value;
   }
   [[nodiscard]] std::span<const Index> values() const { return values_; }
-  /// It changes whenever a value does.
+  /// Changes whenever a symbol's value does.
   [[nodiscard]] std::uint64_t version() const { return version_; }
 
   /// The guards that have come up since the last call. If they `stay_known`, they will not be listed again.

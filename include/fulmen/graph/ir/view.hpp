@@ -26,7 +26,7 @@ struct Sizes : c10::SmallVector<Size, 4> {
   [[gnu::noinline]] Sizes& operator=(const Sizes&) = default;
   [[gnu::noinline]] ~Sizes() = default;
 
-  /// In the present step.
+  /// The values in the present step.
   [[nodiscard]] c10::DimVector values() const {
     c10::DimVector all;
     for (const Size& size : *this) all.push_back(size.value());
@@ -51,6 +51,11 @@ struct Sizes : c10::SmallVector<Size, 4> {
     return std::ranges::equal(a, b, may_agree) && std::equal(a.begin(), a.end(), b.begin());
   }
 };
+
+/// Leaves guards that these sizes stay as they are.
+inline void pin_sizes(c10::ArrayRef<Size> sizes) {
+  for (const Size& size : sizes) static_cast<void>(size.pinned());
+}
 
 /// Dimensions, from the largest stride to the smallest.
 using DimOrder = c10::SmallVector<std::size_t, 5>;
@@ -123,6 +128,7 @@ struct View {
   [[nodiscard]] Size numel() const { return sizes.product(); }
   [[nodiscard]] bool is_empty() const { return std::ranges::find(sizes, Size{0}) != sizes.end(); }
   [[nodiscard]] Index item_bytes() const { return static_cast<Index>(c10::elementSize(type)); }
+  /// A dimension that may be counted from the end, as one counted from the start.
   [[nodiscard]] std::size_t wrap(Index d) const {
     return static_cast<std::size_t>(d < 0 ? d + std::max<Index>(std::ssize(sizes), 1) : d);
   }
@@ -183,7 +189,7 @@ struct View {
     return {value, type, new_sizes, new_strides, offset, false, is_conjugate, is_negative};
   }
 
-  /// Of a contiguous view.
+  /// The same elements in another shape. The view must be contiguous.
   [[nodiscard]] View reshaped(const Sizes& shape) const { return restrided(shape, row_major_strides(shape)); }
 
   /// The same elements in another shape, if strides can show that. Each stretch of the old dimensions that continue
@@ -204,14 +210,14 @@ struct View {
     return restrided(shape, steps);
   }
 
-  /// Its dimensions are those that `dims` name.
+  /// Dimension `i` of the result is dimension `dims[i]` of this view.
   [[gnu::noinline]] View permuted(const DimOrder& dims) const {
     View result = restrided({}, {});
     for (const std::size_t d : dims) result.sizes.push_back(sizes[d]), result.strides.push_back(strides[d]);
     return result;
   }
 
-  /// Only the primitives that say so can read such a view.
+  /// Reversed along a dimension. Only the primitives that say so can read a negative stride.
   [[nodiscard]] View mirrored(std::size_t d) const { return narrowed(d, sizes[d] - 1, sizes[d], -1); }
 
   [[gnu::noinline]] View expanded(const Sizes& shape) const {

@@ -2,7 +2,6 @@
 
 // Operations on complex numbers, as arithmetic on their real and imaginary parts. A complex result is two terms.
 
-#include <cstddef>
 #include <optional>
 
 #include <fulmen/graph/ops/row.hpp>
@@ -113,12 +112,12 @@ Layouts fft_sizes(Args args) {
   return shapes({x.sizes});
 }
 
-/// They stay LibTorch's.
+/// Only their sizes have rules. LibTorch computes them.
 inline Rows fourier_transforms() {
   return {{"_fft_r2c", fft_sizes<1>}, {"_fft_c2r", fft_sizes<-1>}, {"_fft_c2c", like_self}};
 }
 
-/// They stand in for the rules of the same names wherever a number is complex.
+/// These replace the rules of the same names wherever a tensor or a number is complex.
 inline Rows complex_rules() {
   return {
       {"complex", nullptr, [](Op op) { return Terms{op.own("real"), op.own("imag")}; }},

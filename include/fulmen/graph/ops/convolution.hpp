@@ -23,8 +23,8 @@ class Convolution {
     return weighed(windows_in(readable(images, margins_of(images.view.sizes, windows_)), windows_), filters);
   }
 
-  /// It convolves the gradient with mirrored filters. With strides, each *phase* of the pixels has its own part of
-  /// them.
+  /// Convolves the gradient with mirrored filters. With a stride, the pixels fall into *phases* by their remainder, and
+  /// each phase meets only a part of the filters.
   [[nodiscard]] Term gradient_of_images(const Term& gradient, const Term& given, const Sizes& sizes) const {
     const Term filters = is_depthwise_ ? given : given.as(given.view.transposed(0, 1));
     Windows reversed = windows_;

@@ -34,7 +34,7 @@ inline Terms product_plus(Op op) {
   return {op.is("beta", 0) ? scaled : scaled + op.scaled(op["self"], "beta")};
 }
 
-/// It holds all weights at once.
+/// Attention as products and a softmax. It holds all attention weights in memory at once, so it takes only small ones.
 class Attention {
  public:
   explicit Attention(Op op) : op_{op}, query_{op["query"]}, key_{op["key"]}, value_{op["value"]} {}

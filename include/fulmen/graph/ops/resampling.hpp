@@ -30,7 +30,7 @@ inline std::optional<double> given_scale(Op op, std::size_t d) {
   return op.has(name) && op.real(name) > 0 ? std::optional{op.real(name)} : std::nullopt;
 }
 
-/// As LibTorch's kernel for float32 finds it.
+/// Finds the nearest pixel as LibTorch's kernel for float32 does.
 inline Sources nearest_by_any_factor(Op op, std::size_t d, const Size& before, const Size& after) {
   const Term index = counting(op.builder, after, c10::kFloat);
   const std::optional<double> scale = given_scale(op, d);

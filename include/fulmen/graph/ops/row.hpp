@@ -1,13 +1,70 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <fulmen/graph/decompose/operation.hpp>
+#include <ATen/ScalarOps.h>
+#include <ATen/ops/result_type.h>
+
+#include <fulmen/graph/decompose/expansions.hpp>
 
 namespace fulmen::detail::graph {
+
+/// One of LibTorch's operations, as a rule sees it.
+class Operation : public NamedArguments {
+ public:
+  Operation(Builder& builder, const Node& call) : NamedArguments{call}, builder{builder} {}
+
+  Builder& builder;
+
+  [[nodiscard]] const View& result() const { return node.writes.front(); }
+
+  /// A tensor or a number, in the type of the result.
+  [[nodiscard]] Term operator[](Name name) const { return as(name, result().type); }
+
+  [[gnu::noinline]] Term as(Name name, c10::ScalarType type) const {
+    if (is_tensor(name)) return own(name).to(type);
+    const std::vector<Size>& sizes = argument(name).sizes;
+    if (sizes.size() == 2) return (term(builder.count(sizes[0], c10::kDouble)) / sizes[1]).to(type);
+    if (sizes.size() == 1) return term(builder.count(sizes[0], type));
+    return term(builder.number(option(name).toScalar(), type, link(name)));
+  }
+
+  /// A tensor, in the type that it has. LibTorch lets only copies see one that is lazily negated.
+  [[nodiscard]] Term own(Name name) const {
+    View given = view(name);
+    return std::exchange(given.is_negative, false) ? term(given) * -1 : term(given);
+  }
+
+  /// The type to which LibTorch promotes two arguments.
+  [[nodiscard]] c10::ScalarType common_type(Name first, Name second) const {
+    const auto layout_only = [&](Name name) {
+      return is_tensor(name) ? view(name).over(borrowed_storage(nullptr, 0, c10::kCPU))
+                             : at::native::wrapped_scalar_tensor(argument(name).value.toScalar());
+    };
+    return at::result_type(layout_only(first), layout_only(second));
+  }
+
+  /// `x` times a factor that is mostly 1.
+  [[nodiscard]] Term scaled(const Term& x, Name factor) const { return is(factor, 1) ? x : x * (*this)[factor]; }
+
+  /// Those of a backward operation's results that its `output_mask` asks for. Each maker builds one.
+  template <class... Makers>
+  [[nodiscard]] Terms wanted(const Makers&... makers) const {
+    const c10::List<bool> mask = option("output_mask").toBoolList();
+    Terms terms;
+    std::size_t i = 0;
+    ((mask[i++] ? terms.push_back(makers()) : void()), ...);
+    return terms;
+  }
+
+  [[nodiscard]] Term term(View view) const { return {&builder, std::move(view)}; }
+  [[nodiscard]] Term number(double value) const { return term(builder.number(value, result().type)); }
+};
 
 using Layouts = std::vector<View>;
 
@@ -26,9 +83,9 @@ enum Trait : std::uint16_t {
   takes_numbers = 1U << 1U,      ///< Its numbers decide no shape, so they may become inputs of a recording.
   takes_any_number = 1U << 2U,   ///< Likewise, and LibTorch has no special cases for them.
   takes_sizes = 1U << 3U,        ///< Its integers are sizes, although its schema calls them scalars.
-  allocates = 1U << 4U,          ///< It does nothing else.
+  allocates = 1U << 4U,          ///< It only allocates, as `empty` does.
   asks_shape = 1U << 5U,         ///< It answers from shapes and types alone.
-  data_dependent = 1U << 6U,     ///< The size of its result is.
+  data_dependent = 1U << 6U,     ///< The size of its result depends on values.
   uses_pointers = 1U << 7U,      ///< It reads values through a pointer, between the kernels that it calls.
   draws_by_shape = 1U << 8U,     ///< Its random numbers depend on no tensor's values.
   swaps_memory = 1U << 9U,       ///< It gives a tensor other memory.

@@ -43,7 +43,7 @@ inline const Table& complex_operations() {
   return table;
 }
 
-/// Without the underscore of an operation in place.
+/// An operation's short name, without the underscore of one that works in place.
 inline std::string_view plain_name(const c10::OperatorHandle& op) {
   const std::string_view name = short_name(op);
   return name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0));

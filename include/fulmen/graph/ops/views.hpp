@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include <fulmen/graph/ops/row.hpp>
+#include <fulmen/graph/ops/complex.hpp>
 
 namespace fulmen::detail::graph::ops {
 
@@ -135,15 +135,6 @@ inline Layouts strided(Args args) {
   return {x};
 }
 
-inline Layouts viewed_as_real(Args args) {
-  View x = args.view("self");
-  for (Size& stride : x.strides) stride = stride * 2;
-  x.offset = x.offset * 2;
-  x.sizes.push_back(2);
-  x.strides.push_back(1);
-  return {x};
-}
-
 inline Layouts viewed_as_complex(Args args) {
   View x = args.view("self").without(args.view("self").dim() - 1);
   for (Size& stride : x.strides) {
@@ -173,7 +164,7 @@ inline Rows views() {
       {"unfold", unfolded},
       {"unsqueeze", unsqueezed},
       {"view_as_complex", viewed_as_complex},
-      {"view_as_real", viewed_as_real},
+      {"view_as_real", [](Args args) { return Layouts{pairs_of(args.view("self"))}; }},
   };
   add_rows(rows, {"_unsafe_view", "view"}, viewed);
   add_rows(rows, {"_reshape_alias", "as_strided"}, strided);

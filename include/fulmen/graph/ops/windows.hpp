@@ -9,7 +9,7 @@
 
 namespace fulmen::detail::graph::ops {
 
-/// Along one dimension.
+/// How the windows lie along one dimension.
 struct Window {
   Index size = 1, stride = 1, padding = 0, dilation = 1;
   Size count = 1;
@@ -94,7 +94,8 @@ inline std::vector<Index> each_of(const Windows& windows, Index Window::* member
   return all;
 }
 
-/// A vector is to hold neighbouring channels of a pixel, or with few of those, the same pixel of several images.
+/// The layout in which a SIMD vector holds neighbouring channels of a pixel, or with few channels, the same pixel of
+/// several images.
 inline DimOrder order_for_pixels(const View& images) {
   DimOrder order = channels_last_order(images.dim());
   if (images.sizes[1] < 8) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);

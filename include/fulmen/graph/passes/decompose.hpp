@@ -22,7 +22,7 @@ class Decomposition {
     for (const Gradient& gradient : graph.gradients) gradients_.insert(gradient.view.value);
   }
 
-  /// Tells it that a value which an earlier segment has kept lies otherwise.
+  /// Notes that a value which an earlier segment has kept lies in another layout than usual.
   void assume(std::size_t value, Rearrangement layout) {
     static const Node rearranging{.name = "contiguous"};
     layout.usual.value = value;
@@ -77,6 +77,7 @@ class Decomposition {
 
   static bool is_complex(const View& view) { return c10::isComplexType(view.type); }
 
+  /// Null if the call stays whole.
   [[nodiscard]] Rule rule_for(const Node& node) const {
     const c10::OperatorHandle& op = node.invocation->op;
     const auto is_special = [&](const View& view) {
@@ -136,7 +137,7 @@ class Decomposition {
                                [](const Argument& each) { return each.value.isComplexDouble(); });
   }
 
-  /// What a rule has built in vain is dead code.
+  /// Replaces a call by its rule's primitives, or says false. What a rule has built in vain is dead code.
   bool replace(Node& node) {  // NOLINT(misc-no-recursion)
     if (std::optional<Node> real = as_real(node); real && replace(*real)) return true;
     const Rule rule = rule_for(node);
@@ -151,6 +152,7 @@ class Decomposition {
     return false;
   }
 
+  /// Applies a rule, and makes the call's results hold its terms.
   bool follow(Rule rule, const Node& node) {
     builder_.source = &node;
     builder_.has_failed = false;
@@ -178,6 +180,7 @@ class Decomposition {
     return true;
   }
 
+  /// A rule's term with the dimensions of the result.
   static View shaped_as(const View& result, const Term& term) {
     if (term.view.numel() != result.numel()) return term.view.expanded(result.sizes);
     Sizes strides(result.dim(), 1);
@@ -195,6 +198,7 @@ class Decomposition {
     return view.offset == 0 && view.has_strides(result.strides);
   }
 
+  /// Whether a view's value belongs to the graph and is never overwritten, so that later nodes can read it.
   [[nodiscard]] bool is_lasting(const View& view) const {
     const Value::Role role = graph_.values[view.value].role;
     return (role == Value::Role::computed || role == Value::Role::constant) && builder_.is_stable(view.value);
@@ -221,6 +225,7 @@ class Decomposition {
     builder_.copy(result, view);
   }
 
+  /// Lets later rules read a result where it was computed, in place of its copy in the usual layout.
   void note_layout(const View& result, const View& view) {
     if (!builder_.target.is_strided || builder_.target.is_exact || view.type != result.type || lies_as(result, view) ||
         !graph_.is_whole(result) || view.is_conjugate || view.is_negative) {

@@ -45,7 +45,7 @@ inline std::unordered_map<std::size_t, std::vector<const Node*>> sums_of_product
 
 inline constexpr std::size_t fewest_joined_products = 4;
 
-/// What it replaces becomes dead code.
+/// The products and sums that it replaces become dead code.
 inline void join_products(Graph& graph, const Target& target) {
   Builder builder{graph, target};
   auto sums = sums_of_products(graph, builder);

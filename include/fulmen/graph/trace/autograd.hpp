@@ -20,7 +20,7 @@ namespace fulmen::detail::graph {
 
 using AutogradNode = decltype(torch::autograd::Edge::function);
 
-/// The kind of pointer depends on the version of LibTorch.
+/// Whether a node is held by `shared_ptr` or `intrusive_ptr` depends on the version of LibTorch.
 template <class Made, class Pointer = AutogradNode, class... Args>
 Pointer make_autograd_node(Args&&... args) {
   if constexpr (std::is_same_v<Pointer, std::shared_ptr<torch::autograd::Node>>) {
@@ -34,7 +34,7 @@ inline torch::autograd::AutogradMeta* autograd_meta_of(const at::Tensor& tensor)
   return static_cast<torch::autograd::AutogradMeta*>(tensor.unsafeGetTensorImpl()->autograd_meta());
 }
 
-/// Whether `requires_grad` was set on it, as opposed to following from its history.
+/// Whether `requires_grad` was set on a tensor, as opposed to following from its history.
 inline bool has_flag(const at::Tensor& tensor) {
   const torch::autograd::AutogradMeta* meta = autograd_meta_of(tensor);
   return meta != nullptr && meta->requires_grad_;
@@ -44,24 +44,24 @@ inline void set_flag(const at::Tensor& tensor, bool flag) {
   if (has_flag(tensor) != flag) torch::autograd::impl::materialize_autograd_meta(tensor)->requires_grad_ = flag;
 }
 
-/// How often it has been written to. A tensor of inference mode does not count.
+/// How often a tensor has been written to. A tensor of inference mode does not count its writes.
 inline std::uint32_t version_of(const at::Tensor& tensor) {
   const c10::VariableVersion& counter = tensor.unsafeGetTensorImpl()->version_counter();
   return counter.enabled() ? counter.current_version() : 0;
 }
 
-/// A placeholder's `grad_fn`. If someone has taken an edge to it when the placeholder becomes real, it leads on. It
-/// leads nowhere if backward has used up the history that it stands for.
+/// A placeholder's `grad_fn`. If another node has an edge to it when the placeholder becomes real, it passes gradients
+/// on to the real history. It has no edge if backward has used up the history that it stands for.
 class PendingHistory : public torch::autograd::Node {
  public:
-  // It runs as soon as it can, and stands above any real node.
+  // These numbers make autograd run it as soon as it can, and rank it above any real node.
   explicit PendingHistory(std::size_t handle = none) : Node{std::numeric_limits<std::uint64_t>::max()}, handle{handle} {
     topological_nr_ = std::uint64_t{1} << 40U;
   }
 
   std::size_t handle;  ///< Of its placeholder.
 
-  /// Null if the node is another.
+  /// Null if the node is of another class.
   static const PendingHistory* of(const torch::autograd::Node* node) {
     return node != nullptr && typeid(*node) == typeid(PendingHistory) ? static_cast<const PendingHistory*>(node)
                                                                       : nullptr;
@@ -79,7 +79,7 @@ class PendingHistory : public torch::autograd::Node {
   }
 };
 
-/// Whether a replay has computed it, and its backward pass has used up its history. It counts as a leaf from then on.
+/// Whether a replay has computed this tensor, and backward has used up its history. It then counts as a leaf.
 inline bool is_spent(const at::Tensor& tensor) {
   const PendingHistory* history =
       has_flag(tensor) ? PendingHistory::of(autograd_meta_of(tensor)->grad_fn_.get()) : nullptr;

@@ -10,15 +10,15 @@
 
 namespace fulmen::detail::graph {
 
-/// Knows which value of the present segment's graph each storage of a shadow run holds.
+/// Builds the graph of the present segment, and knows which of its values each storage of a shadow run holds.
 class Buffers {
  public:
   struct Buffer {
     c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // keeps the address taken
-    Value source;                                       ///< What a segment that has not computed it gets.
+    Value source;           ///< The value that stands for it in a segment that has not computed it.
     bool is_blank = false;  ///< Only allocated so far, so a composite may yet fill it through a pointer.
     std::size_t value = none;
-    std::size_t segment = none;  ///< That to whose graph `value` belongs.
+    std::size_t segment = none;  ///< The segment to whose graph `value` belongs.
   };
 
   Graph graph;
@@ -27,7 +27,7 @@ class Buffers {
     return buffers_.contains(tensor.storage().unsafeGetStorageImpl());
   }
 
-  /// It becomes a value of the graph when something uses it.
+  /// Notes a storage. It becomes a value of the graph only when something uses it.
   Buffer& add(const at::Tensor& tensor, Value source) {
     const c10::Storage& storage = tensor.storage();
     source.device = storage.device();
@@ -36,7 +36,7 @@ class Buffers {
         .first->second;
   }
 
-  /// A storage that no kernel made is one that a composite has filled, as for a number.
+  /// An unknown storage is one that a composite operation has filled without a kernel, as for a number.
   Buffer& of(const at::Tensor& tensor, std::size_t origin) {
     const auto found = buffers_.find(tensor.storage().unsafeGetStorageImpl());
     if (found != buffers_.end()) return found->second;
@@ -45,6 +45,7 @@ class Buffers {
     return made;
   }
 
+  /// The value that a buffer holds now. Backward reads an input as it is then, so that is another value than forward's.
   std::size_t value_of(Buffer& buffer, Phase phase) {
     if (phase == Phase::backward && buffer.source.role == Value::Role::input) {
       buffer.source.role = Value::Role::live_input;
@@ -61,7 +62,8 @@ class Buffers {
     buffer.segment = segment_;
   }
 
-  /// Ends the segment. What is still alive is kept for later ones, and then come the values that the host `wants`.
+  /// Ends the segment, and returns its graph. That keeps each value whose storage is still alive, and then those that
+  /// the host `wants`.
   Graph cut(std::span<const std::size_t> wants) {
     const auto keep = [&](std::size_t value) {
       const Value& own = graph.values[value];
@@ -82,7 +84,7 @@ class Buffers {
     return std::exchange(graph, {});
   }
 
-  /// By all segments so far.
+  /// How many values all segments so far have kept.
   [[nodiscard]] std::size_t kept() const { return kept_; }
 
  private:

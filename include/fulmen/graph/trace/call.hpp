@@ -42,9 +42,10 @@ struct Call {
     backward_end,    ///< That backward has returned these.
   };
 
+  /// A new tensor among the call's results.
   struct Made {
     TensorMeta meta;
-    at::Tensor placeholder{};  ///< From an earlier step, which the next one takes along.
+    at::Tensor placeholder{};  ///< Left by an earlier step, so that the next need not allocate one.
   };
 
   Kind kind = Kind::operation;
@@ -61,9 +62,9 @@ struct Call {
   Arguments results{};
   std::size_t first_made = 0;  ///< The handle of the first new tensor.
   std::vector<Made> made{};
-  std::vector<std::pair<std::size_t, TensorMeta>> changes{};  ///< To placeholders, in place.
+  std::vector<std::pair<std::size_t, TensorMeta>> changes{};  ///< What it does in place, by handle.
   std::vector<Draw> draws{};
-  std::optional<at::Generator> generator{};  ///< If what it draws depends on values. A read then follows.
+  std::optional<at::Generator> generator{};  ///< Set if its draws depend on values. A read then follows.
 
   // For a read.
   std::vector<std::size_t> held{};  ///< The placeholders that the step's code may still use.
@@ -73,11 +74,11 @@ struct Call {
   [[nodiscard]] bool is(std::string_view name) const { return traits != nullptr && traits->name == name; }
 };
 
-/// Paths that begin alike share those calls.
+/// The calls of a step, in order. Paths that begin alike share those calls.
 using Path = std::vector<std::shared_ptr<Call>>;
 
-/// Whether a number may become an input. LibTorch has special cases for some, such as an exponent of 2 or a factor
-/// of 1.
+/// Whether a number may become an input of the recording. Unless the argument is `free`, LibTorch has special cases for
+/// some, such as an exponent of 2 or a factor of 1.
 inline bool may_vary(const c10::IValue& value, bool free) {
   if (!value.isDouble() && !value.isInt()) return false;
   const double number = value.isInt() ? static_cast<double>(value.toInt()) : value.toDouble();
@@ -89,7 +90,7 @@ inline c10::IValue with_type_of(const c10::IValue& like, double number) {
   return like.isInt() ? c10::IValue{static_cast<std::int64_t>(number)} : c10::IValue{number};
 }
 
-/// A call's arguments, with real tensors and with the numbers that it has in this step.
+/// The arguments of the path's call number `index`, with real tensors, and with the numbers that it has in this step.
 inline c10::Stack arguments_for(const Call& call, std::size_t index, std::span<const StepNumber> numbers,
                                 c10::function_ref<at::Tensor(std::size_t handle)> tensor_at,
                                 bool with_symbols = false) {
@@ -107,7 +108,7 @@ inline c10::Stack arguments_for(const Call& call, std::size_t index, std::span<c
   return stack;
 }
 
-/// The settings for a call that is carried out after all. Whoever listens to kernels goes on hearing them.
+/// The settings under which to carry out a call that was put off. A listener to kernels goes on hearing them.
 inline DispatchState state_for(const Call& call) {
   DispatchState state = call.state;
   state.included = state.included.remove(call_key).remove(kernel_key);

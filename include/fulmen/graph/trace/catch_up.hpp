@@ -1,11 +1,10 @@
 #pragma once
 
 // When a step cannot be followed any further, its calls so far are carried out eagerly. Each placeholder becomes the
-// tensor that it stood for, and the step goes on as if nobody had been there.
+// tensor that it stood for, and the step goes on as it would have without the engine.
 
 #include <cstddef>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include <c10/util/FunctionRef.h>
@@ -52,21 +51,18 @@ class CatchUp {
   }
 
  private:
-  /// Forward is to read what they held.
+  /// Forward must read what an input held when it was used, so a copy stands in for each that has changed since.
   void substitute_changed_inputs() {
     for (const Input& input : step_.inputs.all()) {
       if (input.copy == nullptr || !(input.closed_as || input.is_borrowed || input.has_changed())) continue;
-      const View whole{none, c10::kByte, {input.extent.bytes}, {1}};
-      const at::Tensor copy =
-          whole.over(borrowed_storage(input.copy, input.extent.bytes, input.tensor.device())).clone();
-      real_[input.handle] = input.layout().over(copy.storage());
+      real_[input.handle] = input.layout().over(input.cloned_from(input.copy).storage());
       if (!input.requires_grad) continue;
       set_flag(input.tensor, true);
       torch::autograd::impl::set_gradient_edge(real_[input.handle], torch::autograd::impl::gradient_edge(input.tensor));
     }
   }
 
-  /// Returns the last call that it has dealt with.
+  /// Carries out one call of the path, or all those of a custom backward. Returns the last that it has dealt with.
   std::size_t carry_out(std::size_t index) {
     const Call& call = *step_.path[index];
     if (call.kind == Call::Kind::read) return index;
@@ -90,6 +86,7 @@ class CatchUp {
     return index;
   }
 
+  /// Repeats a draw that depends on values from the same state of its generator, so that it gives the same numbers.
   void draw_again(const Call& call, c10::Stack& stack) {
     Sample& sample = step_.samples[samples_++];
     std::optional<GeneratorState> now;
@@ -99,8 +96,8 @@ class CatchUp {
     if (now) now->restore();
   }
 
-  /// The calls of a backward that was followed wait for autograd. Those of one that was broken off are dropped, since
-  /// the function's own node is still there.
+  /// The calls of a custom backward that was followed go to its node, and wait for autograd. Those of one that was
+  /// broken off are dropped, since the function's own node is still there.
   std::size_t hand_over_backward(std::size_t first) {
     std::size_t last = first;
     while (last + 1 < step_.path.size() && step_.path[last]->kind != Call::Kind::backward_end) ++last;

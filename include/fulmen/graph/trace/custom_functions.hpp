@@ -1,15 +1,19 @@
 #pragma once
 
-// Follows `torch::autograd::Function`s. Their forward is ordinary calls. That one has ended shows when a placeholder
-// turns up with its node as `grad_fn`.
+// Follows each `torch::autograd::Function`. Its forward is made of ordinary calls, and LibTorch does not report its
+// end. That shows only when a placeholder turns up whose `grad_fn` is the function's node.
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
+#include <fulmen/base/holders.hpp>
 #include <fulmen/graph/trace/matcher.hpp>
 
 namespace fulmen::detail::graph {
@@ -88,7 +92,8 @@ inline std::vector<bool> reached_from(std::size_t loss, const PendingStep& step)
   return reached;
 }
 
-/// Autograd would not run such a function's backward, or would give it no gradient for that output.
+/// Refuses a function with an output that the loss does not use. Autograd would skip its backward, or give it no
+/// gradient for that output, and a followed backward gets all of them.
 inline void require_all_outputs_used(std::size_t loss, const PendingStep& step) {
   const std::vector<bool> reached = reached_from(loss, step);
   for (const PendingStep::Function& function : step.functions) {
@@ -98,8 +103,8 @@ inline void require_all_outputs_used(std::size_t loss, const PendingStep& step) 
   }
 }
 
-/// Runs the backward of each function on placeholders, the last first. The calls must be heard. If this throws, the
-/// functions' own nodes are still there to run eagerly.
+/// Runs the backward of each function on placeholders, the last first. The recorder must be listening. If this throws,
+/// the functions' own nodes are still there to run eagerly.
 inline void follow_backwards(PendingStep& step, Matcher& matcher) {
   const c10::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast{c10::autocast_dispatch_keyset};
@@ -117,5 +122,67 @@ inline void follow_backwards(PendingStep& step, Matcher& matcher) {
   }
   for (PendingStep::Function& function : step.functions) function.node = {};
 }
+
+/// Decides when the functions above are called in a step, and remembers if following has failed.
+class CustomFunctions {
+ public:
+  CustomFunctions(PendingStep& step, Matcher& matcher, const std::shared_ptr<CallListener>& listener, bool is_enabled)
+      : step_{step}, matcher_{matcher}, listener_{listener}, is_enabled_{is_enabled} {}
+
+  void follow_those_behind(std::span<const c10::IValue> arguments) {
+    for_each_tensor_in(arguments,
+                       [&](const at::Tensor& tensor) { follow_behind(matcher_.placeholder_behind(tensor)); });
+  }
+
+  /// If a function that is not yet on the path has returned this placeholder, adds it.
+  void follow_behind(Placeholder* placeholder) {
+    if (placeholder == nullptr || !placeholder->has_custom_history()) return;
+    if (step_.first_of_backward > 0)
+      return placeholder->drop_custom_history();  // NOLINT(*-void-value): that of a saved output
+    if (!is_enabled_) refuse("{}", why_disabled_);
+    follow_function(*placeholder, step_, matcher_);
+  }
+
+  /// Follows the remaining functions, and then all backwards if there is a `loss`, which is a handle or `none`. Returns
+  /// the first handle that a backward has made, or `none`.
+  std::size_t end(std::size_t loss) {
+    for (Placeholder* placeholder : step_.placeholders) {
+      if (placeholder != nullptr && placeholder->has_custom_history()) return end_from(placeholder->handle(), loss);
+    }
+    return step_.functions.empty() ? none : end_from(step_.placeholders.size(), loss);
+  }
+
+  /// Refuses this function and all later ones. Otherwise its backward would run twice in each step that tries.
+  [[noreturn]] void stop_following(std::string_view reason) {
+    is_enabled_ = false;
+    why_disabled_ = fmt::format("the backward of a custom autograd function cannot be followed, since {}", reason);
+    refuse("{}", why_disabled_);
+  }
+
+ private:
+  [[gnu::noinline]] std::size_t end_from(std::size_t first, std::size_t loss) {
+    CatchingCalls::Chain chain;
+    const CatchingCalls listening{listener_, chain};
+    for (std::size_t handle = first; handle < step_.placeholders.size(); ++handle)
+      follow_behind(step_.placeholders[handle]);
+    if (loss == none) return none;
+    require_all_outputs_used(loss, step_);
+    try {
+      const ScopedValue strict{step_.state, RecorderState::strict};
+      const ScopedValue in_backward{step_.first_of_backward, step_.tensors.size()};
+      follow_backwards(step_, matcher_);
+      return step_.first_of_backward;
+    } catch (const Unrecordable& error) {
+      if (std::string_view{error.what()} == no_room) throw;
+      stop_following(error.what());
+    }
+  }
+
+  PendingStep& step_;
+  Matcher& matcher_;
+  const std::shared_ptr<CallListener>& listener_;
+  bool is_enabled_;
+  std::string why_disabled_ = "the step uses a custom autograd function";
+};
 
 }  // namespace fulmen::detail::graph

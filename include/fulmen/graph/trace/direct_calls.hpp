@@ -1,7 +1,7 @@
 #pragma once
 
-// The dispatcher allocates a stack for each call that reaches a fallback. The operations of a small policy get kernels
-// of their own, which use one stack again and again.
+// The dispatcher allocates a stack for each call that reaches a fallback. The operations of a small network get
+// kernels of their own, which use one stack again and again.
 
 #include <array>
 #include <cstdint>
@@ -58,7 +58,7 @@
 
 namespace fulmen::detail::graph {
 
-/// What a thread's calls need, and use again. A call takes it along, since it may lead to another.
+/// The memory that a thread's calls use again and again. A call moves it out meanwhile, since it may lead to another.
 struct CallBox {
   c10::Stack results;
   c10::IValue sizes;
@@ -68,10 +68,11 @@ struct CallBox {
     return box;
   }
 
+  /// Boxes an argument without allocating, and without counting a reference.
   static c10::IValue lend(const auto& argument) { return argument; }
   static c10::IValue lend(const at::Tensor& tensor) { return uncounted(tensor); }
   static c10::IValue lend(const std::optional<at::Tensor>& tensor) { return tensor ? lend(*tensor) : c10::IValue{}; }
-  /// An operation has at most one such list.
+  /// One list serves, since these operations take at most one.
   c10::IValue lend(c10::SymIntArrayRef given) {
     if (sizes.use_count() != 1 || !sizes.isList()) sizes = c10::List<std::int64_t>{};
     const c10::List<std::int64_t> list = sizes.toIntList();
@@ -81,6 +82,7 @@ struct CallBox {
   }
 };
 
+/// The kernel under `call_key` for an operation with this signature.
 template <class Signature>
 class DirectCatcher;
 

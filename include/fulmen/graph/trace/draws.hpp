@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -28,7 +27,7 @@ inline DispatchState state_of_kernel() {
   return state;
 }
 
-/// A kernel that draws without reading any value.
+/// A recorded kernel that draws random numbers, and reads no tensor's values.
 class Draw {
  public:
   Draw(const Node& call, c10::Device device) : invocation_{*call.invocation}, device_{device} {
@@ -62,9 +61,9 @@ class Draw {
  private:
   Invocation invocation_;
   c10::Device device_;
-  std::optional<View> like_;
+  std::optional<View> like_;           // the layout of its tensor, if it takes one
   std::optional<double> probability_;  // if it is a dropout mask
-  at::Tensor room_;
+  at::Tensor room_;                    // stands in for that tensor
 };
 
 /// Carries out a kernel that draws, by copying what has been drawn for it.
@@ -96,7 +95,7 @@ inline std::optional<at::Generator> generator_of(const Node& call, c10::Device d
   return args.has("generator") ? args.option("generator").toGenerator() : at::globalContext().defaultGenerator(device);
 }
 
-/// Where a generator stood.
+/// A generator and the state that it once had.
 class GeneratorState {
  public:
   explicit GeneratorState(at::Generator generator) : generator_{std::move(generator)} {

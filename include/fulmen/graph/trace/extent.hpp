@@ -9,13 +9,13 @@
 
 namespace fulmen::detail::graph {
 
-/// Whether its elements lie in memory where its strides say.
+/// Whether a tensor's elements lie in memory where its strides say.
 inline bool is_strided(const at::Tensor& tensor) {
   return tensor.layout() == c10::kStrided && tensor.has_storage() && !tensor.is_nested() && !tensor.is_quantized() &&
          !tensor.is_meta() && !tensor._is_zerotensor();
 }
 
-/// Whether its memory, sizes, strides and type say all there is to say about it.
+/// Whether memory, sizes, strides and type say all there is to say about a tensor.
 inline bool is_plain(const at::Tensor& tensor) { return is_strided(tensor) && !tensor.is_conj() && !tensor.is_neg(); }
 
 /// The memory from a tensor's first element to its last.

@@ -30,23 +30,30 @@ struct Input {
   std::size_t handle = none;
   std::uint32_t version = 0;
   bool requires_grad = false;
-  bool is_borrowed = false;     ///< Its memory may be gone before the step ends.
-  bool is_overwritten = false;  ///< By an operation, since it was used.
-  bool is_watched = false;      ///< Its copy is only there to be compared.
-  bool is_recent = true;        ///< It has been used since the copy was last compared.
-  bool has_accumulator = false;
+  bool is_borrowed = false;         ///< Its memory may be gone before the step ends.
+  bool is_overwritten = false;      ///< An operation has written to it since it was used.
+  bool is_watched = false;          ///< Its copy is only there to be compared.
+  bool is_recent = true;            ///< It has been used since the copy was last compared.
+  bool has_accumulator = false;     ///< The matcher holds its `grad_accumulator`.
   const std::byte* copy = nullptr;  ///< What it held when it was first used.
-  /// Its layout, if it is of an earlier section of the step. Only the copy counts then.
+  /// Its layout, if it belongs to an earlier section of the step. Only the copy counts then.
   std::unique_ptr<View> closed_as{};
 
-  /// For forward.
+  /// What forward reads: the contents when it was used.
   [[nodiscard]] const std::byte* data() const { return copy != nullptr && !is_watched ? copy : extent.data; }
-  /// For backward.
+  /// What backward reads: the present contents, as under autograd.
   [[nodiscard]] const std::byte* live_data() const { return is_borrowed || closed_as ? data() : extent.data; }
 
   [[nodiscard]] bool has_changed() const {
     return is_overwritten ||
            (copy != nullptr && std::memcmp(copy, extent.data, static_cast<std::size_t>(extent.bytes)) != 0);
+  }
+
+  /// A new tensor with as many bytes as the input spans, copied from `bytes`.
+  [[nodiscard]] at::Tensor cloned_from(const std::byte* bytes) const {
+    return View{none, c10::kByte, {extent.bytes}, {1}}
+        .over(borrowed_storage(bytes, extent.bytes, tensor.device()))
+        .clone();
   }
 
   [[nodiscard]] View layout() const {
@@ -114,6 +121,7 @@ class Inputs {
     return input;
   }
 
+  /// Copies the inputs in a storage that someone is about to get a mutable pointer into.
   void before_pointer(const c10::StorageImpl& storage) {
     for (std::size_t i = closed_; i < all_.size(); ++i) {
       if (storage_of(all_[i].tensor) != &storage) continue;
@@ -122,10 +130,10 @@ class Inputs {
     }
   }
 
-  /// Call it when the step's code has run, or goes on eagerly.
+  /// Stops watching for pointers. Call it when the step's code has run, or goes on eagerly.
   void allow_pointers() noexcept { pointers_.end(); }
 
-  /// Call it before each call that is traced.
+  /// Copies the inputs that have no copy, only to see whether they change. Call it before each call that is traced.
   void watch() {
     for (; watched_ < all_.size(); ++watched_) {
       if (all_[watched_].copy != nullptr || !all_[watched_].tensor.is_cpu()) continue;
@@ -134,7 +142,7 @@ class Inputs {
     }
   }
 
-  /// Call it before a segment is computed.
+  /// Notes which of those have changed, so that later steps always copy them. Call it before a segment is computed.
   void compare_watched(bool only_recent) {
     for (std::size_t i = 0; is_watching_ && i < all_.size(); ++i) {
       Input& input = all_[i];
@@ -177,7 +185,7 @@ class Inputs {
                                [&](const Input& input) { return input.tensor.is_same(tensor); });
   }
 
-  /// Keeps what each holds now, so that the calls so far can be made again after an update.
+  /// Ends a section. It copies each input, so that the calls so far can be computed again after an update.
   void close() {
     for (; closed_ < all_.size(); ++closed_) {
       if (all_[closed_].copy == nullptr) copy(closed_);
@@ -186,7 +194,7 @@ class Inputs {
     fresh_.clear();
   }
 
-  /// Whether the host has made it, in this step or from memory of its own.
+  /// Whether the host has made a tensor in this step, or from memory of its own. Calls on such tensors run at once.
   [[nodiscard]] bool is_fresh(const at::Tensor& tensor) const {
     return (!fresh_.empty() && fresh_.contains(storage_of(tensor))) ||
            (!tensor.storage().resizable() && !is_of_batch(tensor));
@@ -196,7 +204,7 @@ class Inputs {
  private:
   static constexpr Index largest_usual_copy = 64 * Index{1024};
   static constexpr Index largest_copy_for_write = Index{1} << 20U;
-  static constexpr std::size_t most_to_search = 64;  // one by one
+  static constexpr std::size_t most_to_search = 64;  // inputs that `find` tries one by one, before it uses `latest_`
 
   static const c10::StorageImpl* storage_of(const at::Tensor& tensor) {
     return tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
@@ -206,15 +214,13 @@ class Inputs {
     return std::ranges::find(batch_, storage_of(tensor)) != batch_.end();
   }
 
-  /// It lies as the original does within a cache line, since that can decide how LibTorch rounds.
+  /// The copy has the original's alignment within a cache line, since that can decide how LibTorch rounds.
   void copy(std::size_t index) {
     Input& input = all_[index];
     const auto [data, bytes] = input.extent;
     if (bytes == 0) return;
     if (!input.tensor.is_cpu()) {
-      const at::Tensor original =
-          View{none, c10::kByte, {bytes}, {1}}.over(borrowed_storage(data, bytes, input.tensor.device()));
-      input.copy = static_cast<const std::byte*>(device_copies_.emplace_back(original.clone()).const_data_ptr());
+      input.copy = static_cast<const std::byte*>(device_copies_.emplace_back(input.cloned_from(data)).const_data_ptr());
       return;
     }
     constexpr std::uintptr_t line = 64;
@@ -228,8 +234,8 @@ class Inputs {
 
   PointerWatch<> pointers_;
   std::vector<Input> all_;
-  std::size_t closed_ = 0;
-  std::size_t watched_ = 0;
+  std::size_t closed_ = 0;   // how many belong to earlier sections
+  std::size_t watched_ = 0;  // how many `watch` has seen
   bool is_watching_ = false;
   std::unordered_map<const c10::TensorImpl*, std::size_t> latest_;
   std::vector<const c10::StorageImpl*> batch_;
@@ -237,7 +243,7 @@ class Inputs {
   std::vector<at::Tensor> device_copies_;
   // These two are kept from step to step, by an input's place.
   std::vector<std::vector<std::byte>> copies_;
-  std::vector<bool> changes_;
+  std::vector<bool> changes_;  // whether it has been seen to change through a pointer
 };
 
 }  // namespace fulmen::detail::graph

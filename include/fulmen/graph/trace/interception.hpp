@@ -1,9 +1,11 @@
 #pragma once
 
-// A step is watched at two heights. Its own calls are caught above autocast and autograd, and the kernels that those
-// come down to are caught below both. Each height has a dispatch key that a C++ program has no other use for.
+// A step is watched at two levels. Its own calls are caught above autocast and autograd, and the kernels that those
+// come down to are caught below both. Each level has a dispatch key that a C++ program has no other use for.
 // Everything shared lives inside LibTorch, so it works across shared libraries that hide their symbols.
 
+#include <algorithm>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <span>
@@ -29,12 +31,14 @@ struct GradientRequest {
   bool accumulates;
 };
 
+/// Calls an operation so that no listener to calls catches it.
 [[gnu::noinline]] inline void call_unheard(const c10::OperatorHandle& op, c10::Stack& stack) {
   const c10::impl::ExcludeDispatchKeyGuard below{call_key};
   op.callBoxed(stack);
 }
 
-/// Its results go on the stack. The arguments are either on top of that, or borrowed from the caller.
+/// A call that the dispatcher has handed over. Its results go on `stack`. If it `is_boxed`, its arguments are on top of
+/// that stack, and otherwise they are borrowed from the caller.
 struct CaughtCall {
   const c10::OperatorHandle& op;
   std::span<const c10::IValue> arguments;
@@ -44,13 +48,18 @@ struct CaughtCall {
   void drop_arguments() const {
     if (is_boxed) stack.resize(stack.size() - arguments.size());
   }
+  void answer_with(c10::Stack& results) const {
+    drop_arguments();
+    std::ranges::move(results, std::back_inserter(stack));
+  }
+  /// Lets LibTorch carry it out.
   [[gnu::noinline]] void run() const {
     if (!is_boxed) stack.insert(stack.end(), arguments.begin(), arguments.end());
     call_unheard(op, stack);
   }
 };
 
-/// Who hears of a thread's calls.
+/// Receives a thread's calls. LibTorch holds it, as that thread's debug info.
 struct CallListener : c10::DebugInfoBase {
   // A kind of our own would be a different one in each shared library.
   static c10::DebugInfoKind kind() { return c10::DebugInfoKind::TEST_INFO_2; }
@@ -59,7 +68,7 @@ struct CallListener : c10::DebugInfoBase {
   void* owner = nullptr;
   /// Must carry the call out.
   void (*call)(void* owner, const CaughtCall&) = nullptr;
-  /// May answer, or else change the request.
+  /// Gets each `torch::autograd::grad`. It may answer, or else change the request.
   std::optional<torch::autograd::variable_list> (*differentiate)(void* owner, GradientRequest&) = nullptr;
   /// Someone is about to use a placeholder's memory.
   void (*touch)(void* owner, std::size_t handle) = nullptr;
@@ -69,7 +78,7 @@ struct CallListener : c10::DebugInfoBase {
   at::Tensor (*alias)(void* owner, std::size_t handle, bool shares_version) = nullptr;
 };
 
-/// Who hears of a thread's kernels. Autograd carries debug info over to its own threads.
+/// Receives a thread's kernels. Autograd carries debug info over to its own threads.
 struct KernelListener : c10::DebugInfoBase {
   static c10::DebugInfoKind kind() { return c10::DebugInfoKind::TEST_INFO; }
 

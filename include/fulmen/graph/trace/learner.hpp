@@ -19,7 +19,7 @@ class Learner {
   Symbols symbols;
   Recurrence recurrence = Recurrence::as_libtorch;
 
-  /// Fills in the call that comes next. It has its signature and arguments.
+  /// Runs a new call in the shadow run, and fills in its sizes and results. It has its signature and arguments already.
   void learn(Call& call) {
     const c10::impl::ExcludeDispatchKeyGuard unheard{call_key};
     if (call.traits != nullptr && !call.traits->is_aten) KernelCatchers<>::add_all();
@@ -32,7 +32,7 @@ class Learner {
   /// The graph of the segment that the path's last call ends. The guards that come up from here on are its program's.
   Graph trace_segment() { return shadow(last_sizes().is_pinned).take_segment(); }
 
-  /// Likewise for the last segment of a section.
+  /// The same for the last segment of a section.
   Graph trace_ending(const Ending& ending) {
     Graph graph;
     bool is_pinned = last_sizes().is_pinned;
@@ -49,6 +49,7 @@ class Learner {
     return step_.path.empty() ? at_start : step_.path.back()->sizes;
   }
 
+  /// The shadow run, brought up to the end of the path. One that `is_pinned` has plain sizes in place of symbols.
   ShadowRun& shadow(bool is_pinned) {
     if (!shadow_ || is_pinned != is_shadow_pinned_) {
       shadow_.emplace(traits, step_, !is_pinned, recurrence);
@@ -60,19 +61,21 @@ class Learner {
     return *shadow_;
   }
 
-  /// Some of LibTorch's code throws at a symbol. An error of the step's own comes again without them.
+  /// Runs `action`. Some of LibTorch's code throws at a symbol, so after an error it pins them all and tries once more.
+  /// An error of the step's own then comes again.
   void trace(std::size_t symbol_count, bool& is_pinned, c10::function_ref<void(ShadowRun&)> action) {
     try {
       action(shadow(is_pinned));
     } catch (const c10::Error&) {
       if (symbol_count == 0 || is_pinned) throw;
       ShadowRun& run = shadow(is_pinned = true);
-      for (std::size_t i = 0; i < symbol_count; ++i) static_cast<void>(symbols.symbol(i).pinned());
+      for (std::size_t i = 0; i < symbol_count; ++i) pin_sizes(symbols.symbol(i));
       action(run);
     }
   }
 
-  /// It walks the arguments in the order in which their sizes were listed.
+  /// Decides which of a new call's sizes are symbols. It walks the arguments in the order in which the matcher has
+  /// listed their sizes.
   void choose_sizes(Call& call) {
     SizePattern& pattern = call.sizes;
     pattern.symbols = last_sizes().symbols;

@@ -33,7 +33,7 @@ inline bool is_plain_recurrence(const c10::Stack& stack) {
          std::ssize(stack[2].toListRef()) == layers * (stack[3].toBool() ? 4 : 2);
 }
 
-/// One direction of one layer. `weights` begin with its own, and the states become the last ones.
+/// One direction of one layer. `weights` points at its own, and `hidden` and `cell` become the final states.
 inline at::Tensor lstm_layer(const at::Tensor& sequence, at::Tensor& hidden, at::Tensor& cell,
                              const at::Tensor* weights, bool has_biases, bool is_reversed) {
   std::vector<at::Tensor> steps =
@@ -48,7 +48,7 @@ inline at::Tensor lstm_layer(const at::Tensor& sequence, at::Tensor& hidden, at:
   return at::stack(steps);
 }
 
-/// Replaces the arguments of `lstm.input` by its results. False if it is left to LibTorch, with any error.
+/// Replaces the arguments of `lstm.input` by its results. False leaves the call, and any error in it, to LibTorch.
 inline bool unroll_lstm(c10::Stack& stack) {
   if (!stack[1].isTensorList()) return false;  // a packed sequence
   at::Tensor x = stack[0].toTensor();

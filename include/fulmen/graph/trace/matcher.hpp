@@ -16,8 +16,8 @@
 
 namespace fulmen::detail::graph {
 
-/// Adds calls to a step's path, and answers them with placeholders. While they are those of a known path it only
-/// compares them.
+/// Adds calls to a step's path, and answers them with placeholders. A call that continues a known path is only
+/// compared, and any other goes to the learner.
 class Matcher {
  public:
   Matcher(PendingStep& step, const CallListener& listener) : learner{step}, step_{step}, listener_{listener} {}
@@ -36,13 +36,19 @@ class Matcher {
     if (switches_ != global_switches()) refuse("the step changes one of LibTorch's global switches");
   }
 
+  /// Null for a real tensor, and for another recorder's placeholder.
+  [[nodiscard]] Placeholder* placeholder_behind(const at::Tensor& tensor) const {
+    return Placeholder::behind(tensor, listener_);
+  }
+
+  /// Avoids the table's lookup if the likely path has this operation next.
   const Traits& traits_of(const c10::OperatorHandle& op) {
     const std::size_t position = step_.path.size();
     const Call* expected = likely_ != nullptr && position < likely_->size() ? (*likely_)[position].get() : nullptr;
     return expected != nullptr && expected->op == op ? *expected->traits : learner.traits[op];
   }
 
-  /// Adds a call to the path. `held` is for a read.
+  /// Adds a call to the path, and makes its draws. `op` and `traits` are for an operation, and `held` is for a read.
   Call& follow(Call::Kind kind, const c10::OperatorHandle* op, const Traits* traits,
                std::span<const c10::IValue> arguments, std::span<const std::size_t> held = {}) {
     signature_.assign(1, op != nullptr ? std::bit_cast<std::intptr_t>(&op->operator_name()) : static_cast<Index>(kind));
@@ -69,7 +75,7 @@ class Matcher {
     return *step_.path.emplace_back(std::move(found));
   }
 
-  /// Pushes a call's results.
+  /// Pushes placeholders for a call's results, and applies its changes to earlier ones.
   void hand_out(Call& call, c10::Stack& stack) {
     for (auto& [meta, tensor] : call.made) {
       if (!tensor.defined()) tensor = at::detail::make_tensor<Placeholder>(listener_, step_.tensors.size(), meta);
@@ -83,13 +89,23 @@ class Matcher {
     push(call.results, stack, [&](std::size_t handle) -> const at::Tensor& { return step_.tensors[handle]; });
   }
 
-  /// Both, for a call that is no operation. The results replace the arguments.
+  /// Follows an operation, and answers `caught` with placeholders for its results.
+  void put_off(const CaughtCall& caught, const c10::OperatorHandle& op, const Traits& traits,
+               std::span<const c10::IValue> arguments) {
+    Call& followed = follow(Call::Kind::operation, &op, &traits, arguments);
+    if (followed.generator) step_.samples.push_back({GeneratorState{*followed.generator}});
+    caught.drop_arguments();
+    hand_out(followed, caught.stack);
+  }
+
+  /// Follows a call that is not an operation. Its results replace its arguments on the stack.
   void follow_other(Call::Kind kind, c10::Stack& stack) {
     Call& followed = follow(kind, nullptr, nullptr, stack);
     stack.clear();
     hand_out(followed, stack);
   }
 
+  /// Refuses a placeholder to which the step's code has attached something of autograd's that a replay would miss.
   static void require_unmarked(const Placeholder& placeholder, bool may_have_edges) {
     if (placeholder.has_hooks() || placeholder.has_lost_history()) refuse("the step uses register_hook or retain_grad");
     if (!may_have_edges && placeholder.has_edges())
@@ -99,7 +115,7 @@ class Matcher {
   /// Call it when a section's code has run.
   void release_own_accumulators() noexcept { own_accumulators_.clear(); }
 
-  /// Call it when a section is over. Keeping the accumulators of the last few saves making them anew.
+  /// Call it when a section is over. Keeping the gradient accumulators of the last few saves making them anew.
   void release_accumulators(bool keeps_recent) noexcept {
     if (!keeps_recent) std::ranges::for_each(earlier_accumulators_, &std::vector<AutogradNode>::clear);
     if (keeps_recent && !accumulators_.empty())
@@ -109,14 +125,15 @@ class Matcher {
   }
 
  private:
+  /// Adds a tensor's handle to the signature, and its layout too if this is its first use.
   void encode_tensor(const at::Tensor& tensor) {
     const std::size_t known = step_.tensors.size();
-    const Placeholder* placeholder = Placeholder::behind(tensor, listener_);
+    const Placeholder* placeholder = placeholder_behind(tensor);
     if (placeholder != nullptr) require_intact(*placeholder);
     Input* input = placeholder != nullptr ? nullptr : &bind(tensor);
     const std::size_t handle = handles_.emplace_back(input != nullptr ? input->handle : placeholder->handle());
     const bool flagged = has_flag(tensor);
-    // Without one, `torch::autograd::grad` would not say which leaf it is asked about.
+    // Without an accumulator, `torch::autograd::grad` would not say which leaf it is asked about.
     if (flagged && input == nullptr) {
       own_accumulators_.push_back(torch::autograd::impl::grad_accumulator(tensor));
     } else if (flagged && c10::GradMode::is_enabled() && !std::exchange(input->has_accumulator, true) &&
@@ -127,6 +144,7 @@ class Matcher {
     if (handle == known) encode_layout(tensor, signature_, sizes_);
   }
 
+  /// Refuses a placeholder that no longer stands for what its call returned.
   void require_intact(const Placeholder& placeholder) const {
     require_unmarked(placeholder, /*may_have_edges=*/true);
     if (placeholder.input() != none) {
@@ -138,6 +156,7 @@ class Matcher {
     if (const Exposure* exposure = step_.exposure_of(placeholder)) exposure->require_unchanged();
   }
 
+  /// The input that a real tensor is. A new one gets the next handle.
   Input& bind(const at::Tensor& tensor) {
     if (!is_plain(tensor)) refuse("the step uses a sparse, quantized or otherwise special tensor");
     if (tensor.requires_grad() && (!has_flag(tensor) || tensor.grad_fn()) && !is_spent(tensor))
@@ -149,6 +168,7 @@ class Matcher {
     return step_.inputs.add(tensor, step_.tensors.size() - 1);
   }
 
+  /// The next call of a known path that has led here, if it has the present signature and sizes.
   std::shared_ptr<Call> known_call() {
     const std::size_t position = step_.path.size();
     const auto continues = [&](const Path* path) __attribute__((always_inline)) {
@@ -187,7 +207,7 @@ class Matcher {
   PendingStep& step_;
   const CallListener& listener_;
   std::span<const Path* const> paths_;
-  const Path* likely_ = nullptr;
+  const Path* likely_ = nullptr;  // the path that matched last
   bool may_learn_ = false;
   std::int64_t switches_ = 0;
 

@@ -35,10 +35,11 @@ struct Trace {
   Graph graph;        ///< Empty if there are no numbers to compare it by.
   std::size_t first;  ///< The place of its numbers among the step's.
   std::vector<StepNumber> numbers;
-  /// How far each may stray. What LibTorch derives from a number, such as `1 - x`, can look constant over a short way.
+  /// How far each number may be from the traced one. The limit is there because what LibTorch derives from a number,
+  /// such as `1 - x`, can look constant over a short range.
   std::vector<double> reach;
 
-  /// Whether it holds for a step of its path with these numbers.
+  /// Whether the graph holds for a step of its path with these numbers.
   [[nodiscard]] bool serves(std::span<const StepNumber> given) const {
     for (std::size_t i = 0; i < numbers.size(); ++i) {
       const double value = given[first + i].value;
@@ -73,7 +74,7 @@ class Generalization {
   }
 
  private:
-  static constexpr double trust = 64;  // times the way that a number has been seen to go
+  static constexpr double trust = 64;  // a number's reach is so many times the change that has been seen
 
   static bool in_pairs(const auto& first, auto& second, const auto& agree) {
     return first.size() == second.size() && std::equal(first.begin(), first.end(), second.begin(), agree);
@@ -85,8 +86,8 @@ class Generalization {
 
   [[nodiscard]] double number_of(const Link& link) const { return later_.numbers[link.number - later_.first].value; }
 
-  /// The one way to get both values from a number of this call. A number itself goes before what follows from another,
-  /// as in `clamp(-x, x)`.
+  /// The only link from a number of this call that gives `before` in the earlier trace and `after` in the later. If
+  /// several do, a number itself goes before what follows from another, as in `clamp(-x, x)`.
   [[nodiscard]] std::optional<Link> explain(std::size_t call, double before, double after) const {
     std::vector<Link> found;
     for (const StepNumber& number : std::ranges::equal_range(later_.numbers, call, {}, &StepNumber::call)) {
@@ -106,7 +107,7 @@ class Generalization {
     return found.size() == 1 ? std::optional{found.front()} : std::nullopt;
   }
 
-  /// Whether the two agree or are explained. `link` comes in as the earlier trace's.
+  /// Whether a number of the two graphs agrees or is explained by a link. `link` comes in as the earlier trace's.
   bool reconcile(std::optional<Link>& link, std::size_t call, double before, double after) const {
     if (link) return same_bits(link->applied_to(number_of(*link)), after);
     return same_bits(before, after) || (link = explain(call, before, after));

@@ -61,7 +61,7 @@ class Placeholder : public c10::TensorImpl {
   [[nodiscard]] bool is_retired() const { return listener_ == nullptr; }
   [[nodiscard]] bool stands_behind(const AutogradNode& node) const { return node == history_; }
 
-  /// Makes it as it was when its call first returned. `sizes` is the version of the symbols.
+  /// Makes the placeholder as it was when its call first returned. `sizes` is the version of the symbols.
   void reset(const TensorMeta& meta, std::uint64_t sizes) {
     if (shaped_for_ == 0 || (meta.has_symbols && shaped_for_ != sizes)) meta.layout.shape(*this);
     shaped_for_ = sizes;
@@ -69,7 +69,7 @@ class Placeholder : public c10::TensorImpl {
     if (autograd() != nullptr) autograd()->requires_grad_ = false;
   }
 
-  /// Shows what a call has done to it in place.
+  /// Shows what a call has done to the placeholder in place.
   void change(const TensorMeta& meta) {
     meta.layout.shape(*this);
     shaped_for_ = 0;
@@ -108,7 +108,7 @@ class Placeholder : public c10::TensorImpl {
             has_edges() ? history_ : AutogradNode{}};
   }
 
-  /// Takes over a real tensor's memory and history.
+  /// Gives the placeholder `self` a real tensor's memory and history.
   static void become(const at::Tensor& self, const at::Tensor& real) {
     using namespace torch::autograd;
     c10::TensorImpl* own = self.unsafeGetTensorImpl();

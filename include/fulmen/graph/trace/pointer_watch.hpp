@@ -40,7 +40,7 @@ class PointerWatch {
  private:
   static constexpr bool is_possible = requires(StorageImpl& storage) { storage.has_materializer(); };
 
-  /// Threads may share weights. It is held for a few instructions, where a mutex would cost more than the rest.
+  /// Threads may share weights. This lock is held for a few instructions, where a mutex would cost more than the rest.
   struct Lock {
     static inline std::atomic_flag is_held;
 

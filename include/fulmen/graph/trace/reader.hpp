@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <functional>
 #include <span>
 #include <utility>
@@ -21,33 +20,34 @@ class Reader {
   /// Runs the program for the segment that this call ends.
   using Compute = std::function<void(Call& read)>;
 
-  Reader(PendingStep& step, Matcher& matcher, const CallListener& listener, Compute compute)
-      : step_{step}, matcher_{matcher}, listener_{listener}, compute_{std::move(compute)} {}
+  Reader(PendingStep& step, Matcher& matcher, Compute compute)
+      : step_{step}, matcher_{matcher}, compute_{std::move(compute)} {}
 
   /// Computes the calls so far, and returns where these placeholders' memory lies.
   std::span<const Kept> read(const std::vector<at::Tensor>& wanted) {
+    require_not_strict();
     const c10::IValue argument{wanted};
     Call& call = matcher_.follow(Call::Kind::read, nullptr, nullptr, {&argument, 1}, held());
     const c10::impl::ExcludeDispatchKeyGuard unheard{call_key};
     step_.inputs.compare_watched(/*only_recent=*/true);
     compute_(call);
     ++step_.segments;
-    for (Sample& sample : std::span{step_.samples}.last(std::min<std::size_t>(step_.samples.size(), 1)))
-      sample.has_run = true;
+    if (!step_.samples.empty()) step_.samples.back().has_run = true;
     return std::span{step_.kept}.last(wanted.size());
   }
 
-  /// The arguments with real tensors for their placeholders. Those have no history, and last until the step ends.
+  /// The arguments, with real tensors in place of placeholders. Those have no history, and last until the step ends.
   c10::Stack with_values(std::span<const c10::IValue> arguments) {
+    require_not_strict();
     std::vector<at::Tensor> given;
     std::vector<at::Tensor> wanted;
     const Arguments described = describe(arguments, [&](const at::Tensor& tensor) {
-      if (Placeholder::behind(given.emplace_back(tensor), listener_) != nullptr) wanted.push_back(tensor);
+      if (matcher_.placeholder_behind(given.emplace_back(tensor)) != nullptr) wanted.push_back(tensor);
       return given.size() - 1;
     });
     auto next = wanted.empty() ? std::span<const Kept>{}.begin() : read(wanted).begin();
     for (at::Tensor& tensor : given) {
-      if (Placeholder::behind(tensor, listener_) == nullptr) continue;
+      if (matcher_.placeholder_behind(tensor) == nullptr) continue;
       tensor = View::of(tensor).over(borrowed_storage(next->data, next->bytes, tensor.device()));
       ++next;
     }
@@ -56,8 +56,9 @@ class Reader {
     return stack;
   }
 
-  /// Gives a placeholder memory, for code that wants a pointer. It is a copy, so that a write to it shows.
+  /// Gives a placeholder memory, for code that wants a pointer. The memory is a copy, so that a write can be detected.
   void expose(Placeholder& placeholder) {
+    require_not_strict();
     if (placeholder.input() != none || !placeholder.is_cpu())
       refuse("the step takes a pointer to a view of a parameter or the batch, or to a tensor on a device");
     if (step_.exposure_of(placeholder) == nullptr) {
@@ -71,6 +72,10 @@ class Reader {
   }
 
  private:
+  void require_not_strict() const {
+    if (step_.state == RecorderState::strict) refuse("it needs a value that it has computed");
+  }
+
   /// The placeholders that the step's code may still use. One that it has let go never comes back.
   std::span<const std::size_t> held() {
     if (step_.segments == 0) {
@@ -88,7 +93,6 @@ class Reader {
 
   PendingStep& step_;
   Matcher& matcher_;
-  const CallListener& listener_;
   Compute compute_;
   std::vector<std::size_t> held_;
   std::size_t looked_at_ = 0;

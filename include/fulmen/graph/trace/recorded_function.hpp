@@ -7,7 +7,6 @@
 #include <functional>
 #include <span>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include <ATen/ops/zeros.h>
@@ -31,13 +30,14 @@ inline void attach_function(const AutogradNode& node, const c10::Stack& argument
   }
 }
 
+/// The node of autograd that makes those calls, in a shadow run or when a step turns eager.
 class RecordedFunction : public torch::autograd::Node {
  public:
   /// Hears the number of each call before it is made, and `none` after the last.
   std::function<void(std::size_t call)> on_call = [](std::size_t) {};
   bool with_symbols = false;
 
-  /// For the arguments of a `function` call.
+  /// Makes a node the history of a function's outputs. `arguments` are those of a `Call::Kind::function`.
   static AutogradNode attached_to(const c10::Stack& arguments) {
     AutogradNode node = make_autograd_node<RecordedFunction>();
     auto& own = static_cast<RecordedFunction&>(*node);

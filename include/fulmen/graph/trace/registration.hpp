@@ -29,7 +29,8 @@ class GradientCatcher : public torch::autograd::Engine {
   }
 };
 
-/// Takes the place of the fallback for `kernel_key`, which is LibTorch's own, operation by operation.
+/// Registers a kernel under `kernel_key` for each operation. A fallback would not do, since LibTorch has its own for
+/// that key. The template parameter only lets `can_hand_on` test what this LibTorch offers.
 template <class Operator = c10::OperatorHandle>
 class KernelCatchers {
  public:
@@ -59,7 +60,8 @@ class KernelCatchers {
  private:
   static constexpr bool can_hand_on = requires(const Operator& op) { op.getComputedKernelForDispatchKey(kernel_key); };
 
-  /// It is the same for all operations of either kind, and the first call comes before any of them is covered.
+  /// The kernel that ours has replaced. It is the same for all operations of either kind, and the first call comes
+  /// before any of them is covered.
   template <bool had_own>
   static const auto& replaced(const Operator& op) {
     static const auto kernel = op.getComputedKernelForDispatchKey(kernel_key);
@@ -79,7 +81,7 @@ class KernelCatchers {
   }
 };
 
-/// All else that is registered with LibTorch. It goes when the program or the shared library does.
+/// Holds what is registered with LibTorch, until the program ends or the shared library is unloaded.
 class Registration {
  public:
   Registration() {

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include <fulmen/graph/trace/symbolic_tensor.hpp>
 #include <fulmen/graph/trace/traits.hpp>
@@ -19,15 +18,12 @@ inline bool has_symbols(const Node& call) {
 }
 
 inline void pin_arguments(const Node& call) {
-  const auto pin = [](c10::ArrayRef<Size> sizes) {
-    for (const Size& size : sizes) static_cast<void>(size.pinned());
-  };
-  for (const View& view : call.reads) pin(view.sizes), pin(view.strides), pin(view.offset);
-  for (const Argument& argument : call.invocation->arguments) pin(argument.sizes);
+  for (const View& view : call.reads) pin_sizes(view.sizes), pin_sizes(view.strides), pin_sizes(view.offset);
+  for (const Argument& argument : call.invocation->arguments) pin_sizes(argument.sizes);
 }
 
-/// The layout of a result, unless the rule and the real tensor disagree. New memory has its dimensions in the order
-/// that LibTorch has chosen.
+/// The symbolic layout of a result, unless the rule's `derived` one disagrees with the `real` tensor. New memory has
+/// its dimensions in the order that LibTorch has chosen.
 inline std::optional<View> confirmed(const View& derived, View real, bool is_view) {
   if (!derived.sizes.have_values(real.sizes.values())) return std::nullopt;
   const bool has_strides = derived.strides.size() == real.dim();
@@ -56,7 +52,8 @@ inline std::optional<View> confirmed(const View& derived, View real, bool is_vie
   return real;
 }
 
-/// `given` are the tensors among the call's arguments. Where there is no rule to follow, their sizes are pinned.
+/// Replaces `results` by symbolic tensors. `given` are the tensors among the call's arguments. Where there is no rule
+/// to follow, their sizes are pinned.
 inline void give_sizes(const Node& call, const Traits& traits, std::span<const at::Tensor> given,
                        std::span<c10::IValue> results, const SymbolicTensor::Switch& shows_symbols) {
   const bool resizes = traits.reshapes && !traits.views_in_place;

@@ -66,7 +66,7 @@ class ShadowEnding {
     }
   }
 
-  /// Whether differentiating it would throw.
+  /// Whether backward has freed the tensor's history, so that differentiating it would throw.
   static bool is_used_up(const at::Tensor& tensor) try {
     tensor.backward(at::ones_like(tensor), /*retain_graph=*/true);
     return false;
@@ -89,6 +89,7 @@ class ShadowEnding {
     return seed;
   }
 
+  /// Traces backward, and notes the gradient of each input and leaf that gets one.
   void differentiate(const Ending& ending) {
     const at::Tensor& loss = tensors_[ending.outputs.front()];
     std::vector<Gradient> owners;

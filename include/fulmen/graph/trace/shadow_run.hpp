@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <optional>
-#include <span>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -68,7 +67,7 @@ class ShadowRun {
   }
 
  private:
-  /// Autograd would otherwise give a device's nodes to another thread.
+  /// Lets the tracer hear the kernels. It keeps autograd on this thread, which would give a device's nodes to another.
   struct Scope {
     explicit Scope(Tracer& tracer) : listening{tracer}, symbols{tracer.showing_symbols()} {
       c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
@@ -83,6 +82,7 @@ class ShadowRun {
     ScopedValue<bool> symbols;
   };
 
+  /// Runs the next call on the shadow's tensors, and returns its results.
   c10::Stack run(const Call& call) {
     const std::size_t index = done_++;
     add_inputs(call);
@@ -165,7 +165,7 @@ class ShadowRun {
             memory.input};
   }
 
-  /// A call can change its arguments, and whatever shares their memory.
+  /// Notes what a call has changed in its arguments, and in whatever shares their memory.
   void note_changes(Call& call) {
     std::vector<const Memory*> seen;
     for (const Argument& argument : call.arguments) {
@@ -202,7 +202,7 @@ class ShadowRun {
     function.on_call = [this](std::size_t call) { tracer_.begin_call(call); };
   }
 
-  /// An export will say that a tensor equals itself and no other.
+  /// An exported file takes a tensor to equal itself and no other. This refuses an example for which that is wrong.
   void foresee_equal(c10::Stack& stack) const {
     const auto plain_sizes = tracer_.showing_symbols(false);
     const c10::impl::ExcludeDispatchKeyGuard unheard{kernel_key};
@@ -212,6 +212,7 @@ class ShadowRun {
     stack = {same};
   }
 
+  /// A storage, and the tensors that lie in it.
   struct Memory {
     c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // keeps the address taken
     std::size_t input;
@@ -222,8 +223,8 @@ class ShadowRun {
   Tracer tracer_;
   bool with_symbols_;
   Recurrence recurrence_;
-  std::size_t done_ = 0;
-  std::size_t inputs_ = 0;
+  std::size_t done_ = 0;             // calls that have run
+  std::size_t inputs_ = 0;           // inputs that those have used
   std::vector<at::Tensor> tensors_;  // these two by handle
   std::vector<std::optional<TensorMeta>> metas_;
   std::vector<std::size_t> alive_;

@@ -19,7 +19,7 @@ namespace fulmen::detail::graph {
 
 using Signature = c10::SmallVector<std::int64_t, 24>;
 
-/// They are too short to call `memcmp` for.
+/// Signatures are so short that calling `memcmp` would cost more.
 inline bool are_equal(const Signature& first, const Signature& second) {
   if (first.size() != second.size()) return false;
   std::int64_t differences = 0;
@@ -27,7 +27,7 @@ inline bool are_equal(const Signature& first, const Signature& second) {
   return differences == 0;
 }
 
-/// The old way to ask throws if the new way has been used to set it.
+/// The precision of float32 products. LibTorch's old getter throws if its new setter has been used.
 template <class Context>
 std::int64_t matmul_precision(const Context& context) {
   if constexpr (requires { context.float32Precision({}, {}); }) {
@@ -69,7 +69,7 @@ inline void encode_settings(std::int64_t switches, Signature& signature) {
   signature.push_back((all * 4) + (std::int64_t{state.caches_casts} * 2) + std::int64_t{state.gradients});
 }
 
-/// Its sizes, and then its strides, go apart from the rest, since they may vary within one recording.
+/// Encodes a tensor's kind. Its sizes and then its strides go to `sizes`, since they may vary within one recording.
 inline void encode_layout(const at::Tensor& tensor, Signature& signature, Signature& sizes) {
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   signature.push_back(std::bit_cast<std::int64_t>(impl.key_set().raw_repr()));
@@ -79,7 +79,7 @@ inline void encode_layout(const at::Tensor& tensor, Signature& signature, Signat
   for (const Index stride : impl.strides()) sizes.push_back(stride);
 }
 
-/// Likewise for an integer or a list of them. False if it is something else.
+/// The same for an integer or a list of integers. False for any other value.
 inline bool encode_sizes(const c10::IValue& value, Signature& signature, Signature& sizes) {
   if (!value.isInt() && !value.isIntList()) return false;
   signature.push_back(value.isInt() ? -11 : -10'000 - std::ssize(value.toListRef()));

@@ -19,7 +19,7 @@ namespace fulmen::detail::graph {
 
 /// The sizes for which a call's results have the layouts that were recorded.
 struct SizePattern {
-  Signature values;                  ///< As they were first.
+  Signature values;                  ///< The sizes when the call was recorded.
   std::vector<Size> formulas;        ///< What each must equal. Empty if all are constants.
   std::vector<std::size_t> binders;  ///< The places of those that give the next symbols their values.
   std::size_t symbols = 0;           ///< How many the step has after this call.
@@ -28,7 +28,7 @@ struct SizePattern {
   std::uint64_t structure = 0;   ///< A hash of the path so far, apart from its sizes.
   std::uint64_t passed_for = 0;  ///< The version of the symbols that last met the guards.
 
-  /// It binds its symbols, even if they then do not fit.
+  /// Whether a step's sizes fit the pattern. It binds the new symbols even if they do not.
   bool fits(const Signature& given, Symbols& all) {
     if (formulas.empty()) return are_equal(values, given) && meets_guards(all);
     for (std::size_t i = 0; i < binders.size(); ++i) {
@@ -73,7 +73,7 @@ class SizeHistory {
 /// The symbolic sizes that a step has so far, by their present values.
 class KnownSizes {
  public:
-  /// With the products of neighbours, which is what a view that merges dimensions asks for.
+  /// Adds the products of neighbouring sizes too, which a view that merges dimensions asks for.
   void add(const Sizes& sizes) {
     if (sizes.are_constant()) return;
     for (std::size_t count = 1; count <= sizes.size(); ++count) {
@@ -108,14 +108,14 @@ class PatternMaker {
     if (std::ranges::all_of(pattern_.formulas, &Size::is_constant)) pattern_.formulas.clear();
   }
 
-  /// The next so many.
+  /// The formulas of the next `count` sizes.
   std::vector<Size> integers(std::size_t count) {
     std::vector<Size> all;
     while (all.size() < count) all.push_back(choose(next_++));
     return all;
   }
 
-  /// The next tensor's. A stride that continues another dimension follows from that.
+  /// The next tensor's layout, as formulas. A stride that continues another dimension is derived from that one.
   View layout(View view) {
     const DimOrder order = view.order();
     for (Size& size : view.sizes) size = choose(next_++);
@@ -133,6 +133,7 @@ class PatternMaker {
   }
 
  private:
+  /// The formula of one size: a constant unless it has varied, else a known size with its value, else a new symbol.
   const Size& choose(std::size_t place) {
     const Index value = pattern_.values[place];
     Size& formula = pattern_.formulas[place];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -16,7 +17,7 @@ struct Ending {
   bool has_loss = false;
   bool keeps_graph = false;  ///< Backward leaves the history as it is.
   bool is_last = true;
-  std::size_t carried_calls = 0;
+  std::size_t carried_calls = 0;       ///< As in `PendingStep`.
   std::vector<std::size_t> outputs{};  ///< The placeholders that the code hands over, the loss first,
   std::vector<std::size_t> held{};     ///< those that it holds on to,
   std::vector<std::size_t> leaves{};   ///< and those of them on which it has set `requires_grad`.
@@ -50,19 +51,29 @@ struct Sample {
   bool has_run = false;
 };
 
+/// What the recorder does with a call. recorder.hpp shows the moves between these states.
+enum class RecorderState : std::uint8_t {
+  off,        ///< Calls go straight to LibTorch.
+  following,  ///< Calls are put off. At one that cannot be, the step catches up and goes on eagerly.
+  strict,     ///< Calls are put off. One that cannot be, or that needs a value, throws `Unrecordable`.
+};
+
 /// All that the step's code has done so far.
 struct PendingStep {
+  RecorderState state = RecorderState::off;
+  bool is_export = false;  ///< Nothing is computed, and nothing outside the step may change.
+
   Path path;
   std::vector<StepNumber> numbers;
   Inputs inputs;
-  std::vector<at::Tensor> drawn;
+  std::vector<at::Tensor> drawn;           ///< The random numbers so far.
   std::vector<at::Tensor> tensors;         ///< By handle.
   std::vector<Placeholder*> placeholders;  ///< By handle, and null for a tensor that is real.
-  std::size_t carried_calls = 0;  ///< Those of earlier sections, which the placeholders that are left over need.
+  std::size_t carried_calls = 0;  ///< How many calls of earlier sections stay, for placeholders that are left over.
 
-  std::size_t segments = 0;  ///< Those that have been computed.
+  std::size_t segments = 0;  ///< How many have been computed.
   std::vector<Kept> kept;
-  std::size_t kept_layouts = 0;  ///< A hash of how those lie.
+  std::size_t kept_layouts = 0;  ///< A hash of their layouts.
   std::vector<Exposure> exposures;
   std::vector<Sample> samples;
 
@@ -72,13 +83,15 @@ struct PendingStep {
     std::vector<std::size_t> outputs;
   };
   std::vector<Function> functions;
+  /// While such a function's backward runs, the first handle that forward has not made. Otherwise 0.
+  std::size_t first_of_backward = 0;
 
   [[nodiscard]] const Exposure* exposure_of(const Placeholder& placeholder) const {
     const auto found = std::ranges::find(exposures, placeholder.memory(), &Exposure::memory);
     return found == exposures.end() ? nullptr : &*found;
   }
 
-  /// Hands the placeholders that have not become real back to their calls.
+  /// Forgets the step. Placeholders that have not become real go back to their calls, for the next step to use.
   void clear() {
     for (std::size_t handle = 0; !exposures.empty() && handle < tensors.size(); ++handle) {
       if (placeholders[handle] != nullptr && !placeholders[handle]->is_retired()) placeholders[handle]->expose({});

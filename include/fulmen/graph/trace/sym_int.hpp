@@ -82,7 +82,8 @@ class RatioNode : public c10::SymNodeImpl {
   }
 };
 
-/// What it lacks throws. The step is then traced again, for its present sizes alone.
+/// A `Size` as a `c10::SymInt`. An operation that it lacks throws, and the step is then traced again for its present
+/// sizes alone.
 class SizeNode : public c10::SymNodeImpl {
  public:
   explicit SizeNode(Size size) : size_{std::move(size)} {}
@@ -143,13 +144,13 @@ inline std::vector<c10::SymInt> sym_ints_of(c10::ArrayRef<Size> sizes) {
   return all;
 }
 
-/// An argument that has `sizes`, with those as they are.
+/// An argument that has symbolic sizes, as `SymInt`s.
 inline c10::IValue symbolic_value_of(const Argument& argument) {
   if (!argument.value.isList()) return sym_int_of(argument.sizes.front());
   return sym_ints_of(argument.sizes);
 }
 
-/// The reverse. It leaves `given` with the values of the present step.
+/// The reverse: moves the symbols of `given` into `argument`, and leaves `given` with the present step's integers.
 inline void take_sizes(c10::IValue& given, Argument& argument) {
   if (given.isSymFloat()) {
     const c10::SymNode ratio = given.toSymFloat().toSymNodeImpl();

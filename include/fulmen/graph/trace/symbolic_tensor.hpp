@@ -24,7 +24,7 @@ class SymbolicTensor : public c10::TensorImpl {
     set_custom_sizes_strides(SizesStridesPolicy::CustomSizes);
   }
 
-  /// `real` itself if the layout is constant.
+  /// A tensor with the memory of `real` and this layout, or `real` itself if the layout is constant.
   static at::Tensor make(const at::Tensor& real, const View& layout, const Switch& shows_symbols) {
     if (layout.is_constant() && behind(real) == nullptr) return real;
     const c10::TensorImpl& impl = *real.unsafeGetTensorImpl();
@@ -93,8 +93,7 @@ class SymbolicTensor : public c10::TensorImpl {
 
  private:
   void pin(c10::ArrayRef<Size> sizes) const {
-    if (!*shows_symbols_) return;
-    for (const Size& size : sizes) static_cast<void>(size.pinned());
+    if (*shows_symbols_) pin_sizes(sizes);
   }
 
   Switch shows_symbols_;

@@ -31,7 +31,7 @@ class Tracer {
   Phase phase = Phase::forward;
   // Of the present call.
   std::vector<Draw> draws;
-  std::optional<at::Generator> generator;  ///< If what it draws depends on values.
+  std::optional<at::Generator> generator;  ///< Set if its draws depend on values.
 
   /// `drawn` holds the step's random tensors so far, and gets the further ones.
   Tracer(TraitsTable& traits, std::vector<at::Tensor>& drawn) : traits_{traits}, drawn_{drawn} {}
@@ -48,14 +48,14 @@ class Tracer {
   /// For as long as the result lives, the code above the kernels sees symbols.
   [[nodiscard]] auto showing_symbols(bool shows = true) const { return ScopedValue{*shows_symbols_, shows}; }
 
-  /// The same elements under a storage of their own, whatever they are a view of.
+  /// Makes a tensor over memory from outside. It has a storage of its own, whatever the original is a view of.
   at::Tensor borrow(Value::Role role, std::size_t index, const View& layout, const void* data, c10::Device device) {
     at::Tensor own = tensor_over(layout, borrowed_storage(data, layout.end().value(), device));
     buffers.add(own, {.role = role, .bytes = layout.end(), .index = index});
     return own;
   }
 
-  /// Describes a tensor as it is now.
+  /// The view of the graph's value that a tensor shows now.
   View read(const at::Tensor& tensor) {
     const std::size_t value = buffers.value_of(filled(tensor), phase);
     return graph().values[value].is_data_dependent ? View{value, tensor.scalar_type()}
@@ -78,6 +78,7 @@ class Tracer {
   Graph& graph() { return buffers.graph; }
 
   // NOLINTBEGIN(misc-no-recursion): the tracer records kernels of its own
+  /// Runs a kernel through `execute`, and adds a node unless the kernel only allocates, views or asks for a shape.
   void record(const c10::OperatorHandle& op, c10::Stack& stack, c10::function_ref<void()> execute) {
     const ScopedValue plain_sizes{*shows_symbols_, false};
     const Traits& traits = traits_[op];
@@ -124,7 +125,8 @@ class Tracer {
     }
   }
 
-  /// With the layouts of its tensors, and no values yet. It leaves plain integers among the arguments.
+  /// A kernel's node, with layouts for its tensors but no values yet. Symbols among the arguments become plain
+  /// integers.
   Node node_for(const c10::OperatorHandle& op, std::span<c10::IValue> arguments, std::vector<at::Tensor>& given) const {
     Node node{.phase = phase, .name = short_name(op), .origin = origin_, .invocation = {{op, state_of_kernel()}}};
     node.invocation->arguments = describe(arguments, [&](const at::Tensor& tensor) {
@@ -189,7 +191,7 @@ class Tracer {
         tensor, {.bytes = is_data_dependent ? 0 : bytes, .is_data_dependent = is_data_dependent, .origin = origin_});
   }
 
-  /// What is read before any kernel has written it is a constant.
+  /// A tensor's buffer, for reading. What is read before any kernel has written it is a constant.
   Buffer& filled(const at::Tensor& tensor) {
     Buffer& buffer = buffers.of(tensor, origin_);
     if (!std::exchange(buffer.is_blank, false)) return buffer;
@@ -208,7 +210,7 @@ class Tracer {
     return buffer;
   }
 
-  /// What this segment has not computed is copied before the first write.
+  /// Only a value that this segment has computed may be written to. Any other is copied first.
   void prepare_write(const at::Tensor& tensor, bool is_overwritten) {
     Buffer& buffer = buffers.of(tensor, origin_);
     if (is_input(buffer))

@@ -31,8 +31,9 @@ struct Traits {
   bool transposes;           ///< It is `t`.
   bool is_index;             ///< It indexes by tensors, which may be masks.
   bool is_ordinary = false;  ///< It can be put off whatever its arguments are.
+  // These are sets of its arguments.
   Positions written{};
-  Positions statistics{};    ///< Those of a norm, which it writes to in training, although its schema does not say so.
+  Positions statistics{};    ///< A norm's running statistics. Its schema does not say that it writes to them.
   Positions numbers{};       ///< Numbers that decide no shape, and so may become inputs.
   Positions free_numbers{};  ///< Those of them for which LibTorch has no special cases.
   Positions sizes{};         ///< Integers, or lists of them, that may become symbols.
@@ -105,7 +106,7 @@ struct Traits {
     return *result.type() == *c10::TensorType::get() || *result.type() == *c10::ListType::ofTensors();
   }
 
-  /// Within a list or an optional.
+  /// The kind of type inside any lists and optionals.
   static c10::TypeKind innermost_kind(c10::TypePtr type) {
     while (type->kind() == c10::TypeKind::OptionalType || type->kind() == c10::TypeKind::ListType)
       type = type->containedType(0);
