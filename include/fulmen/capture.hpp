@@ -1,6 +1,6 @@
 #pragma once
 
-// The `Captured` strategy. `fulmen.hpp` leaves it out, since it brings LibTorch's dispatcher and autograd's headers.
+// The `Captured` strategy. `fulmen.hpp` leaves it out, since it needs the engine's compiled parts.
 
 #include <fulmen/base/requirements.hpp>
 

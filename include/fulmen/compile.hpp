@@ -1,7 +1,6 @@
 #pragma once
 
-// `Compiled` and `compile`. `fulmen.hpp` leaves them out, since they bring LibTorch's dispatcher and autograd's
-// headers.
+// `Compiled` and `compile`. `fulmen.hpp` leaves them out, since they need the engine's compiled parts.
 
 #include <fulmen/base/requirements.hpp>
 

@@ -4,8 +4,8 @@
 
 namespace fulmen {
 
-/// Records the training step's forward and backward pass, and replays them without autograd, to LibTorch's own bits.
-/// What cannot be replayed runs eagerly.
+/// Records the training step, and replays it with LibTorch's own bits. It saves the cost of autograd. What cannot be
+/// replayed runs eagerly.
 class Captured : public detail::compiled::Replaying {
  public:
   Captured() : Captured{CompiledOptions{}} {}

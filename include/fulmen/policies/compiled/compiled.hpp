@@ -4,8 +4,8 @@
 
 namespace fulmen {
 
-/// Records the training step, and runs forward, backward and the update as fused kernels. Results are as accurate as
-/// LibTorch's, but not the same bits. What cannot be replayed runs eagerly.
+/// Records the training step, and runs it as fused kernels. Results are as accurate as LibTorch's, but not the same
+/// bits. What cannot be replayed runs eagerly.
 class Compiled : public detail::compiled::Replaying {
  public:
   Compiled() : Compiled{CompiledOptions{}} {}

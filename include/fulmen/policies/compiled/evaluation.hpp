@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <string_view>
 
 #include <fulmen/base/traits.hpp>
 #include <fulmen/policies/compiled/report.hpp>
@@ -14,8 +13,7 @@ namespace fulmen::detail::compiled {
 /// middle of a training step.
 class EvaluationReplay {
  public:
-  EvaluationReplay(std::string_view strategy, const graph::EngineOptions& options, Report& report)
-      : strategy_{strategy}, engine_{options}, report_{report} {}
+  EvaluationReplay(const graph::EngineOptions& options, Report& report) : engine_{options}, report_{report} {}
 
   auto validation_step(RunContext& run, auto& module, auto& batch, auto& next) {
     return step(run, module, batch, next);
@@ -27,17 +25,16 @@ class EvaluationReplay {
   auto step(RunContext& run, auto& module, auto& batch, auto& next) {
     const auto code = [&] { return result_or_nothing([&] { return next(module, batch); }); };
     if (!engine_.wants(tensors_.given(batch), static_cast<std::size_t>(run.stage()))) {
-      report_.add(engine_, graph::Execution::eager, strategy_, "evaluation");
+      report_.add(engine_, graph::Execution::eager);
       return code();
     }
     DeferredLogs logs = run.defer_logs();
     auto output = engine_.follow(code);
-    report_.add(engine_, engine_.evaluate(tensors_.results(output, &logs)), strategy_, "evaluation");
+    report_.add(engine_, engine_.evaluate(tensors_.results(output, &logs)));
     logs.release();
     return output;
   }
 
-  std::string_view strategy_;
   graph::Engine engine_;
   Report& report_;
   StepTensors tensors_;

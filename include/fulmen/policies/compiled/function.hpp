@@ -20,9 +20,10 @@
 namespace fulmen {
 namespace detail::compiled {
 
+/// Throws unless `into` can write the result to the target.
 void require_room(const at::Tensor& target, const at::Tensor& result);
 
-/// LibTorch's own message would tell a caller in inference mode that it is outside.
+/// Rethrows, but rewords LibTorch's error that would tell a caller in inference mode that it is outside that mode.
 [[noreturn]] void rethrow_with_cause(const c10::Error& error);
 
 }  // namespace detail::compiled
@@ -55,11 +56,11 @@ class CompiledFunction {
     if (detail::graph::calls_are_caught() || own_->is_busy.test_and_set(std::memory_order_acquire)) return code();
     const auto done = c10::make_scope_exit([&] { own_->is_busy.clear(std::memory_order_release); });
     if (!own_->engine.wants(own_->tensors.given(inputs...))) {
-      own_->report.add(own_->engine, detail::graph::Execution::eager, "compile", "the function");
+      own_->report.add(own_->engine, detail::graph::Execution::eager);
       return code();
     }
     auto output = own_->engine.follow(code);
-    own_->report.add(own_->engine, own_->engine.evaluate(own_->tensors.results(output)), "compile", "the function");
+    own_->report.add(own_->engine, own_->engine.evaluate(own_->tensors.results(output)));
     return output;
   } catch (const c10::Error& error) {
     detail::compiled::rethrow_with_cause(error);
@@ -95,7 +96,7 @@ class CompiledFunction {
     explicit Own(const CompiledOptions& options) : engine{{.max_recordings = options.max_recordings}} {}
 
     detail::graph::Engine engine;
-    detail::compiled::Report report;
+    detail::compiled::Report report{"compile", "the function"};
     detail::compiled::StepTensors tensors;
     std::atomic_flag is_busy;
   };
@@ -105,8 +106,8 @@ class CompiledFunction {
   std::unique_ptr<Own> own_ = std::make_unique<Own>(options_);
 };
 
-/// Makes a function of tensors or batches run as fused kernels, with no trainer. Its code runs on every call, and it
-/// uses the weights as they are then.
+/// Makes a function of tensors run as fused kernels. It needs no trainer, and takes batches too. The function's code
+/// runs on every call, and uses the weights as they are then.
 template <class Function>
 [[nodiscard]] CompiledFunction<Function> compile(Function function, const CompiledOptions& options = {}) {
   return CompiledFunction<Function>{std::move(function), options};

@@ -1,11 +1,13 @@
-#include <string>
+#include <algorithm>
+#include <memory>
+#include <utility>
 
 #include <fulmen/policies/compiled/replay.hpp>
 
 namespace fulmen::detail::compiled {
 
-Replay::Replay(std::string_view strategy, const graph::EngineOptions& options, Report& training, Report& evaluation)
-    : EvaluationReplay{strategy, options, evaluation}, strategy_{strategy}, engine_{options}, report_{training} {}
+Replay::Replay(const graph::EngineOptions& options, Report& training, Report& evaluation)
+    : EvaluationReplay{options, evaluation}, engine_{options}, report_{training} {}
 
 void Replay::begin_section(RunContext& run, bool is_followed) {
   is_in_section_ = true;
@@ -41,7 +43,7 @@ void Replay::resume(RunContext& run) {
 void Replay::join_autograd() {
   awaits_autograd_ = std::make_shared<graph::Engine*>(&engine_);
   std::exchange(loss_, {}).register_hook(
-      [name = strategy_, awaiting = std::weak_ptr{awaits_autograd_}](const at::Tensor& seed) {
+      [name = report_.owner, awaiting = std::weak_ptr{awaits_autograd_}](const at::Tensor& seed) {
         const auto engine = awaiting.lock();
         if (!engine || *engine == nullptr) {
           misconfigured(
@@ -55,7 +57,7 @@ void Replay::join_autograd() {
 
 graph::Execution Replay::note_loss(graph::Execution execution) {
   report_.note(engine_, execution);
-  report_.watch(engine_, execution, strategy_, "training");
+  report_.watch(engine_, execution);
   return execution;
 }
 

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -34,7 +33,7 @@ constexpr auto audit_module() {
 /// sections at each `backward` and `step`, and the trainer does its work between them, on real tensors.
 class Replay : public EvaluationReplay {
  public:
-  Replay(std::string_view strategy, const graph::EngineOptions& options, Report& training, Report& evaluation);
+  Replay(const graph::EngineOptions& options, Report& training, Report& evaluation);
 
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
@@ -150,13 +149,15 @@ class Replay : public EvaluationReplay {
 
   graph::Execution end_section(graph::Execution execution);
 
+  /// Ends a section of a manual step, and makes `result` real.
   graph::Execution pause(at::Tensor& result, at::Tensor* loss, bool keeps_graph);
 
   at::Tensor pause_with(at::Tensor result);
 
-  /// It also runs while an exception passes, which the step's code may catch.
+  /// Begins the next section. It also runs while an exception passes, which the step's code may catch.
   void resume(RunContext& run);
 
+  /// Makes a replayed loss a leaf, whose gradient seeds the engine's backward pass.
   template <class Run>
   void await_backward(const at::Tensor& loss) {
     loss_ = loss.set_requires_grad(true);
@@ -174,7 +175,6 @@ class Replay : public EvaluationReplay {
 
   static constexpr std::size_t last_slot = 15;  // later sections share it
 
-  std::string_view strategy_;
   graph::Engine engine_;
   Report& report_;
   at::Tensor one_;
@@ -184,12 +184,12 @@ class Replay : public EvaluationReplay {
   std::size_t optimizer_idx_ = 0;
   std::shared_ptr<graph::Engine*> awaits_autograd_;
   StepTensors tensors_;
-  at::Tensor loss_;  // the leaf that stands in for it, while the engine holds the step
+  at::Tensor loss_;  // a leaf, while the engine still has backward to run
 
   // Of the present manual step.
   bool is_in_section_ = false;
   std::optional<DeferredLogs> logs_;
-  graph::Execution execution_with_loss_ = graph::Execution::idle;  // the slowest
+  graph::Execution execution_with_loss_ = graph::Execution::idle;  // of its slowest section that had a loss
 };
 
 }  // namespace fulmen::detail::compiled

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include <fulmen/base/checks.hpp>
 #include <fulmen/policies/compiled/replay.hpp>
 #include <fulmen/protocol/capabilities.hpp>
 
@@ -11,12 +12,13 @@ namespace fulmen::detail::compiled {
 /// All that `Captured` and `Compiled` share.
 class Replaying {
  public:
-  /// `Ddp` may send gradients off while it still makes others.
+  /// `Ddp` may send some gradients off while backward still makes others.
   static constexpr Capabilities capabilities{.replays_backward = true};
   /// A precision's own `backward` would not run.
   template <class A, class S, class P>
   static constexpr bool works_with = !is_overridden_v<calls::backward, P>;
-  /// In a `Stack`, it records the other strategies' steps with the module's. One before it could step twice a batch.
+  /// In a `Stack`, it records the other strategies' steps with the module's. A strategy before it could run the step
+  /// twice for one batch.
   template <class Earlier>
   static constexpr bool can_follow = !is_overridden_v<calls::training_step, Earlier>;
 
@@ -36,13 +38,19 @@ class Replaying {
   [[nodiscard]] std::string explain_evaluation() const { return evaluation_.text(); }
 
   /// Each run records anew.
-  Replay connect(RunContext& run);
+  Replay connect(RunContext& run) {
+    if (run.entry_point() == Stage::fit) training_.clear();
+    evaluation_.clear();
+    return {options_, training_, evaluation_};
+  }
 
  protected:
-  Replaying(std::string_view name, const graph::EngineOptions& options);
+  Replaying(std::string_view name, const graph::EngineOptions& options)
+      : options_{options}, training_{name, "training"}, evaluation_{name, "evaluation"} {
+    OptionChecks{name}.at_least("max_recordings", options.max_recordings, 1);
+  }
 
  private:
-  std::string_view name_;
   graph::EngineOptions options_;
   Report training_;
   Report evaluation_;

@@ -5,6 +5,15 @@
 
 namespace fulmen::detail::compiled {
 
+Report::Report(std::string_view owner, std::string_view activity) : owner{owner}, activity{activity} {}
+Report::Report(const Report&) = default;
+Report& Report::operator=(const Report&) = default;
+Report::Report(Report&&) noexcept = default;
+Report& Report::operator=(Report&&) noexcept = default;
+Report::~Report() = default;
+
+void Report::clear() { *this = Report{owner, activity}; }
+
 std::string Report::text() const {
   std::string text;
   for (std::size_t i = 0; i < recordings.size(); ++i) text += fmt::format("Recording {}: {}", i + 1, recordings[i]);
@@ -14,33 +23,19 @@ std::string Report::text() const {
   return text;
 }
 
-Report::Report() = default;
-
-Report::Report(const Report&) = default;
-
-Report& Report::operator=(const Report&) = default;
-
-Report::Report(Report&&) noexcept = default;
-
-Report& Report::operator=(Report&&) noexcept = default;
-
-Report::~Report() = default;
-
 void Report::note(const graph::Engine& engine, graph::Execution execution) {
   if (execution == graph::Execution::recorded) recordings = engine.explanations();
   if (execution == graph::Execution::eager && !engine.failure().empty() && failure != engine.failure())
     failure = engine.failure();
 }
 
-void Report::add(const graph::Engine& engine, graph::Execution execution, std::string_view owner,
-                 std::string_view activity) {
+void Report::add(const graph::Engine& engine, graph::Execution execution) {
   count(execution);
   note(engine, execution);
-  watch(engine, execution, owner, activity);
+  watch(engine, execution);
 }
 
-void Report::update_fallback(const graph::Engine& engine, graph::Execution execution, std::string_view owner,
-                             std::string_view activity) {
+void Report::update_fallback(const graph::Engine& engine, graph::Execution execution) {
   constexpr std::int64_t many_steps = 200;
   const bool is_mostly_eager = stats.eager >= many_steps && stats.eager > stats.replayed;
   if (execution != graph::Execution::eager) {

@@ -13,39 +13,43 @@ namespace fulmen::detail::compiled {
 
 /// What users are told of an engine's work. It outlives the engine.
 struct Report {
-  Report();
+  Report(std::string_view owner, std::string_view activity);
+  // These are out of line so that users' files need not compile them.
   Report(const Report&);
   Report& operator=(const Report&);
   Report(Report&&) noexcept;
   Report& operator=(Report&&) noexcept;
   ~Report();
 
+  std::string_view owner;     ///< Such as "Compiled". It and `activity` are literals, for the warning.
+  std::string_view activity;  ///< Such as "training".
   CompiledStats stats;
   std::vector<std::string> recordings;
   std::string failure;  ///< Of the latest step that had one.
+
+  /// Starts afresh, for another run.
+  void clear();
 
   void count(graph::Execution execution) {
     if (execution == graph::Execution::idle) return;
     ++*std::array{&stats.eager, &stats.recorded, &stats.replayed}[static_cast<std::size_t>(execution)];
   }
 
-  /// Call it after each section of a step.
+  /// Keeps the engine's explanations and failure. Call it after each section of a step.
   void note(const graph::Engine& engine, graph::Execution execution);
 
-  /// Call it after each section that matters. It warns once, in the name of `owner`, if steps keep running eagerly.
-  void watch(const graph::Engine& engine, graph::Execution execution, std::string_view owner,
-             std::string_view activity) {
-    if (execution == graph::Execution::eager || stats.fallback) update_fallback(engine, execution, owner, activity);
+  /// Warns once if steps keep running eagerly. Call it after each section that computes a loss.
+  void watch(const graph::Engine& engine, graph::Execution execution) {
+    if (execution == graph::Execution::eager || stats.fallback) update_fallback(engine, execution);
   }
 
-  /// All three, for a step of one section.
-  void add(const graph::Engine& engine, graph::Execution execution, std::string_view owner, std::string_view activity);
+  /// Counts, notes and watches a step of one section.
+  void add(const graph::Engine& engine, graph::Execution execution);
 
   [[nodiscard]] std::string text() const;
 
  private:
-  void update_fallback(const graph::Engine& engine, graph::Execution execution, std::string_view owner,
-                       std::string_view activity);
+  void update_fallback(const graph::Engine& engine, graph::Execution execution);
 
   std::size_t failing_slot_ = 0;
   bool has_warned_ = false;

@@ -16,14 +16,14 @@ class StepTensors {
  public:
   std::span<const at::Tensor* const> given(const auto&... batches) {
     given_.clear();
-    (for_each_tensor(batches, [&](const at::Tensor& tensor) { add_given(tensor); }), ...);
+    (for_each_tensor(batches, [&](const at::Tensor& tensor) { given_.push_back(&tensor); }), ...);
     return given_;
   }
 
   std::span<at::Tensor* const> results(auto& output, DeferredLogs* logs = nullptr) {
     results_.clear();
     add(output);
-    if (logs != nullptr) add_logs(*logs);
+    if (logs != nullptr) logs->for_each_tensor([&](at::Tensor& tensor) { results_.push_back(&tensor); });
     return results_;
   }
 
@@ -44,9 +44,9 @@ class StepTensors {
     }
   }
 
-  void add_given(const at::Tensor& tensor);
-  void add_once(at::Tensor& tensor);
-  void add_logs(DeferredLogs& logs);
+  void add_once(at::Tensor& tensor) {
+    if (std::ranges::find(results_, &tensor) == results_.end()) results_.push_back(&tensor);
+  }
 
   std::vector<const at::Tensor*> given_;
   std::vector<at::Tensor*> results_;

@@ -61,8 +61,8 @@ constexpr bool are_known(std::index_sequence<index...> /*all*/) {
   return (KnownOptimizer<std::remove_cvref_t<decltype(std::declval<Optimizers&>().template get<index>())>> && ...);
 }
 
-/// Calls `carry_out(update, parameter)` for each parameter that it `wants`, if nobody is to see the gradients first.
-/// The optimizer's next step leaves those alone.
+/// Calls `carry_out(update, parameter)` for each parameter that `wants` accepts, if nobody is to see the gradients
+/// first. The optimizer's next step leaves those parameters alone.
 template <class Run>
 void delegate_update([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t optimizer_idx,
                      [[maybe_unused]] const auto& wants, [[maybe_unused]] const auto& carry_out) {
@@ -90,8 +90,8 @@ inline bool measures_gradients(const TrainerOptions& options) {
   return options.gradient_clip_val > 0 || options.track_grad_norm;
 }
 
-/// What brings the joint norm of these parameters' gradients within the limit. None unless the engine's kernels can
-/// take them all, and the norm is finite.
+/// The factor that brings the joint norm of these parameters' gradients within the limit. There is none unless the
+/// engine's kernels can take them all, and the norm is finite.
 std::optional<double> clipping_factor_for(const std::vector<at::Tensor>& parameters, double limit);
 
 /// Clips by the norm and updates in one pass. False if it has done nothing.
@@ -118,7 +118,7 @@ bool clip_and_update([[maybe_unused]] Run& run, [[maybe_unused]] std::int64_t op
   return false;
 }
 
-/// Makes an update whose gradients are there already, unless the trainer is to drop it.
+/// Makes an update whose gradients are there already, unless the trainer is to drop it because one is not finite.
 template <class Run>
 void update_if_finite(Run& run, std::int64_t optimizer_idx, bool is_known_finite) {
   if (measures_gradients(run.options())) return;
@@ -135,8 +135,8 @@ void update_if_finite(Run& run, std::int64_t optimizer_idx, bool is_known_finite
   });
 }
 
-/// Runs the engine's backward pass, and updates what it can. A guarded update is all or nothing, so the pass then only
-/// checks each gradient while it is in the cache, and the update follows.
+/// Runs the engine's backward pass, and updates what it can. Unless `on_non_finite` is `warn`, an update is all or
+/// nothing, so the pass only checks each gradient while it is in the cache, and the update follows.
 template <class Run>
 void backward_and_update([[maybe_unused]] Run& run, graph::Engine& engine, const at::Tensor& seed,
                          [[maybe_unused]] std::int64_t optimizer_idx) {
