@@ -13,6 +13,10 @@ module fulmen_mpi
       integer(c_int), value :: communicator
       type(c_ptr), intent(out) :: handle
     end function
+    subroutine c_destroy(handle) bind(c, name="fulmen_destroy")
+      import
+      type(c_ptr), value :: handle
+    end subroutine
   end interface
 
 contains
@@ -20,11 +24,15 @@ contains
   ! As trainer%create, but all ranks of the communicator train one model, each on its own batches. With mpi_f08, pass
   ! the communicator's mpi_val.
   subroutine create_on(trainer, config, communicator, stat, errmsg)
-    type(fulmen_trainer), intent(out) :: trainer
+    type(fulmen_trainer), intent(inout) :: trainer
     character(*), intent(in) :: config
     integer, intent(in) :: communicator
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call fulmen_check(c_create_on(trim(config)//c_null_char, int(communicator, c_int), trainer%handle), stat, errmsg)
+    type(c_ptr) :: handle
+    call fulmen_check(c_create_on(trim(config)//c_null_char, int(communicator, c_int), handle), stat, errmsg)
+    if (.not. c_associated(handle)) return
+    call c_destroy(trainer%handle)
+    trainer%handle = handle
   end subroutine
 end module
