@@ -22,7 +22,7 @@ void write_c(const std::filesystem::path& path, const ExportCOptions& options, c
   StandIns stand_ins;
   const std::vector<std::string> inputs = port_names(options.inputs, "input", examples.size());
   const Tensors arguments = inputs_like(examples);
-  std::vector<c::Outside> outside;
+  std::vector<c::CallerArray> outside;
   outside.reserve(inputs.size());
   for (const std::string& name : inputs) outside.push_back({name, arguments[outside.size()]});
   if (options.learner) {
@@ -46,7 +46,7 @@ void write_c(const std::filesystem::path& path, const ExportCOptions& options, c
   }
   c::Ports ports;
   if (options.learner) {
-    if (std::ranges::none_of(std::span{outside}.subspan(inputs.size()), &c::Outside::is_used))
+    if (std::ranges::none_of(std::span{outside}.subspan(inputs.size()), &c::CallerArray::is_used))
       refuse("it uses none of the weights that {} trains. Call the very module that was exported",
              options.learner->name);
     files.includes = fmt::format("\n#include \"{}.h\"\n", options.learner->name);

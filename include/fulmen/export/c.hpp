@@ -13,25 +13,25 @@
 
 namespace fulmen {
 
-/// What `export_training_c` has written, for `ExportCOptions::learner`.
+/// What `export_training_c` returns, for `ExportCOptions::learner`.
 struct ExportedLearner {
   /// One array of the struct `NAME_weights`.
   struct Weight {
     std::string member;  ///< Its name in C.
-    at::Tensor tensor;   ///< The module's own.
+    at::Tensor tensor;   ///< The module's own tensor.
   };
 
-  std::string name;               ///< The last part of its path.
-  std::vector<Weight> weights{};  ///< Those that its step changes.
+  std::string name;               ///< The last part of the learner's path.
+  std::vector<Weight> weights{};  ///< The weights that its step changes.
 };
 
 // [options]
 /// The options of `export_c`. Each list of names is empty, or has one for each tensor.
 struct ExportCOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  std::vector<std::string> inputs{};         ///< The names of its parameters.
-  std::optional<ExportedLearner> learner{};  ///< The function runs on that one's weights, as they are at each call.
-  std::vector<std::string> outputs{};        ///< Those that follow them.
+  std::vector<std::string> inputs{};         ///< The names of the input arrays.
+  std::optional<ExportedLearner> learner{};  ///< Makes the function read this learner's current weights.
+  std::vector<std::string> outputs{};        ///< The names of the output arrays.
 };
 // [/options]
 
@@ -42,8 +42,8 @@ void write_c(const std::filesystem::path& path, const ExportCOptions& options, c
 
 }  // namespace detail
 
-/// Writes `forward(examples...)` as `PATH.h` and `PATH.c`, in C99, for the examples' shapes and the present weights.
-/// What cannot be exported is a `MisconfigurationError` that names it, and no file is written.
+/// Writes a function as C99, in `PATH.h` and `PATH.c`. The files compute `forward(examples...)` for the examples'
+/// shapes, with the present weights. What cannot be exported is a `MisconfigurationError` that names it.
 template <class Forward, class... Examples>
 void export_c(const std::filesystem::path& path, const ExportCOptions& options, Forward forward,
               const Examples&... examples) {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <cstddef>
+#include <span>
 #include <string>
-#include <vector>
 
 #include <fulmen/graph/backends/c/program.hpp>
 
@@ -37,9 +36,9 @@ class Ports {
 };
 
 /// Statements that keep compilers quiet about parameters that nothing reads.
-inline std::string unused_among(std::span<const Outside> inputs) {
+inline std::string unused_among(std::span<const CallerArray> inputs) {
   std::string text;
-  for (const Outside& input : inputs) text += input.is_used ? "" : fmt::format("  (void){};\n", input.name);
+  for (const CallerArray& input : inputs) text += input.is_used ? "" : fmt::format("  (void){};\n", input.name);
   return text;
 }
 

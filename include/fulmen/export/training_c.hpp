@@ -20,6 +20,7 @@ namespace fulmen {
 
 namespace detail {
 
+/// A module's training step without its types, for the code that is compiled once.
 struct ExportedStep {
   const torch::nn::Module& module;
   std::function<at::Tensor(const graph::Tensors&, std::int64_t batch_idx)> loss;
@@ -32,8 +33,8 @@ ExportedLearner write_training_c(const std::filesystem::path& path, const Export
 
 }  // namespace detail
 
-/// Writes a module's `training_step`, its backward pass and the optimizer's update as `PATH.h` and `PATH.c`, for
-/// batches of this one's shapes. They go on from the present weights, and from the optimizer's present state.
+/// Writes a module's training step as C99, in `PATH.h` and `PATH.c`. They hold `training_step`, its backward pass and
+/// the update, for batches of this one's shapes. They start from the present weights and the optimizer's present state.
 template <class Model, class Optimizer, class Batch>
 ExportedLearner export_training_c(const std::filesystem::path& path, Model& module, const Optimizer& optimizer,
                                   const Batch& batch) {

@@ -48,7 +48,7 @@ struct Choice {
   }
 };
 
-/// The schema's number for something that LibTorch numbers otherwise.
+/// Translates a value of one of the schema's enums. `known` lists LibTorch's values, from the schema's `first` on.
 template <class T, std::size_t N>
 T numbered(const Json& number, const std::array<T, N>& known, std::int64_t first, std::string_view what) {
   const std::int64_t place = integer_in(number);

@@ -38,8 +38,8 @@ class Buffers {
     }
   }
 
-  /// A buffer that shows the model to have another way for eval mode, which the graph lacks. Either the results do not
-  /// depend on it, or they use its new value without reading it.
+  /// The name of a buffer which shows that the model has a branch for eval mode that the graph lacks. Either the
+  /// results do not depend on that buffer, or they use its new value without reading it back.
   [[nodiscard]] std::optional<std::string> unused_in_eval(const std::vector<Node>& nodes,
                                                           const std::vector<Argument>& outputs) const {
     const std::set<std::size_t> live = live_in_eval(nodes, outputs);
@@ -54,6 +54,7 @@ class Buffers {
   }
 
  private:
+  /// Notes which results of a node are views of the buffer in slot `root`, and whether the node writes to it.
   void follow(Node& node, std::size_t argument, std::size_t root) {
     if (!node.op) {
       if (node.on_numbers == nullptr && argument < node.results.size()) roots_[node.results[argument]] = root;

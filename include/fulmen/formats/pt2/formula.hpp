@@ -4,11 +4,9 @@
 // sizes of inputs, and `L['x'].size()[2] % 4 == 0` for what the graph assumes of them. It is parsed, never run.
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,7 +28,7 @@ class Formula {
 
   std::vector<Variable> variables;
 
-  /// Nothing if it has other syntax.
+  /// Empty if the text has any other syntax.
   static std::optional<Formula> parsed(std::string_view text) {
     Formula formula;
     formula.rest_ = text;

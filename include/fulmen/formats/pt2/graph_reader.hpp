@@ -188,7 +188,7 @@ class GraphReader {
       unknown(fmt::format("{} with the argument", node.op->operator_name().name), given.begin()->first);
   }
 
-  /// The stack's entries are `KEY,NAME,CLASS`, from the outermost module in.
+  /// The innermost module that has made a call. Its stack's entries are `KEY,NAME,CLASS`, from the outermost in.
   static std::string module_of(const Json& node) {
     std::string name;
     const std::string stack = node.at("metadata").value("nn_module_stack", "");

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <span>
@@ -27,6 +26,7 @@ struct NumberOperation {
 /// Sizes are far below 2^53, so a double holds them exactly.
 inline double real_in(const c10::IValue& number) { return number.toScalar().toDouble(); }
 inline c10::IValue whole(double number) { return c10::Scalar{number}.toLong(); }
+/// As in Python, the result is an integer if all operands are.
 inline c10::IValue typed_like(Numbers x, double result) {
   return std::ranges::any_of(x, &c10::IValue::isDouble) ? c10::IValue{result} : whole(result);
 }

@@ -35,10 +35,10 @@ struct Argument {
 
 struct Node {
   std::optional<c10::OperatorHandle> op{};
-  const NumberOperation* on_numbers = nullptr;  ///< With neither, it hands its arguments on.
+  const NumberOperation* on_numbers = nullptr;  ///< A node without this and without `op` passes its arguments on.
   std::vector<Argument> arguments{};
-  std::vector<std::size_t> results{};  ///< Those of a list count one by one.
-  std::vector<std::size_t> last_uses{};
+  std::vector<std::size_t> results{};    ///< Slots. Each tensor of a list has its own.
+  std::vector<std::size_t> last_uses{};  ///< The slots that are cleared after it.
   std::optional<bool> has_gradients{};
   std::string module{};  ///< The Python name of the module whose mode it follows, if it follows one.
   std::optional<std::size_t> written_buffer{};  ///< Which argument. In eval mode that is its result, unchanged.

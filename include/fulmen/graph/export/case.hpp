@@ -5,10 +5,8 @@
 // samples.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
-#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -21,29 +19,7 @@
 
 namespace fulmen::detail::graph {
 
-/// LibTorch has special cases for smaller numbers.
-inline constexpr Index least_general_size = 5;
-
-/// A point that differs in one dimension, by little or by much, and that `accepts` takes.
-inline std::optional<Point> neighbour_of(Point point, std::size_t d, bool is_far,
-                                         c10::function_ref<bool(const Point&)> accepts) {
-  const Index from = std::exchange(point[d], 0);
-  const Point others = point;
-  std::vector<Index> steps{2, 3, 1, 4, 6, 8, 12, 16, 32, 64, from, 2 * from};
-  if (is_far) steps = {32, 16, 8, 6, 5, 4, 3, 1, 64, from, 2 * from};
-  for (const Index step : steps) {
-    for (const Index size : {from + step, from - step}) {
-      point[d] = size;
-      if (size >= least_general_size && std::ranges::count(others, size) == 0 && accepts(point)) return point;
-    }
-  }
-  return std::nullopt;
-}
-
-/// Each flips whether a size is even after another halving.
-inline constexpr std::array<Index, 6> parity_steps{1, 2, 4, 8, 16, 32};
-
-/// A call for which no formula holds beyond the present sizes.
+/// Thrown for a call that holds only at the present sizes, since no formula gives its arguments at others.
 struct Pinned {
   std::optional<c10::OperatorHandle> op;
   std::string name;
@@ -58,8 +34,8 @@ class Case {
   Graph graph;
   Guards guards;
 
-  /// It throws `Pinned` if a dimension that `is_fixed` does not name cannot vary. If it `may_move`, it is traced near
-  /// the given point.
+  /// Throws `Pinned` if a dimension cannot vary and `is_fixed` does not mark it. With `may_move`, it may be traced at a
+  /// point near `around`.
   Case(FreeFunction& function, Point around, const std::vector<bool>& is_fixed, bool may_move)
       : point{std::move(around)}, function_{function}, recording_{function.stand_ins, {Recurrence::whole}} {
     show_variation(is_fixed);
@@ -139,15 +115,19 @@ class Case {
     }
   }
 
-  /// Whether the calls that are recorded at one point are also those of another.
-  bool serves(const Point& recorded, const Point& other) {
-    if (!function_.run(recording_, recorded)) return false;
-    const Path path = recording_.step().path;
+  /// Whether a run at `other` makes exactly the calls of `path`.
+  bool follows(const Path& path, const Point& other) {
     try {
       return function_.run(recording_, other, &path) && recording_.step().path == path;
     } catch (const Unrecordable&) {
+      furthest_ = std::max(furthest_, std::min(recording_.step().path.size(), path.size() - 1));
       return false;
     }
+  }
+
+  /// Whether the calls that are recorded at one point are also those of another.
+  bool serves(const Point& recorded, const Point& other) {
+    return function_.run(recording_, recorded) && follows(Path{recording_.step().path}, other);
   }
 
   /// An integer that equals a known size is taken to be that one, as `2 * (h / 2)` is where `h` is even. So a point
@@ -167,7 +147,7 @@ class Case {
     }
   }
 
-  /// The first calls copy the inputs.
+  /// Reads `dims` from the path's first calls, which copy the inputs.
   void find_dims() {
     dims = Sizes{point};
     for (std::size_t i = 0; i < function_.dims.size(); ++i) {
@@ -178,38 +158,34 @@ class Case {
     }
   }
 
+  /// Notes the symbols' values and the step's numbers at points nearby, where the path must stay the same.
   void take_samples(const std::vector<bool>& is_fixed) {
     const Path& path = outline_->path();
-    std::size_t furthest = 0;
-    const auto follows = [&](const Point& other) {
+    furthest_ = 0;
+    const auto sample = [&](const Point& other) {
       if (std::ranges::count(samples_, other, &Sample::point) > 0) return true;
-      try {
-        if (!function_.run(recording_, other, &path) || recording_.step().path != path) return false;
-      } catch (const Unrecordable&) {
-        furthest = std::max(furthest, std::min(recording_.step().path.size(), path.size() - 1));
-        return false;
-      }
+      if (!follows(path, other)) return false;
       const std::span<const Index> values = recording_.symbols().values().first(path.back()->sizes.symbols);
       samples_.push_back({other, {values.begin(), values.end()}, recording_.step().numbers});
       return true;
     };
     const auto pinned = [&] {
       const auto first = std::ranges::find_if(path, [](const auto& call) { return call->sizes.is_pinned; });
-      const Call& call = first != path.end() ? **first : *path[furthest];
+      const Call& call = first != path.end() ? **first : *path[furthest_];
       return Pinned{call.op, name_of(call)};
     };
-    if (!follows(point)) throw pinned();
+    if (!sample(point)) throw pinned();
     for (std::size_t d = 0; d < point.size(); ++d) {
       for (const Index step : parity_steps) {
         Point other = point;
         other[d] += step;
-        if (!is_fixed[d]) follows(other);
+        if (!is_fixed[d]) sample(other);
       }
     }
     for (const bool is_far : {false, true}) {
       for (std::size_t d = 0; d < point.size(); ++d) {
-        furthest = 0;
-        if (!is_fixed[d] && !neighbour_of(samples_.back().point, d, is_far, follows)) throw pinned();
+        furthest_ = 0;
+        if (!is_fixed[d] && !neighbour_of(samples_.back().point, d, is_far, sample)) throw pinned();
       }
     }
   }
@@ -223,7 +199,8 @@ class Case {
     return values;
   }
 
-  /// A multiple of a known size and a constant, or a whole part of one.
+  /// Guesses the formula that has these values in the samples: a multiple of a known size plus a constant, or a rounded
+  /// fraction of a known size.
   std::optional<Size> formula_for(const std::vector<Index>& wanted) {
     std::vector<Size> known = sizes_;
     for (const Size& a : dims) {
@@ -280,7 +257,7 @@ class Case {
     }
   }
 
-  /// Two traces show where the numbers go.
+  /// If numbers follow from sizes, traces at two points, whose difference shows where each number goes.
   void trace_graph() {
     std::optional<Trace> other;
     if (!outline_->formulas.empty()) {
@@ -313,8 +290,9 @@ class Case {
   Recording recording_;
   std::optional<Outline> outline_;
   std::vector<Sample> samples_;
-  std::vector<Size> sizes_;  // those of its tensors that vary
-  std::set<std::string> texts_;
+  std::vector<Size> sizes_;      // its tensors' sizes that vary
+  std::set<std::string> texts_;  // of `sizes_`
+  std::size_t furthest_ = 0;     // the latest call at which a run has left its path
 };
 
 }  // namespace fulmen::detail::graph

@@ -21,7 +21,7 @@ namespace fulmen::detail::graph {
 
 class Cases {
  public:
-  /// `translate` is to hand a case's graph to the back end. It may refuse.
+  /// `translate` hands a case's graph to the back end, and may refuse it.
   Cases(FreeFunction& function, std::function<void(Case&)> translate)
       : function_{function}, translate_{std::move(translate)} {
     Recording first{function.stand_ins, {Recurrence::whole}};
@@ -38,16 +38,9 @@ class Cases {
 
  private:
   static constexpr std::size_t most_cases = 24;
-  static constexpr double cheap_bytes = 0x1p26;
-  static constexpr double affordable_bytes = 0x1p28;
-  static constexpr double impossible_bytes = 0x1p42;
-
-  static std::vector<bool> too_special(const Point& point) {
-    std::vector<bool> special;
-    for (auto size = point.begin(); size != point.end(); ++size)
-      special.push_back(*size < least_general_size || std::find(point.begin(), size, *size) != size);
-    return special;
-  }
+  static constexpr double cheap_bytes = 0x1p26;       // the most that a probe may compute
+  static constexpr double affordable_bytes = 0x1p28;  // the most at a point where a guard fails
+  static constexpr double impossible_bytes = 0x1p42;  // no runtime gets this far, so larger sizes do not matter
 
   /// Sizes that agree by chance look like one, so it tries a few points before it gives up.
   void add_general_case(Recording& recording) {
@@ -93,14 +86,6 @@ class Cases {
     made->close();
     survey(*made);
     all.push_back(std::move(made));
-  }
-
-  /// The sizes of one dimension at which guards are tested, the nearest to `from` first.
-  static std::vector<Index> sizes_around(Index from) {
-    std::vector<Index> sizes;
-    for (Index size = 1; size < Index{1} << 31U; size += 1 + (size / 64)) sizes.push_back(size);
-    std::ranges::stable_sort(sizes, {}, [&](Index size) { return std::abs(size - from); });
-    return sizes;
   }
 
   /// Points that show a limit, a remainder or a comparison in the function's own code.
@@ -168,7 +153,8 @@ class Cases {
     return nullptr;
   }
 
-  /// `near` is the case from whose point this one has come.
+  /// Compares the function at `point` with the case that would serve it, and adds a case if they differ or none would.
+  /// `near` is the case that has proposed the point.
   void examine(const Point& point, const Case& near) {
     Recording recording{function_.stand_ins, {Recurrence::whole}};
     if (!function_.run(recording, point)) return;
@@ -200,7 +186,7 @@ class Cases {
 
   FreeFunction& function_;
   std::function<void(Case&)> translate_;
-  std::deque<std::pair<Point, const Case*>> waiting_;
+  std::deque<std::pair<Point, const Case*>> waiting_;  // points to examine, each with the case that has proposed it
 };
 
 }  // namespace fulmen::detail::graph

@@ -3,18 +3,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <fulmen/graph/export/points.hpp>
 #include <fulmen/graph/export/recording.hpp>
 
 namespace fulmen::detail::graph {
-
-/// A size for each free dimension.
-using Point = std::vector<Index>;
 
 /// A function, some dimensions of whose inputs may have any size.
 class FreeFunction {

@@ -13,7 +13,7 @@ namespace fulmen::detail::graph {
 
 using Tensors = std::vector<at::Tensor>;
 
-/// What an export writes.
+/// The function that is exported, with its arguments and results flattened into lists.
 using Forward = std::function<Tensors(const Tensors&)>;
 
 /// A batch like `example`, of these tensors.
@@ -23,7 +23,7 @@ Batch filled_with(const Tensors& tensors, const Batch& example) {
   return map_tensors(example, [&](const at::Tensor&) { return *next++; });
 }
 
-/// It refers to both of its arguments.
+/// Wraps a user's function. The result refers to both arguments, so they must outlive it.
 template <class Function, class... Examples>
 Forward on_tensors(Function& function, const std::tuple<Examples...>& examples) {
   return [&](const Tensors& inputs) {

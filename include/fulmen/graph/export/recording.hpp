@@ -5,17 +5,43 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include <fmt/ranges.h>
 
 #include <fulmen/graph/export/function.hpp>
-#include <fulmen/graph/export/stand_ins.hpp>
 #include <fulmen/graph/trace/recorder.hpp>
 #include <fulmen/tensor/finite.hpp>
 
 namespace fulmen::detail::graph {
+
+/// What takes the place of tensors and operations in all recordings of one export. Those run on the CPU wherever the
+/// model is, since a device has kernels of its own that no file knows.
+class StandIns {
+ public:
+  /// Composite operations that take sizes as plain integers. Their own calls are followed, like the user's.
+  std::unordered_set<c10::OperatorHandle> opened;
+
+  /// For a real tensor that is on a device, or that `make_contiguous` was given. Otherwise the tensor itself.
+  at::Tensor operator[](const at::Tensor& tensor) {
+    if (!tensor.is_cpu() && is_plain(tensor)) make_contiguous(tensor);
+    const auto found = copies_.find(tensor.unsafeGetTensorImpl());
+    return found == copies_.end() ? tensor : found->second.second;
+  }
+
+  void make_contiguous(const at::Tensor& tensor) {
+    if ((tensor.is_cpu() && tensor.is_contiguous()) || copies_.contains(tensor.unsafeGetTensorImpl())) return;
+    const c10::impl::ExcludeDispatchKeyGuard unheard{call_key};
+    at::Tensor copy = tensor.detach().cpu().contiguous().set_requires_grad(tensor.requires_grad());
+    copies_.try_emplace(tensor.unsafeGetTensorImpl(), tensor, std::move(copy));
+  }
+
+ private:
+  std::unordered_map<const c10::TensorImpl*, std::pair<at::Tensor, at::Tensor>> copies_;  // each with its original
+};
 
 struct RecordingOptions {
   Recurrence recurrence = Recurrence::unrolled;
@@ -23,6 +49,7 @@ struct RecordingOptions {
   Tensors buffers{};    ///< and write to these.
 };
 
+/// A recorder for exports. The shapes that it has seen vary in one run are symbols in the next.
 class Recording {
  public:
   Recording(StandIns& stand_ins, RecordingOptions options)
@@ -35,7 +62,8 @@ class Recording {
   Recording& operator=(const Recording&) = delete;
   ~Recording() { end(); }
 
-  /// Given a `known` path, it refuses to leave that. The inputs become the first of the step's.
+  /// Records one call of the function, whose inputs become the step's first. Given a `known` path, it refuses any
+  /// other.
   void run(const Forward& forward, const Tensors& inputs, const Path* known = nullptr) {
     end();
     if (is_catching_calls()) refuse("it is called within a recorded step");
@@ -71,7 +99,7 @@ class Recording {
   [[nodiscard]] const Tensors& written() const { return written_; }
   [[nodiscard]] Symbols& symbols() { return recorder_.learner().symbols; }
 
-  /// One of the step's inputs that is none of the function's.
+  /// An input of the step that is no argument of the function. It must be finite.
   [[nodiscard]] const Input& weight(std::size_t index) const {
     const Input& input = step().inputs.all()[index];
     if (looks_ruined(input.tensor)) refuse("its weight of shape {} is not finite", input.tensor.sizes().vec());
@@ -132,6 +160,7 @@ class Recording {
                                    : stand_ins_[tensor];
   }
 
+  /// Redirects a call to stand-ins on the CPU, or into an opened composite. False if the call stays as it is.
   bool rewrite(const CaughtCall& caught) {
     copy_written_buffers(caught);
     bool is_changed = false;

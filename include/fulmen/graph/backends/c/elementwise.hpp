@@ -13,7 +13,7 @@
 
 namespace fulmen::detail::graph::c {
 
-/// With the operands as `{0}`, `{1}` and `{2}`. Empty if C has no such primitive in this type.
+/// A primitive as a C expression in `{0}`, `{1}` and `{2}`. Empty if C has no such primitive in this type.
 inline std::string pattern_for(Primitive primitive, c10::ScalarType type) {  // NOLINT(misc-no-recursion)
   using enum Primitive;
   const bool is_real = c10::isFloatingType(type);
@@ -54,6 +54,7 @@ inline std::string pattern_for(Primitive primitive, c10::ScalarType type) {  // 
              : "";
 }
 
+/// A primitive as a C expression in the operands `x`.
 inline std::string applied(Primitive primitive, c10::ScalarType type, std::vector<std::string> x) {
   x.resize(3);
   std::string text = fmt::format(fmt::runtime(pattern_for(primitive, type)), x[0], x[1], x[2]);
@@ -76,7 +77,7 @@ class ElementLoop {
     return is_elementwise(node.form()) || node.form() == Form::copy || node.form() == Form::iota;
   }
 
-  /// False if the node must wait until this loop has ended.
+  /// Adds a node to the loop. False if the node must wait until the loop has ended.
   bool join(const Node& node) {
     if (!takes(node)) return false;
     std::vector<Index> shape;
@@ -106,7 +107,8 @@ class ElementLoop {
       for (const Access& access : accesses_) axis.strides.push_back(access.strides[d]);
     }
     each_element(
-        kernel.code, simplified(axes, steps_.back().first_access), Place(accesses_.size()), [&](const Place& place) {
+        kernel.code, simplified(axes, steps_.back().first_access), Offsets(accesses_.size()),
+        [&](const Offsets& place) {
           std::map<std::size_t, std::string> made;  // by value
           int variables = 0;
           const auto named = [&](const std::string& expression, c10::ScalarType type) {

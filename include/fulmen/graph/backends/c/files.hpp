@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -62,7 +61,8 @@ class Files {
                    fmt::format("({}) {{\n{}}}\n\n", fmt::join(parameters, ", "), kernel.code.text), functions_);
   }
 
-  /// Both are whole on the disk before either takes its name.
+  /// Both files are whole on the disk before either takes its name. In the formats, includes are arguments so that
+  /// tools do not take them for this header's own.
   void write(std::string_view summary) const {
     const std::string header = fmt::format(R"(/* $: {0} Written by fulmen. */
 #ifndef FULMEN_$_H

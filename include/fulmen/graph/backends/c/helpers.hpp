@@ -1,7 +1,8 @@
 #pragma once
 
 // The small functions that a file may need. Those for float32 have no branch and no call, so that compilers turn the
-// loops around them into vector code, which they cannot do with <math.h>'s.
+// loops around them into vector code, which they cannot do with <math.h>'s. `exp`, `expm1` and `tanh` are within four
+// units of the last place.
 
 #include <array>
 #include <string>

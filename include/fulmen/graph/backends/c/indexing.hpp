@@ -24,13 +24,13 @@ inline void write_indexing(Kernel& kernel, const Node& node) {
   // The operands are what is walked in order, the indices, and what those point into.
   Axes outer{{out.sizes[0].value(), {count * width, by_rows ? 0 : count, places * width}}, {count, {width, 1, 0}}};
   std::erase_if(outer, [](const Axis& axis) { return axis.size == 1; });
-  nest(code, outer, Place(3), [&](Place start) {
+  nest(code, outer, Offsets(3), [&](Offsets start) {
     code.line("{}int64_t at = {};", node.indices.wraps ? "" : "const ", kernel.at(node.reads[1], start[1]));
     const auto move = [&] {
       if (node.indices.wraps) code.line("if (at < 0) at += {};", places);
       code.line("if (at < 0 || at >= {}) return 1;", places);
       start[2].add({{{"at", 1}}}, width);
-      each_element(code, {{width, {1, 0, 1}}}, start, [&](const Place& place) {
+      each_element(code, {{width, {1, 0, 1}}}, start, [&](const Offsets& place) {
         const std::string from = kernel.at(values, place[gathers ? 2 : 0]);
         code.line("{} {} {};", kernel.at(out, place[gathers ? 0 : 2]), gathers ? "=" : "+=", from);
       });

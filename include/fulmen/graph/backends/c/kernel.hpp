@@ -17,6 +17,7 @@ namespace fulmen::detail::graph::c {
 /// The innermost loops have this many turns, which compilers make one vector of even at -O2.
 inline constexpr Index lanes = 8;
 
+/// Collects the parameters and the body of one function, as the code that writes it touches views.
 class Kernel {
  public:
   /// A pointer into a region of memory, or else any `argument`.
@@ -82,18 +83,18 @@ struct Axis {
 
 using Axes = std::vector<Axis>;
 
-/// An index for each operand.
-struct Place : std::vector<Linear> {
+/// Where a nest of loops stands: an index expression for each operand.
+struct Offsets : std::vector<Linear> {
   using vector::vector;
 
-  [[nodiscard]] Place moved(const Axis& axis, const Linear& steps) const {
-    Place other = *this;
+  [[nodiscard]] Offsets moved(const Axis& axis, const Linear& steps) const {
+    Offsets other = *this;
     for (std::size_t i = 0; i < axis.strides.size(); ++i) other[i].add(steps, axis.strides[i]);
     return other;
   }
 };
 
-/// The largest strides of one operand go first, and axes that continue each other become one.
+/// Sorts the axes by the strides of operand `leader`, largest first, and merges those that continue each other.
 inline Axes simplified(Axes axes, std::size_t leader) {
   std::erase_if(axes, [](const Axis& axis) { return axis.size == 1; });
   std::ranges::stable_sort(axes, {}, [&](const Axis& axis) { return -std::abs(axis.strides[leader]); });
@@ -109,7 +110,7 @@ inline Axes simplified(Axes axes, std::size_t leader) {
   return fewer;
 }
 
-/// Takes the innermost off. If there is none, it has one element.
+/// Removes and returns the innermost axis. Without any, it returns one of size 1.
 inline Axis take_last(Axes& axes) {
   if (axes.empty()) return {};
   Axis last = std::move(axes.back());
@@ -117,33 +118,35 @@ inline Axis take_last(Axes& axes) {
   return last;
 }
 
-using Body = c10::function_ref<void(const Place&)>;
+using Body = c10::function_ref<void(const Offsets&)>;
 
-inline void nest(Code& code, std::span<const Axis> axes, const Place& place, Body body) {  // NOLINT(misc-no-recursion)
-  if (axes.empty()) return body(place);                                                    // NOLINT(*-void-value)
+/// Writes a loop for each axis, around what `body` writes.
+inline void nest(Code& code, std::span<const Axis> axes, const Offsets& place,
+                 Body body) {            // NOLINT(misc-no-recursion)
+  if (axes.empty()) return body(place);  // NOLINT(*-void-value)
   code.loop(0, axes[0].size, 1, [&](const Linear& i) { nest(code, axes.subspan(1), place.moved(axes[0], i), body); });
 }
 
-/// Stretches of `width` elements, and then what is left. `body` gets the first place and the count.
-inline void blocks(Code& code, const Axis& axis, const Place& place, Index width,
-                   c10::function_ref<void(const Place&, Index)> body) {
+/// Cuts an axis into blocks of `width` and a remainder. `body` gets each block's start and length.
+inline void blocks(Code& code, const Axis& axis, const Offsets& place, Index width,
+                   c10::function_ref<void(const Offsets&, Index)> body) {
   const Index even = axis.size / width * width;
   if (axis.size <= width) return body(place, axis.size);  // NOLINT(*-void-value)
   code.loop(0, even, width, [&](const Linear& first) { body(place.moved(axis, first), width); });
   if (even < axis.size) code.block("", [&] { body(place.moved(axis, {.constant = even}), axis.size - even); });
 }
 
-/// `body` gets each place, and its number among these `count`.
-inline void each_lane(Code& code, const Axis& axis, const Place& place, Index count,
-                      c10::function_ref<void(const Place&, const std::string&)> body) {
+/// Writes a loop over `count` elements of an axis. `body` gets each one's place, and the expression for its number.
+inline void each_lane(Code& code, const Axis& axis, const Offsets& place, Index count,
+                      c10::function_ref<void(const Offsets&, const std::string&)> body) {
   if (count == 1) return body(place, "0");  // NOLINT(*-void-value)
   code.loop(0, count, 1, [&](const Linear& lane) { body(place.moved(axis, lane), lane.text()); });
 }
 
-/// The innermost loop is cut where the whole vectors end.
-inline void each_element(Code& code, Axes axes, const Place& start, Body body) {
+/// Like `nest`, but it splits the innermost loop where the whole vectors end.
+inline void each_element(Code& code, Axes axes, const Offsets& start, Body body) {
   const Axis last = take_last(axes);
-  nest(code, axes, start, [&](const Place& place) {
+  nest(code, axes, start, [&](const Offsets& place) {
     if (last.size == 1) return body(place);  // NOLINT(*-void-value)
     const Index even = last.size < 2 * lanes ? 0 : last.size / lanes * lanes;
     const auto one = [&](const Linear& i) { body(place.moved(last, i)); };

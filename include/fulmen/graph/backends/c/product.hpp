@@ -50,18 +50,18 @@ class Product {
     if (runs_along_depth() && (columns_.size < 4 || columns_.strides[2] != 1)) {
       Axes kept = rows_;
       if (columns_.size > 1) kept.push_back(columns_);
-      const auto term = [&](const Place& place) { return fmt::format("({})", product_at(kernel, place)); };
-      nest(kernel.code, kept, Place(3),
-           [&](const Place& place) { Fold{kernel, out_, Primitive::add, {}, depth_, term}.write(place); });
+      const auto term = [&](const Offsets& place) { return fmt::format("({})", product_at(kernel, place)); };
+      nest(kernel.code, kept, Offsets(3),
+           [&](const Offsets& place) { Fold{kernel, out_, Primitive::add, {}, depth_, term}.write(place); });
       return;
     }
     Axes outer = rows_;
     const Axis rows = take_last(outer);
     const Index height = rows.size < 4 || rows.strides[2] != 0 ? 1 : 4;
-    nest(kernel.code, outer, Place(3), [&](const Place& start) {
-      blocks(kernel.code, columns_, start, widest_tile / height, [&](const Place& panel, Index width) {
+    nest(kernel.code, outer, Offsets(3), [&](const Offsets& start) {
+      blocks(kernel.code, columns_, start, widest_tile / height, [&](const Offsets& panel, Index width) {
         blocks(kernel.code, rows, panel, height,
-               [&](const Place& corner, Index count) { write_tile(kernel, rows, corner, count, width); });
+               [&](const Offsets& corner, Index count) { write_tile(kernel, rows, corner, count, width); });
       });
     });
   }
@@ -77,12 +77,12 @@ class Product {
     return !depth_.empty() && depth_.back().strides[1] == 1 && depth_.back().strides[2] == 1;
   }
 
-  [[nodiscard]] std::string product_at(Kernel& kernel, const Place& place) const {
+  [[nodiscard]] std::string product_at(Kernel& kernel, const Offsets& place) const {
     const std::string first = kernel.at(a_, place[1]);
     return fmt::format("{} * {}", first, kernel.at(b_, place[2]));
   }
 
-  void write_tile(Kernel& kernel, const Axis& rows, const Place& corner, Index height, Index width) const {
+  void write_tile(Kernel& kernel, const Axis& rows, const Offsets& corner, Index height, Index width) const {
     Code& code = kernel.code;
     std::vector<Strip> strips;
     std::vector<std::string> declarations;
@@ -94,10 +94,10 @@ class Product {
       }
     }
     code.line("{} {};", type_of(out_.type).computed, fmt::join(declarations, ", "));
-    const auto each_sum = [&](const Place& start, c10::function_ref<void(const Place&, const std::string&)> body) {
+    const auto each_sum = [&](const Offsets& start, c10::function_ref<void(const Offsets&, const std::string&)> body) {
       for (const Index count : {lanes, width % lanes}) {
         if (count == 0 || count > width) continue;
-        each_lane(code, columns_, start, count, [&](const Place& place, const std::string& lane) {
+        each_lane(code, columns_, start, count, [&](const Offsets& place, const std::string& lane) {
           for (const Strip& strip : strips) {
             if (strip.width != count) continue;
             body(place.moved(rows, {.constant = strip.row}).moved(columns_, {.constant = strip.column}),
@@ -106,12 +106,12 @@ class Product {
         });
       }
     };
-    nest(code, depth_, corner, [&](const Place& start) {
-      each_sum(start, [&](const Place& place, const std::string& sum) {
+    nest(code, depth_, corner, [&](const Offsets& start) {
+      each_sum(start, [&](const Offsets& place, const std::string& sum) {
         code.line("{} += {};", sum, product_at(kernel, place));
       });
     });
-    each_sum(corner, [&](const Place& place, const std::string& sum) { kernel.store(out_, place[0], sum); });
+    each_sum(corner, [&](const Offsets& place, const std::string& sum) { kernel.store(out_, place[0], sum); });
   }
 
   View out_, a_, b_;

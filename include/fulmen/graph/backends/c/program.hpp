@@ -12,17 +12,17 @@
 
 #include <ATen/ops/ones.h>
 
+#include <fulmen/graph/backends/c/backend.hpp>
 #include <fulmen/graph/backends/c/draws.hpp>
 #include <fulmen/graph/backends/c/files.hpp>
 #include <fulmen/graph/backends/c/indexing.hpp>
-#include <fulmen/graph/backends/c/lowering.hpp>
 #include <fulmen/graph/backends/c/scratch.hpp>
 #include <fulmen/graph/export/recording.hpp>
 
 namespace fulmen::detail::graph::c {
 
 /// An array that the file's caller provides. It lies as the tensor does.
-struct Outside {
+struct CallerArray {
   std::string name;
   at::Tensor tensor;
   bool is_used = false;
@@ -36,7 +36,7 @@ class Program {
 
   /// Each tensor that the recording has read and that lies in none of `outside` becomes a constant. A call that meets
   /// a bad index is followed by the statement `failure`.
-  Program(Graph traced, Recording& recording, Files& files, std::span<Outside> outside, std::string_view failure)
+  Program(Graph traced, Recording& recording, Files& files, std::span<CallerArray> outside, std::string_view failure)
       : graph{std::move(traced)}, files_{files} {
     for (const auto& call : recording.step().path) {
       for (const Draw& draw : call->draws) draws_.push_back(&draw.invocation());
@@ -82,7 +82,8 @@ class Program {
   }
 
  private:
-  void find_source(std::size_t index, const Recording& recording, std::span<Outside> outside) {
+  /// Points an input at the caller's array in which it lies, or else turns it into a constant.
+  void find_source(std::size_t index, const Recording& recording, std::span<CallerArray> outside) {
     Value& value = graph.values[index];
     if (value.role == Value::Role::seed) {
       value.role = Value::Role::constant;
@@ -92,7 +93,7 @@ class Program {
     const Input& input = value.index < recording.inputs().size() ? recording.step().inputs.all()[value.index]
                                                                  : recording.weight(value.index);
     const auto home = std::ranges::find_if(
-        outside, [&](const Outside& each) { return Extent::of(each.tensor).overlaps(input.extent); });
+        outside, [&](const CallerArray& each) { return Extent::of(each.tensor).overlaps(input.extent); });
     if (home != outside.end()) {
       const Extent whole = Extent::of(home->tensor);
       if (input.extent.data < whole.data || input.extent.data + input.extent.bytes > whole.data + whole.bytes)
@@ -169,6 +170,7 @@ class Program {
     }
   }
 
+  /// Adds the kernel that draws a view's random numbers, before their first reader.
   void draw_once(const View& view) {
     const Value& value = graph.values[view.value];
     if (value.role != Value::Role::drawn || draws_[value.index] == nullptr) return;
@@ -178,7 +180,7 @@ class Program {
 
   Files& files_;
   std::vector<const Invocation*> draws_;
-  std::map<std::size_t, std::pair<Outside*, Index>> outside_;  // by value, with its first byte
+  std::map<std::size_t, std::pair<CallerArray*, Index>> outside_;  // by value, with its first byte
   std::map<std::pair<std::size_t, c10::ScalarType>, std::string> arrays_;
   std::vector<std::size_t> regions_;
   std::vector<Kernel> kernels_;

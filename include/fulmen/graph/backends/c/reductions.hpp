@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 
@@ -8,15 +7,16 @@
 
 namespace fulmen::detail::graph::c {
 
-/// Folds terms along some axes, with a running result for each lane. Operand 0 is the result, and 1 leads the order.
+/// Writes a reduction of `term` along the `folded` axes, with a running result for each lane. Operand 0 is the result,
+/// and the strides of operand 1 decide which axis the lanes run along.
 struct Fold {
   Kernel& kernel;
   View out;
   Primitive primitive;
   Axes kept, folded;
-  c10::function_ref<std::string(const Place&)> term;
+  c10::function_ref<std::string(const Offsets&)> term;
 
-  void write(const Place& origin) {
+  void write(const Offsets& origin) {
     Code& code = kernel.code;
     Index count = 1;
     for (const Axis& axis : folded) count *= axis.size;
@@ -33,30 +33,30 @@ struct Fold {
     const auto fold = [&](const std::string& lane, const std::string& x) {
       code.line("parts[{}] = {};", lane, applied(primitive, type, {fmt::format("parts[{}]", lane), x}));
     };
-    const auto take = [&](const Place& place, const std::string& lane) {
+    const auto take = [&](const Offsets& place, const std::string& lane) {
       fold(lane, converted(term(place), out.type, type));
     };
-    const auto store = [&](const Place& place, const std::string& lane) {
+    const auto store = [&](const Offsets& place, const std::string& lane) {
       kernel.store(out, place[0], converted(fmt::format("parts[{}]", lane), type, out.type));
     };
 
     const bool is_along =
         kept.empty() || (!folded.empty() && std::abs(folded.back().strides[1]) < std::abs(kept.back().strides[1]));
     const Axis inner = take_last(is_along ? folded : kept);
-    nest(code, kept, origin, [&](const Place& outer) {
+    nest(code, kept, origin, [&](const Offsets& outer) {
       if (!is_along) {
-        blocks(code, inner, outer, lanes, [&](const Place& first, Index width) {
+        blocks(code, inner, outer, lanes, [&](const Offsets& first, Index width) {
           declare(width);
-          nest(code, folded, first, [&](const Place& row) { each_lane(code, inner, row, width, take); });
+          nest(code, folded, first, [&](const Offsets& row) { each_lane(code, inner, row, width, take); });
           each_lane(code, inner, first, width, store);
         });
         return;
       }
       const bool has_lanes = inner.size >= 2 * lanes;
       declare(has_lanes ? lanes : 1);
-      nest(code, folded, outer, [&](const Place& row) {
+      nest(code, folded, outer, [&](const Offsets& row) {
         blocks(code, inner, row, has_lanes ? lanes : 1,
-               [&](const Place& first, Index width) { each_lane(code, inner, first, width, take); });
+               [&](const Offsets& first, Index width) { each_lane(code, inner, first, width, take); });
       });
       if (has_lanes)
         code.loop(1, lanes, 1, [&](const Linear& lane) { fold("0", fmt::format("parts[{}]", lane.text())); });
@@ -78,8 +78,8 @@ inline void write_reduction(Kernel& kernel, const Node& node) {
   using enum Primitive;
   const Primitive extreme = node.primitive == reduce_max ? maximum : minimum;
   const Primitive primitive = node.primitive == reduce_sum ? add : extreme;
-  const auto term = [&](const Place& place) { return kernel.at(in, place[1]); };
-  Fold{kernel, out, primitive, simplified(kept, 1), simplified(folded, 1), term}.write(Place(2));
+  const auto term = [&](const Offsets& place) { return kernel.at(in, place[1]); };
+  Fold{kernel, out, primitive, simplified(kept, 1), simplified(folded, 1), term}.write(Offsets(2));
 }
 
 }  // namespace fulmen::detail::graph::c

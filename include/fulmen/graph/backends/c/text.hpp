@@ -20,6 +20,7 @@
 
 namespace fulmen::detail::graph::c {
 
+/// An element type in C. `plural` names its array in the scratch memory.
 struct Type {
   c10::ScalarType scalar;
   std::string_view stored;
@@ -43,7 +44,7 @@ inline const Type& type_of(c10::ScalarType scalar) {
   return *found;
 }
 
-/// With the fewest digits that give the same number again.
+/// A number as a C literal, with the fewest digits that give the same number again.
 inline std::string literal(const c10::Scalar& number, c10::ScalarType type) {
   if (!c10::isFloatingType(type))
     return number.toLong() == std::numeric_limits<Index>::min() ? "INT64_MIN" : fmt::to_string(number.toLong());
@@ -65,7 +66,7 @@ inline bool is_identifier_letter(char letter) {
          letter == '_';
 }
 
-/// A user's text, with codes for whatever could end a comment or a line.
+/// A user's text, with escapes for whatever could end a comment or a line.
 inline std::string for_comment(std::string_view text) {
   std::string safe;
   for (const char letter : text) {
@@ -76,6 +77,7 @@ inline std::string for_comment(std::string_view text) {
   return safe;
 }
 
+/// `words` has a space before and after each word.
 inline bool is_among(std::string_view word, std::string_view words) {
   return words.find(fmt::format(" {} ", word)) != std::string_view::npos;
 }
@@ -83,21 +85,18 @@ inline bool is_among(std::string_view word, std::string_view words) {
 /// Whether it is a name that neither C nor C++ keeps for itself.
 inline bool is_identifier(std::string_view name) {
   constexpr std::string_view keywords =
-      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield "
-      "compl "
-      "concept const const_cast consteval constexpr constinit continue decltype default delete do double dynamic_cast "
-      "else enum explicit "
-      "export extern false float for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr "
-      "operator or or_eq "
-      "private protected public register reinterpret_cast requires restrict return short signed sizeof static "
-      "static_assert static_cast struct "
-      "switch template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual "
-      "void volatile while xor xor_eq ";
+      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield"
+      " compl concept const const_cast consteval constexpr constinit continue decltype default delete do double"
+      " dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable"
+      " namespace new noexcept not not_eq nullptr operator or or_eq private protected public register"
+      " reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch"
+      " template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void"
+      " volatile while xor xor_eq ";
   return !name.empty() && name[0] >= 'A' && name[0] != '_' && std::ranges::all_of(name, is_identifier_letter) &&
          name.find("__") == std::string_view::npos && !is_among(name, keywords);
 }
 
-/// Whether it can also stand alone, where a macro or a type of the standard headers would be in its way.
+/// Whether an identifier also avoids the macros and types of the standard headers, and so needs no prefix.
 inline bool is_variable_name(std::string_view name) {
   return is_identifier(name) && name[0] >= 'a' && !name.ends_with("_t") &&
          !is_among(name, " complex errno i386 linux math_errhandling memcpy memset stderr stdin stdout unix ");

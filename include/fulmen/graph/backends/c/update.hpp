@@ -32,7 +32,7 @@ struct UpdateArguments {
 inline void write_gradient_check(Kernel& kernel, const View& gradient) {
   kernel.checks = true;
   kernel.code.line("int spoils = 0;");
-  each_element(kernel.code, {{gradient.numel().value(), {1}}}, Place(1), [&](const Place& place) {
+  each_element(kernel.code, {{gradient.numel().value(), {1}}}, Offsets(1), [&](const Offsets& place) {
     kernel.code.line("spoils |= $_spoils_{}({});", type_of(gradient.type).stored, kernel.at(gradient, place[0]));
   });
   kernel.code.line("return spoils;");
@@ -60,7 +60,7 @@ inline void write_update(Kernel& kernel, const View& gradient, const UpdateRule&
   } else if (!arguments.moments.empty() && rule.dampening != 0) {
     code.line("const {} share = count < 2 ? {} : {};", type, number(1), number(1 - rule.dampening));
   }
-  each_element(code, {{gradient.numel().value(), {1}}}, Place(1), [&](const Place& place) {
+  each_element(code, {{gradient.numel().value(), {1}}}, Offsets(1), [&](const Offsets& place) {
     const std::string at = '[' + place[0].text() + ']';
     code.line("const {} slope = {}{}{};", type, rule.maximize ? "-" : "", kernel.at(gradient, place[0]),
               rule.penalty != 0 ? fmt::format(" + {} * weights{}", number(rule.penalty), at) : "");

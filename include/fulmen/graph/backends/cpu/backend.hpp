@@ -1,16 +1,16 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <tuple>
-#include <utility>
 
 #include <fulmen/graph/backends/backend.hpp>
 #include <fulmen/graph/backends/cpu/kernels/kernels.hpp>
 
 namespace fulmen::detail::graph::cpu {
 
-/// Its place among `Elements`, or `none`.
+/// A type's position among `Elements`, or `none`.
 inline std::size_t element_of(c10::ScalarType type) {
   static constexpr auto types = []<class... T>(std::tuple<T...>) {
     return std::array{c10::CppTypeToScalarType<T>::value...};

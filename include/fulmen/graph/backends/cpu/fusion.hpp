@@ -39,7 +39,7 @@ struct Group {
 
 class Fusion {
  public:
-  /// It takes the graph's nodes.
+  /// Moves the nodes out of the graph.
   explicit Fusion(Graph& graph)
       : graph_{graph},
         memory_of_{graph.memories()},
@@ -99,6 +99,7 @@ class Fusion {
     }
   }
 
+  /// Whether a node can run on each finished tile of the product. `made` lists the values that the group has written.
   [[nodiscard]] bool may_follow(const ScheduledNode& node, const View& tile,
                                 const std::vector<std::size_t>& made) const {
     const std::vector<ScheduledNode>& earlier = groups_.back().nodes;
@@ -153,6 +154,7 @@ class Fusion {
     return false;
   }
 
+  /// Whether a loop can join the last group. If so, it sets that group's `rows` to what all its loops share.
   bool joins_rows(const ScheduledNode& node) {
     const auto has_rows = [](const ScheduledNode& each) {
       return is_loop(each) && each.form() != Form::update && !needs_all_rows(each);

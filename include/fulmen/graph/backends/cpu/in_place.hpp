@@ -42,8 +42,8 @@ inline void update_now(Update& update, const at::Tensor& gradient) {
   });
 }
 
-/// Carries out `_foreach_lerp_`, `_foreach_add_` of two lists or `_foreach_mul_` by a number. False if it is another
-/// call.
+/// Carries out `_foreach_lerp_`, `_foreach_add_` of two lists or `_foreach_mul_` by a number. False if it leaves the
+/// call to LibTorch.
 inline bool change_lists(const c10::OperatorHandle& op, std::span<const c10::IValue> arguments) {
   constexpr Index longest = Index{1} << 17U;  // beyond it LibTorch uses its threads
   const std::string_view name = short_name(op);

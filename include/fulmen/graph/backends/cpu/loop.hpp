@@ -13,6 +13,7 @@ namespace fulmen::detail::graph {
 /// Where each region of a program's memory lies in this step.
 using Addresses = std::span<std::byte* const>;
 
+/// An address within a region, which stays valid when the region moves.
 struct Place {
   std::size_t region = 0;
   Index offset = 0;  ///< In bytes.
@@ -42,7 +43,7 @@ struct Loop {
   Update* update = nullptr;
   TileKernel sum_blocks = nullptr;  ///< If it sums columns. `kernel` then adds up the blocks' sums.
   /// For each place, whether only the present chunk of rows needs what lies there.
-  std::array<bool, most_operands> is_fleeting{};
+  std::array<bool, most_operands> is_temporary{};
 
   [[nodiscard]] Index elements() const {
     Index product = 1;
@@ -50,11 +51,11 @@ struct Loop {
     return product;
   }
 
-  /// The operands at a turn of the outermost loop. Fleeting ones stay at turn `home`, where they are in the cache.
+  /// The operands at a turn of the outermost loop. Temporary ones stay at turn `home`, where they are in the cache.
   [[nodiscard]] Tile tile_at(Addresses addresses, Index turn, Index home) const {
     Tile tile = start(addresses);
     for (std::size_t i = 0; turn > 0 && i < most_operands; ++i)
-      tile.operands[i].data += (is_fleeting[i] ? home : turn) * axes.front().strides[i];
+      tile.operands[i].data += (is_temporary[i] ? home : turn) * axes.front().strides[i];
     return tile;
   }
 

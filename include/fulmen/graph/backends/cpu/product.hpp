@@ -8,7 +8,6 @@
 #include <cstddef>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include <fulmen/graph/backends/cpu/loop.hpp>
 #include <fulmen/graph/backends/cpu/threads.hpp>
@@ -118,7 +117,7 @@ class Product {
     stripes_ = divide_up(own_.columns, stripe_);
     const Index fitting = tile_bytes / bytes(std::min(stripe_, own_.columns));
     tile_rows_ = is_swapped_ ? 48 : std::max<Index>(fitting / 24 * 24, 48);
-    // Those lines may all fall on the same few sets.
+    // The cache lines of a transposed `a` may all fall on the same few sets, so it is copied.
     packs_a_ = own_.a.row == 1 && bytes(own_.a.step) >= 1024 && own_.depth >= 64 && stripe_ >= 4 * panel;
     if (packs_a_) tile_rows_ = 48;
   }
@@ -149,7 +148,7 @@ class Product {
     return &loop;
   }
 
-  /// A bias, a rectifier and its backward need not wait for the tile.
+  /// The kernel itself applies a bias, a ReLU and ReLU's backward, before it stores its sums.
   void take_into_registers() {
     bias_ = take_first(Primitive::add, {{0, 1}});
     bias_by_row_ = (bias_ != nullptr) == is_swapped_;
@@ -173,7 +172,7 @@ class Product {
     const std::byte* a;
     std::byte *b, *c;
     Index column, columns;
-    std::byte *packed_b, *packed_a, *turned;
+    std::byte *packed_b, *packed_a, *transposed;
   };
 
   void run_stripe(Addresses addresses, Index item, Index column, Index first_row, Index end_row,
@@ -203,7 +202,7 @@ class Product {
     }
   }
 
-  /// Rows that are dense go a few at a time, so that they are read in order.
+  /// Copies panels of `b` into whole vectors. Dense rows go a few at a time, so that they are read in order.
   void pack(const Stripe& stripe, Index k, Index packed_k, Index depth) const {
     const Matrix& right = own_.b;
     const Index most = right.step == 1 && stripe.columns > kernels_->panel ? 8 : depth;
@@ -225,12 +224,13 @@ class Product {
                      bool is_first) const {
     const Matrix& right = own_.b;
     const Index depth = std::min(block_, own_.depth - k);
-    Panel panel{rows,       0,
-                depth,      stripe.a + bytes((row * own_.a.row) + (k * own_.a.step)),
-                own_.a.row, own_.a.step,
-                nullptr,    0,
-                nullptr,    is_swapped_ ? stripe_ : own_.c.row,
-                k > 0,      {}};
+    Panel panel{.rows = rows,
+                .depth = depth,
+                .a = stripe.a + bytes((row * own_.a.row) + (k * own_.a.step)),
+                .a_row = own_.a.row,
+                .a_step = own_.a.step,
+                .c_row = is_swapped_ ? stripe_ : own_.c.row,
+                .accumulate = k > 0};
     if (own_.a_rows != nullptr) panel.a_rows = own_.a_rows + row, panel.a_steps = own_.a_steps + k;
     if (packs_a_) {
       kernels_->copy(
@@ -248,7 +248,7 @@ class Product {
       panel.b_row = is_packed ? padded(panel.columns) : given_row;
       panel.b = is_packed ? stripe.packed_b + bytes((at * span_) + (packed_k * panel.b_row))
                           : stripe.b + bytes((at * right.step) + (k * right.row));
-      panel.c = is_swapped_ ? stripe.turned + bytes(at) : stripe.c + bytes((row * own_.c.row) + stripe.column + at);
+      panel.c = is_swapped_ ? stripe.transposed + bytes(at) : stripe.c + bytes((row * own_.c.row) + stripe.column + at);
       if (k + depth == own_.depth) panel.epilogue = epilogue_at(addresses, row, stripe.column + at);
       multiply_(panel);
       if (own_.primitive == Primitive::window_channels) panel.a += bytes(panel.columns);
@@ -260,7 +260,7 @@ class Product {
     const Index columns = stripe.columns;
     if (is_swapped_) {
       const Strided place = strided(stripe.c + bytes((column * own_.c.row) + row), own_.c.row, 1);
-      kernels_->copy({columns, rows, {place, strided(stripe.turned, 1, stripe_)}});
+      kernels_->copy({columns, rows, {place, strided(stripe.transposed, 1, stripe_)}});
     }
     for (const Loop& loop : epilogue_)
       is_swapped_ ? loop.run(addresses, column, columns, row, rows) : loop.run(addresses, row, rows, column, columns);
@@ -271,11 +271,11 @@ class Product {
   ProductOperands own_;  // as it is computed
   std::span<const Loop> epilogue_;
   const Loop* bias_ = nullptr;
-  const Loop* gate_ = nullptr;
+  const Loop* gate_ = nullptr;  // ReLU's backward
   bool has_relu_ = false;
   bool bias_by_row_ = false;
-  bool is_swapped_ = false;
-  bool runs_along_ = false;
+  bool is_swapped_ = false;  // it computes the transpose of `c`
+  bool runs_along_ = false;  // vectors run along the depth, as dot products
   bool packs_a_ = false;
   Index block_ = 0;   // of the depth, which the kernel sums by itself
   Index span_ = 0;    // the rows of b that are packed at a time,

@@ -3,99 +3,48 @@
 // A group of primitives, ready to run. `LateSizes` writes to its numbers, so it must not move, and needs `prepare`
 // whenever those have changed.
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
 #include <variant>
 #include <vector>
 
-#include <fulmen/graph/backends/cpu/backend.hpp>
-#include <fulmen/graph/backends/cpu/chunks.hpp>
+#include <fulmen/graph/backends/cpu/loop_task.hpp>
 #include <fulmen/graph/backends/cpu/product.hpp>
-#include <fulmen/graph/backends/runtime/memory.hpp>
 
 namespace fulmen::detail::graph::cpu {
-
-/// What a task is made with. `updates` has an entry for each gradient.
-struct Setting {
-  const Memory& memory;
-  LateSizes& late;
-  std::span<Update> updates;
-};
 
 /// A view with the numbers of the present step. The strides count elements.
 struct PlacedView {
   Place place;
   c10::SmallVector<Index, 6> sizes, strides;
 
-  void bind(const View& view, const Setting& setting) {
-    setting.memory.locate(place, view, setting.late);
+  void bind(const View& view, const TaskContext& context) {
+    context.memory.locate(place, view, context.late);
     sizes.resize(view.dim());
     strides.resize(view.dim());
     for (std::size_t d = 0; d < view.dim(); ++d) {
-      setting.late.bind(sizes[d], view.sizes[d]);
-      setting.late.bind(strides[d], view.sizes[d] == 1 ? 1 : view.strides[d]);
+      context.late.bind(sizes[d], view.sizes[d]);
+      context.late.bind(strides[d], view.sizes[d] == 1 ? 1 : view.strides[d]);
     }
   }
-};
-
-inline std::vector<Loop> loops_of(std::span<const ScheduledNode> nodes, const Setting& setting) {
-  std::vector<Loop> loops(nodes.size());
-  for (std::size_t n = 0; n < nodes.size(); ++n) {
-    const ScheduledNode& node = nodes[n];
-    const std::vector<View> operands = operands_of(node);
-    Loop& loop = loops[n];
-    loop.primitive = node.primitive;
-    loop.kernel = tile_kernel_of(node);
-    if (node.form() == Form::update) loop.update = &setting.updates[node.gradient];
-    if (sums_columns(node, node.axes)) loop.sum_blocks = kernels_for(node.type()).sum_blocks;
-    loop.axes.resize(node.axes.size());
-    loop.places.resize(operands.size());
-    for (std::size_t a = 0; a < node.axes.size(); ++a) {
-      setting.late.bind(loop.axes[a].size, node.axes[a].size);
-      for (std::size_t i = 0; i < operands.size(); ++i)
-        setting.late.bind(loop.axes[a].strides[i], node.axes[a].strides[i]);
-    }
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      setting.memory.locate(loop.places[i], operands[i], setting.late);
-      loop.is_fleeting[i] = setting.memory.plan_of(operands[i].value).is_fleeting();
-    }
-  }
-  return loops;
-}
-
-class LoopTask {
- public:
-  LoopTask(const Group& group, const Setting& setting) : loops_{loops_of(group.nodes, setting)} {
-    setting.late.bind(rows_, group.rows);
-  }
-
-  void prepare() { chunks_.emplace(loops_, rows_); }
-  void run(Addresses addresses) const { chunks_->run(addresses); }
-
- private:
-  std::vector<Loop> loops_;
-  Index rows_ = 1;
-  std::optional<Chunks> chunks_;
 };
 
 class ProductTask {
  public:
-  ProductTask(const Group& group, const Setting& setting)
+  ProductTask(const Group& group, const TaskContext& context)
       : kernels_{kernels_for(group.head().type())},
         primitive_{group.head().primitive},
         row_dims_{group.head().row_dims},
-        epilogue_{loops_of(std::span{group.nodes}.subspan(1), setting)} {
+        epilogue_{loops_of(std::span{group.nodes}.subspan(1), context)} {
     const auto in_batches = [](View view) {
       while (view.dim() < 4) view = view.unsqueezed(0);
       return view;
     };
     const Node& node = group.head();
-    a_.bind(primitive_ == Primitive::matmul ? in_batches(node.reads[0]) : node.reads[0], setting);
-    b_.bind(in_batches(node.reads[1]), setting);
-    c_.bind(in_batches(node.writes[0]), setting);
+    a_.bind(primitive_ == Primitive::matmul ? in_batches(node.reads[0]) : node.reads[0], context);
+    b_.bind(in_batches(node.reads[1]), context);
+    c_.bind(in_batches(node.writes[0]), context);
   }
 
   void prepare() {
@@ -117,7 +66,7 @@ class ProductTask {
   void run(Addresses addresses) const { product_->run(addresses); }
 
  private:
-  /// Of each element in these dimensions of the windows.
+  /// Lists the offset of each element in the windows' dimensions from `first` up to `end`.
   const Index* list_offsets(std::vector<Index>& offsets, std::size_t first, std::size_t end) const {
     offsets.assign(1, 0);
     for (std::size_t d = end; d-- > first;) {
@@ -139,14 +88,14 @@ class ProductTask {
 
 class IndexingTask {
  public:
-  IndexingTask(const Node& node, const Setting& setting)
+  IndexingTask(const Node& node, const TaskContext& context)
       : kernel_{kernels_for(node.type()).indexing[static_cast<std::size_t>(node.primitive)]},
         options_{node.indices},
         item_bytes_{node.writes[0].item_bytes()} {
     const auto in_batches = [](const View& view) { return view.dim() == 2 ? view.unsqueezed(0) : view; };
-    out_.bind(in_batches(node.writes[0]), setting);
-    values_.bind(in_batches(node.reads[0]), setting);
-    indices_.bind(node.reads[1], setting);
+    out_.bind(in_batches(node.writes[0]), context);
+    values_.bind(in_batches(node.reads[0]), context);
+    indices_.bind(node.reads[1], context);
   }
 
   void prepare() const {}
@@ -167,13 +116,14 @@ class IndexingTask {
   PlacedView out_, values_, indices_;
 };
 
+/// Runs one of Winograd's transforms.
 class SquaresTask {
  public:
-  SquaresTask(const Node& node, const Setting& setting)
+  SquaresTask(const Node& node, const TaskContext& context)
       : kernel_{kernels_for(node.type()).squares[static_cast<std::size_t>(node.primitive)]},
         item_bytes_{node.writes[0].item_bytes()} {
-    out_.bind(node.writes[0], setting);
-    in_.bind(node.reads[0], setting);
+    out_.bind(node.writes[0], context);
+    in_.bind(node.reads[0], context);
   }
 
   void prepare() const {}
@@ -201,7 +151,7 @@ class SquaresTask {
 
 class Task {
  public:
-  Task(const Group& group, const Setting& setting) : kind_{kind_for(group, setting)} { prepare(); }
+  Task(const Group& group, const TaskContext& context) : kind_{kind_for(group, context)} { prepare(); }
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
 
@@ -215,12 +165,12 @@ class Task {
  private:
   using Kind = std::variant<LoopTask, ProductTask, IndexingTask, SquaresTask>;
 
-  static Kind kind_for(const Group& group, const Setting& setting) {
+  static Kind kind_for(const Group& group, const TaskContext& context) {
     const Form form = group.head().form();
-    if (is_product(form)) return Kind{std::in_place_type<ProductTask>, group, setting};
-    if (form == Form::indexing) return Kind{std::in_place_type<IndexingTask>, group.head(), setting};
-    if (form == Form::squares) return Kind{std::in_place_type<SquaresTask>, group.head(), setting};
-    return Kind{std::in_place_type<LoopTask>, group, setting};
+    if (is_product(form)) return Kind{std::in_place_type<ProductTask>, group, context};
+    if (form == Form::indexing) return Kind{std::in_place_type<IndexingTask>, group.head(), context};
+    if (form == Form::squares) return Kind{std::in_place_type<SquaresTask>, group.head(), context};
+    return Kind{std::in_place_type<LoopTask>, group, context};
   }
 
   Kind kind_;

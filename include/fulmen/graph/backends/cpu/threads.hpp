@@ -20,7 +20,7 @@ inline std::byte* scratch_of_this_thread(Index bytes) {
   return reinterpret_cast<std::byte*>(lines.data());
 }
 
-/// Calls `part(first, end)` for ranges that together cover `count` items. The caller's own thread is quiet already.
+/// Calls `part(first, end)` for ranges that together cover `count` items. The caller must hold a `QuietFloats`.
 void in_parallel(Index count, Index threads, const auto& part) {
   if (threads == 1) return part(Index{0}, count);  // NOLINT(*-void-value)
   share_out(count, threads, [&](Index first, Index end) {

@@ -4,10 +4,8 @@
 #include <cstddef>
 
 #include <fulmen/graph/backends/backend.hpp>
-#include <fulmen/graph/backends/onnx/fourier.hpp>
-#include <fulmen/graph/backends/onnx/layers.hpp>
-#include <fulmen/graph/backends/onnx/movement.hpp>
 #include <fulmen/graph/backends/onnx/primitives.hpp>
+#include <fulmen/graph/backends/onnx/writers.hpp>
 #include <fulmen/graph/ops/table.hpp>
 
 namespace fulmen::detail::graph::onnx {
@@ -36,17 +34,6 @@ struct Onnx {
       const View out = as_real(node.writes[i]);
       values.write(out, results[i].cast(out.type));
     }
-  }
-
- private:
-  static const Writers& writers() {
-    static const Writers all = [] {
-      Writers some = layers();
-      some.merge(movement());
-      some.merge(fourier_transforms());
-      return some;
-    }();
-    return all;
   }
 };
 

@@ -81,13 +81,13 @@ struct Draft {
   std::size_t wires = 0;
   std::string origin{};  ///< Of what is added next.
 
-  /// Begins a stretch of operators that computes sizes anew. `symbol` gives each symbol's value, as a list of one.
+  /// Forgets the sizes computed so far, which another branch cannot see. `symbol` gives a symbol's value, in shape [1].
   void use_symbols(std::function<Wire(std::size_t)> symbol) {
     symbol_ = std::move(symbol);
     sizes_.clear();
   }
 
-  /// Equal ones are stored once.
+  /// Equal constants are stored once.
   Wire constant(at::Tensor contents) {
     std::vector<Constant>& similar = constants_by_hash_[std::hash<std::string_view>{}(bytes_of(contents))];
     const auto found = std::ranges::find_if(similar, [&](const Constant& each) {
@@ -101,7 +101,7 @@ struct Draft {
   Wire number(const c10::Scalar& value, c10::ScalarType type) { return constant(at::scalar_tensor(value, type)); }
   Wire integers(c10::IntArrayRef values) { return constant(at::tensor(values, at::kLong)); }
 
-  /// As a list of one.
+  /// A tensor of shape [1] that holds the size at run time.
   Wire size(const Size& size);
   Wire sizes(const Sizes& sizes);
   Wire number(const Size& value) {
@@ -180,7 +180,7 @@ inline Wire Draft::sizes(const Sizes& sizes) {
 }
 
 /// 0, 1, ... up to `count`.
-inline Wire counting(Draft& draft, const Size& count) {
+inline Wire range_up_to(Draft& draft, const Size& count) {
   return draft.number(0, c10::kLong).then("Range", {draft.number(count), draft.number(1, c10::kLong)});
 }
 

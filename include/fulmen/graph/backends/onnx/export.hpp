@@ -16,8 +16,8 @@ namespace fulmen {
 // [options]
 /// One input of an ONNX file.
 struct OnnxInput {
-  std::string name;  ///< By which a runtime knows it.
-  /// From the first on. A dimension that has a name may have any size, and equal names are equal sizes.
+  std::string name;  ///< The name by which a runtime knows the input.
+  /// Names for its leading dimensions. One with a name may have any size, and equal names are equal sizes.
   std::vector<std::string> dimensions{};
 };
 
@@ -50,6 +50,8 @@ void write_function(const std::filesystem::path& path, const std::optional<Expor
 /// batch, of any size. What cannot be exported is a `MisconfigurationError` that names it, and no file is written.
 template <class Forward, class... Examples>
   requires(!std::same_as<Forward, ExportOnnxOptions>)
+/// Writes a function and its present weights as an ONNX file. It computes `forward(examples...)`, and the first
+/// dimension of each input may have any size. What cannot be exported is a `MisconfigurationError` that names it.
 void export_onnx(const std::filesystem::path& path, Forward forward, const Examples&... examples) {
   detail::graph::onnx::write_function(path, std::nullopt, forward, examples...);
 }

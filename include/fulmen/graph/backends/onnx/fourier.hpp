@@ -4,15 +4,15 @@
 
 #include <cstddef>
 
-#include <fulmen/graph/backends/onnx/source.hpp>
+#include <fulmen/graph/backends/onnx/whole_call.hpp>
 
 namespace fulmen::detail::graph::onnx {
 
 /// Along `dims`, of numbers with a last dimension for their parts. The result is not normalized.
 inline Wire transformed(Wire x, const Integers& dims, const Sizes& sizes, bool is_inverse) {
   const c10::ScalarType type = x.type;
-  x = x.unsqueezed({0}).cast(
-      c10::kDouble);  // in float32, ONNX Runtime loses two digits unless the length is a power of 2
+  // In float32, ONNX Runtime loses two digits unless the length is a power of 2.
+  x = x.unsqueezed({0}).cast(c10::kDouble);
   for (const Index d : dims) {
     x = x.then("DFT", {}, {{"axis", d + 1}, {"inverse", Index{is_inverse}}});
     if (is_inverse) x = x * x.draft->number(sizes[d]).cast(x.type);
@@ -45,7 +45,7 @@ inline Wires to_real(Op op) {
   const Index last = dims.back();
   dims.pop_back();
   const Sizes& sizes = op.result().sizes;
-  const Wire places = counting(op.draft, sizes[last]);
+  const Wire places = range_up_to(op.draft, sizes[last]);
   const Wire mirrored = op.draft.number(sizes[last]) - places;
   const Wire half = transformed(op.own("self"), dims, sizes, /*is_inverse=*/true);
   Sizes along(sizes.size() + 1 - static_cast<std::size_t>(last), 1);
@@ -61,10 +61,6 @@ inline Wires between_complex(Op op) {
   const Sizes& sizes = op.result().sizes;
   return {
       normalized(op, transformed(op.own("self"), op.option("dim").toIntVector(), sizes, !op.flag("forward")), sizes)};
-}
-
-inline Writers fourier_transforms() {
-  return {{"_fft_r2c", {from_real}}, {"_fft_c2r", {to_real}}, {"_fft_c2c", {between_complex}}};
 }
 
 }  // namespace fulmen::detail::graph::onnx

@@ -6,7 +6,7 @@
 #include <map>
 #include <string_view>
 
-#include <fulmen/graph/backends/onnx/source.hpp>
+#include <fulmen/graph/backends/onnx/whole_call.hpp>
 
 namespace fulmen::detail::graph::onnx {
 
@@ -29,7 +29,7 @@ inline const std::map<Primitive, const char*>& operators() {
 }
 
 inline Wire compared(const Wire& a, std::string_view how, const Wire& b) {
-  return countable(a).then(how, {countable(b)}).typed(c10::kBool);
+  return as_number(a).then(how, {as_number(b)}).typed(c10::kBool);
 }
 
 inline Wire reduction(const Node& node, Wire x) {
@@ -38,7 +38,7 @@ inline Wire reduction(const Node& node, Wire x) {
   for (std::size_t d = 0; d < node.reads[0].dim(); ++d) {
     if (!node.reads[0].sizes[d].is_same(node.writes[0].sizes[d])) dims.push_back(static_cast<Index>(d));
   }
-  x = countable(x);
+  x = as_number(x);
   const auto reduced = [&](const Wire& wire, const char* how) { return wire.reduced(how, dims, /*keeps=*/true); };
   if (c10::isFloatingType(x.type) && node.primitive != Primitive::reduce_sum) {
     // ONNX Runtime passes over NaN. This sum is 0, unless there is one.
@@ -63,7 +63,7 @@ inline Wire extreme(bool is_largest, const Wire& a, const Wire& b) {
 inline Wire indexing(const Node& node, Wire values, Wire indices) {
   const bool by_rows = node.primitive == Primitive::gather_rows || node.primitive == Primitive::scatter_add_rows;
   const char* const gather = operators().at(node.primitive);
-  values = countable(values);
+  values = as_number(values);
   Wire is_skipped;
   if (node.indices.skips) {
     is_skipped = compared(indices, "Equal", indices.draft->number(node.indices.skipped, c10::kLong));
@@ -91,7 +91,7 @@ inline Wire windows(const Node& node, const Wire& a, const Wire& b) {
   return (a.reshaped({sizes[0], depth, sizes[1]}) * b).reduced("ReduceSum", {1}, /*keeps=*/false);
 }
 
-/// It may have another type than the node's result.
+/// The result of a primitive, which the caller must still cast to the node's type.
 inline Wire wire_for(const Node& node, Draft& draft, Values& values) {
   const View& out = node.writes.front();
   Wires x;
@@ -108,7 +108,7 @@ inline Wire wire_for(const Node& node, Draft& draft, Values& values) {
     case Primitive::fmod:
       return x[0].then(name, {x[1]}, {{"fmod", Index{1}}});
     case Primitive::iota:
-      return counting(draft, out.sizes[0]);
+      return range_up_to(draft, out.sizes[0]);
     case Primitive::matmul:
       return product(x[0], x[1]);
     case Primitive::maximum:
@@ -117,7 +117,7 @@ inline Wire wire_for(const Node& node, Draft& draft, Values& values) {
     case Primitive::relu:
       return c10::isFloatingType(out.type) ? x[0].then(name) : extreme(/*is_largest=*/true, x[0], x[0].number(0));
     case Primitive::select:
-      return where(x[0], countable(x[1]), countable(x[2]));
+      return where(x[0], as_number(x[1]), as_number(x[2]));
     case Primitive::sign:  // `Sign` would keep NaN
       return compared(x[0], "Greater", x[0].number(0)).cast(c10::kInt) -
              compared(x[0], "Less", x[0].number(0)).cast(c10::kInt);

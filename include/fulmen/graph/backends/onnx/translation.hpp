@@ -52,7 +52,7 @@ class Translation {
     }
   }
 
-  /// The operators from here on are for this case, and a list of their own.
+  /// Starts an empty list of operators, whose sizes are in this case's symbols.
   void begin(Case& own) {
     draft.operators.clear();
     draft.use_symbols([&](std::size_t symbol) {
@@ -91,7 +91,7 @@ class Translation {
     branches_[&own] = std::move(branch);
   }
 
-  /// Whether the inputs' sizes are those of this case, unless they always are.
+  /// The test of whether a case serves the inputs' sizes. Empty if it serves all.
   std::optional<Wire> condition_of(Case& own) {
     std::optional<Wire> all;
     const auto require = [&](const Wire& truth) { all = all ? all->then("And", {truth}) : truth; };
@@ -106,7 +106,8 @@ class Translation {
     return all;
   }
 
-  /// ONNX has no assertion, so an index that is out of range stands in for one.
+  /// A case's branch that fails for sizes which it does not serve. ONNX has no assertion, so an index that is out of
+  /// range stands in for one.
   Branch checked(Case& own) {
     Branch branch = std::move(branches_.at(&own));
     begin(own);
@@ -132,6 +133,7 @@ class Translation {
     return {std::exchange(draft.operators, {}), branch.results};
   }
 
+  /// An `If` that takes a case's branch where its condition holds.
   Branch chosen(Case& own, Case& general, Branch otherwise) {
     Branch branch = shaped_like(own, general);
     begin(own);

@@ -7,7 +7,6 @@
 #include <functional>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include <fulmen/graph/backends/onnx/draft.hpp>
@@ -23,15 +22,16 @@ class Values {
   Values(const Graph& graph, Draft& draft, std::span<const std::optional<Size>> numbers)
       : graph_{graph}, draft_{draft}, numbers_{numbers}, entries_(graph.values.size()) {}
 
-  /// The value is known now, and lies here.
+  /// Makes a value a constant, whose contents lie at `data`.
   void fix(std::size_t value, const void* data) { entries_[value].data = data; }
-  /// `wire` is what the view shows. The rest of its value is as in the value before.
+  /// Notes that `wire` holds a view's elements. The rest of its value stays as in the previous value.
   void write(const View& view, const Wire& wire) { entries_[view.value].written = {view, wire}; }
 
   Wire read(const View& view) {  // NOLINT(misc-no-recursion)
     Entry& entry = entries_[view.value];
     if (view.is_empty()) refuse("{} works on an empty tensor", draft_.origin);
-    const auto known = std::ranges::find_if(entry.reads, [&](const Shown& each) { return are_same(each.view, view); });
+    const auto known =
+        std::ranges::find_if(entry.reads, [&](const ViewWire& each) { return are_same(each.view, view); });
     if (known != entry.reads.end()) return known->wire;
     const Wire wire = entry.data != nullptr ? constant(view, entry.data) : computed(view, entry);
     entry.reads.push_back({view, wire});
@@ -45,14 +45,14 @@ class Values {
   }
 
  private:
-  struct Shown {
+  struct ViewWire {
     View view;
     Wire wire;
   };
   struct Entry {
     const void* data = nullptr;
-    std::optional<Shown> written;
-    std::vector<Shown> reads;
+    std::optional<ViewWire> written;
+    std::vector<ViewWire> reads;
   };
 
   static bool are_same(const View& a, const View& b) {
@@ -124,6 +124,7 @@ class Values {
     return all.then("ScatterElements", {positions(written).reshaped({-1}), wire.reshaped({-1})});
   }
 
+  /// Whether two views show columns of one matrix that do not overlap.
   static bool are_other_columns(const View& first, const View& second) {
     if (first.dim() < 2 || !first.strides.are_same(second.strides) || !first.strides.back().is_same(1)) return false;
     Size width = first.strides[0];
@@ -137,7 +138,7 @@ class Values {
   Wire positions(const View& view) {
     Wire sum = draft_.number(view.offset);
     for (std::size_t d = 0; d < view.dim(); ++d)
-      sum = sum.unsqueezed({-1}) + (counting(draft_, view.sizes[d]) * draft_.number(view.strides[d]));
+      sum = sum.unsqueezed({-1}) + (range_up_to(draft_, view.sizes[d]) * draft_.number(view.strides[d]));
     return sum;
   }
 
@@ -146,7 +147,8 @@ class Values {
     return divisor > 0 && (divisor.is_constant() ? (size % divisor).is_same(0) : size % divisor == 0);
   }
 
-  /// `memory` has these sizes, and a value's elements in the order in which they lie.
+  /// Picks a view's elements from `memory`, which has the sizes `given` and holds its value's elements in storage
+  /// order.
   Wire select(const Wire& memory, const Sizes& given, const View& view) {
     const View own = compact(view);
     const DimOrder dims = moving_dims(own);

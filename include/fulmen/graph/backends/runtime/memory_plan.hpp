@@ -18,7 +18,7 @@ namespace fulmen::detail::graph {
 struct Region {
   enum class Home : std::uint8_t {
     unused,
-    arena,
+    arena,     ///< A slot of the memory that all programs share.
     kept,      ///< Like the arena, but it lasts for the whole step.
     outside,   ///< The program does not compute it.
     library,   ///< One of LibTorch's operations returns it.
@@ -29,11 +29,11 @@ struct Region {
   Home home = Home::unused;
   std::size_t first_group = none;
   std::size_t last_group = 0;
-  bool is_handed_out = false;  ///< After forward.
+  bool is_handed_out = false;  ///< It is read after the forward pass.
   std::size_t slot = none;     ///< In the arena.
 
   /// Whether it is made and used up within one group.
-  [[nodiscard]] bool is_fleeting() const { return home == Home::arena && first_group == last_group && !is_handed_out; }
+  [[nodiscard]] bool is_temporary() const { return home == Home::arena && first_group == last_group && !is_handed_out; }
 };
 
 /// A region has the number of the first value that lies in it.

@@ -105,7 +105,7 @@ class Program {
   }
 
  private:
-  /// One of the two is there.
+  /// Either `kernels` or `call` is set.
   struct Task {
     std::unique_ptr<cpu::Task> kernels{};
     std::unique_ptr<libtorch::Task> call{};
@@ -177,7 +177,7 @@ class Program {
     }
     const std::size_t late_before = late_.count();
     if (group.head().primitive != Primitive::call) {
-      tasks_.push_back({.kernels = std::make_unique<cpu::Task>(group, cpu::Setting{memory_, late_, updates_})});
+      tasks_.push_back({.kernels = std::make_unique<cpu::Task>(group, cpu::TaskContext{memory_, late_, updates_})});
     } else {
       for (const View& view : group.head().reads) watch(view);
       tasks_.push_back({.call = std::make_unique<libtorch::Task>(std::move(group.nodes.front()), graph_, memory_)});
@@ -185,7 +185,7 @@ class Program {
     if (late_.count() > late_before) late_tasks_.push_back(tasks_.size() - 1);
   }
 
-  /// So that a change of it is noticed.
+  /// Binds a view's sizes to a dummy, so that `LateSizes` reports when they change.
   void watch(const View& view) {
     for (const Sizes& sizes : {view.sizes, view.strides, Sizes{view.offset}}) {
       for (const Size& size : sizes) late_.bind(watched_, size);
@@ -204,6 +204,7 @@ class Program {
     if (value.role == Value::Role::kept) held_for_step_.push_back(i);
   }
 
+  /// Finds after how many tasks each gradient is no longer used, and so can be handed out.
   void find_completions(std::span<const cpu::Group> groups) {
     std::vector<std::size_t> groups_until_left_alone(graph_.values.size());
     for (std::size_t i = 0; i < groups.size(); ++i) {
@@ -225,6 +226,7 @@ class Program {
     is_prepared_ = true;
   }
 
+  /// Points a value that the program does not compute at what it is in this step.
   void bind(std::size_t i, const PendingStep& step) {
     const Value& value = graph_.values[i];
     if (value.role == Value::Role::input) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <vector>
 
@@ -14,7 +13,7 @@
 
 namespace fulmen::detail::graph {
 
-/// Whether a tensor that was handed out has been let go, and is as it was.
+/// Whether a tensor that was handed out can be used again: nobody else holds it, and its layout is unchanged.
 inline bool is_spare(const at::Tensor& tensor, const View& layout) {
   if (!tensor.defined() || tensor.use_count() > 1 || tensor.storage().use_count() > 1) return false;
   const torch::autograd::AutogradMeta* meta = autograd_meta_of(tensor);
@@ -54,7 +53,7 @@ class Workspace {
     return kept_[segment];
   }
 
-  /// For the gradient in this place of a program. It is used again once nobody else holds it.
+  /// A tensor for a program's gradient of this index. An earlier one is used again once nobody else holds it.
   const at::Tensor& gradient(std::size_t index, const View& layout, c10::Device device) {
     if (gradients_.size() <= index) gradients_.resize(index + 1);
     std::vector<at::Tensor>& known = gradients_[index];

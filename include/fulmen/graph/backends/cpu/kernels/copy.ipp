@@ -12,47 +12,47 @@ HWY_INLINE void copy_one_by_one(const Tile& tile, Index row) {
     to[column * out_step] = static_cast<To>(from[column * in_step]);
 }
 
-/// Each 16 bytes of the vector come from another line.
+/// Loads each block of 16 bytes from another line.
 template <class D>
-HWY_INLINE hn::Vec<D> load_pieces(const hn::TFromD<D>* from, Index stride) {
+HWY_INLINE hn::Vec<D> load_blocks(const hn::TFromD<D>* from, Index stride) {
   if constexpr (hn::MaxLanes(D{}) * sizeof *from <= 16) {
     return hn::LoadU(D{}, from);
   } else {
     const auto half = static_cast<Index>(hn::MaxLanes(D{}) / 2);
-    return hn::Combine(D{}, load_pieces<hn::Half<D>>(from + (half * stride), stride),
-                       load_pieces<hn::Half<D>>(from, stride));
+    return hn::Combine(D{}, load_blocks<hn::Half<D>>(from + (half * stride), stride),
+                       load_blocks<hn::Half<D>>(from, stride));
   }
 }
 
-/// The lanes in 16 bytes.
+/// The lanes in a block of 16 bytes, within which shuffles are cheap.
 template <class T>
-inline constexpr Index piece = std::min(lanes<T>, 16 / bytes_of<T>);
+inline constexpr Index block_lanes = std::min(lanes<T>, 16 / bytes_of<T>);
 
-/// Turns a piece of each of a vector's worth of lines into as many vectors as a piece has lanes. The loads do the part
-/// of the work that would cross pieces.
+/// Transposes `lanes` lines of one block each into `block_lanes` vectors. The loads do the part of the work that would
+/// cross blocks.
 template <class T>
-HWY_INLINE void transpose_pieces(T* to, Index to_row, const T* from, Index stride) {
-  Vec<T> rows[piece<T>];
+HWY_INLINE void transpose_blocks(T* to, Index to_row, const T* from, Index stride) {
+  Vec<T> rows[block_lanes<T>];
   HWY_UNROLL(4)
-  for (Index i = 0; i < piece<T>; ++i) rows[i] = load_pieces<Tag<T>>(from + (i * stride), stride);
-  if constexpr (piece<T> > 1) {
+  for (Index i = 0; i < block_lanes<T>; ++i) rows[i] = load_blocks<Tag<T>>(from + (i * stride), stride);
+  if constexpr (block_lanes<T> > 1) {
     HWY_UNROLL(2)
-    for (Index pass = 1; pass < piece<T>; pass *= 2) {
-      Vec<T> next[piece<T>];
+    for (Index pass = 1; pass < block_lanes<T>; pass *= 2) {
+      Vec<T> next[block_lanes<T>];
       HWY_UNROLL(2)
-      for (Index i = 0; i < piece<T> / 2; ++i) {
-        next[2 * i] = hn::InterleaveLower(Tag<T>{}, rows[i], rows[i + (piece<T> / 2)]);
-        next[(2 * i) + 1] = hn::InterleaveUpper(Tag<T>{}, rows[i], rows[i + (piece<T> / 2)]);
+      for (Index i = 0; i < block_lanes<T> / 2; ++i) {
+        next[2 * i] = hn::InterleaveLower(Tag<T>{}, rows[i], rows[i + (block_lanes<T> / 2)]);
+        next[(2 * i) + 1] = hn::InterleaveUpper(Tag<T>{}, rows[i], rows[i + (block_lanes<T> / 2)]);
       }
       HWY_UNROLL(4)
-      for (Index i = 0; i < piece<T>; ++i) rows[i] = next[i];
+      for (Index i = 0; i < block_lanes<T>; ++i) rows[i] = next[i];
     }
   }
   HWY_UNROLL(4)
-  for (Index i = 0; i < piece<T>; ++i) store(to + (i * to_row), rows[i]);
+  for (Index i = 0; i < block_lanes<T>; ++i) store(to + (i * to_row), rows[i]);
 }
 
-/// The tile has a piece of rows and a vector of columns at least. The last of each overlap those before.
+/// The tile needs at least `block_lanes` rows and `lanes` columns. At its edges, the last step overlaps the one before.
 template <class T>
 HWY_INLINE void copy_transposed(const Tile tile) {
   constexpr Index line = 64 / bytes_of<T>;
@@ -62,9 +62,9 @@ HWY_INLINE void copy_transposed(const Tile tile) {
     for (Index next = 0; next < tile.columns; next += lanes<T>) {
       const Index column = std::min(next, tile.columns - lanes<T>);
       const T* const from = tile.operands[1].line<T>(0) + (column * stride);
-      for (Index wanted = band; wanted < std::min(band + (4 * line), tile.rows); wanted += piece<T>) {
-        const Index row = std::min(wanted, tile.rows - piece<T>);
-        transpose_pieces(out.line<T>(row) + column, out.row / bytes_of<T>, from + row, stride);
+      for (Index wanted = band; wanted < std::min(band + (4 * line), tile.rows); wanted += block_lanes<T>) {
+        const Index row = std::min(wanted, tile.rows - block_lanes<T>);
+        transpose_blocks(out.line<T>(row) + column, out.row / bytes_of<T>, from + row, stride);
       }
     }
   }
@@ -101,12 +101,12 @@ void copy(const Tile& given) {
       store(out.line<T>(row) + (tile.columns / lanes<T> * lanes<T>), splat<Vec<T>>(0));
   }
   if constexpr (std::floating_point<T>) {
-    if (out.step == bytes_of<T> && in.row == bytes_of<T> && tile.rows >= piece<T> && tile.columns >= lanes<T>)
+    if (out.step == bytes_of<T> && in.row == bytes_of<T> && tile.rows >= block_lanes<T> && tile.columns >= lanes<T>)
       return copy_transposed<T>(tile);  // NOLINT(*-void-value)
   }
   if (tile.rows > tile.columns && tile.columns < lanes<T>) {  // the longer loop goes inside
-    const Tile turned{tile.columns, tile.rows, {{out.data, out.step, out.row}, {in.data, in.step, in.row}}};
-    for (Index row = 0; row < turned.rows; ++row) copy_one_by_one<T, T>(turned, row);
+    const Tile transposed{tile.columns, tile.rows, {{out.data, out.step, out.row}, {in.data, in.step, in.row}}};
+    for (Index row = 0; row < transposed.rows; ++row) copy_one_by_one<T, T>(transposed, row);
     return;
   }
   for (Index row = 0; row < tile.rows; ++row) copy_one_by_one<T, T>(tile, row);

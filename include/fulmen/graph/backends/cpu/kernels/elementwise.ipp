@@ -3,11 +3,11 @@
 template <Primitive primitive, class V>
 HWY_INLINE V apply(V x) {
   if constexpr (primitive == Primitive::abs) return hn::Abs(x);
-  if constexpr (primitive == Primitive::cos) return wave<true>(x);
+  if constexpr (primitive == Primitive::cos) return sin_or_cos<true>(x);
   if constexpr (primitive == Primitive::erf) return erf(x);
   if constexpr (primitive == Primitive::exp) return exp(x);
   if constexpr (primitive == Primitive::expm1) return expm1(x);
-  if constexpr (primitive == Primitive::gelu) return x * normal_share(x, exp_of_negative(splat<V>(-0.5) * x * x));
+  if constexpr (primitive == Primitive::gelu) return x * normal_cdf(x, exp_of_negative(splat<V>(-0.5) * x * x));
   if constexpr (primitive == Primitive::hardswish)
     return x * at_most(at_least(x + splat<V>(3), 0), 6) * splat<V>(1.0 / 6);
   if constexpr (primitive == Primitive::log) return log(x);
@@ -18,7 +18,7 @@ HWY_INLINE V apply(V x) {
   if constexpr (primitive == Primitive::sign)
     return hn::IfThenElseZero(splat<V>(0) < x, splat<V>(1)) - hn::IfThenElseZero(x < splat<V>(0), splat<V>(1));
   if constexpr (primitive == Primitive::silu) return x * sigmoid(x);
-  if constexpr (primitive == Primitive::sin) return wave<false>(x);
+  if constexpr (primitive == Primitive::sin) return sin_or_cos<false>(x);
   if constexpr (primitive == Primitive::sqrt) return hn::Sqrt(x);
   if constexpr (primitive == Primitive::tanh) return tanh(x);
 }
@@ -50,8 +50,8 @@ HWY_INLINE auto apply(V a, V b) {
     }
   }
   if constexpr (primitive == Primitive::gelu_backward) {
-    const V bell = exp_of_negative(splat<V>(-0.5) * b * b);
-    return a * hn::MulAdd(b * splat<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2), bell, normal_share(b, bell));
+    const V gaussian = exp_of_negative(splat<V>(-0.5) * b * b);
+    return a * hn::MulAdd(b * splat<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2), gaussian, normal_cdf(b, gaussian));
   }
   if constexpr (primitive == Primitive::hardswish_backward) {
     const V between = a * hn::MulAdd(b, splat<V>(1.0 / 3), splat<V>(0.5));
@@ -103,9 +103,9 @@ HWY_INLINE void map_row(Lane<Result>* out, Index left, Readers... readers) {
   if (left > 0) store_result<T, Result>(out, apply<primitive>(readers.take(left)...), left);
 }
 
+/// The tile is a copy, so the compiler knows that no store changes it.
 template <Primitive primitive, class T, std::size_t... operand>
-HWY_INLINE void map_rows(const Tile tile,
-                         std::index_sequence<operand...> /*all*/) {  // a copy, which no store can reach
+HWY_INLINE void map_rows(const Tile tile, std::index_sequence<operand...> /*all*/) {
   constexpr Form form = info_of(primitive).form;
   using Result = std::conditional_t<form == Form::comparison, bool, T>;
   Vec<T> same[sizeof...(operand)];

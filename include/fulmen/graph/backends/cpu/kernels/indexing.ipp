@@ -2,7 +2,7 @@
 
 inline constexpr Index skipped = -1;
 
-/// Nobody sees this exception: the step is then run again eagerly, and LibTorch throws its own.
+/// The index to use, or `skipped`. Users never see the exception: the step is run again eagerly, and LibTorch throws.
 HWY_INLINE Index checked(Index index, Index count, IndexOptions options) {
   if (options.skips && index == options.skipped) return skipped;
   if (options.wraps && index < 0) index += count;

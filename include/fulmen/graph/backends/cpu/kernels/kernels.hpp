@@ -24,8 +24,8 @@ inline constexpr std::size_t element_count = std::tuple_size_v<Elements>;
 /// A matrix in memory. The strides count bytes.
 struct Strided {
   std::byte* data = nullptr;
-  Index row = 0;
-  Index step = 0;
+  Index row = 0;   ///< From one row to the next.
+  Index step = 0;  ///< From one column to the next.
 
   template <class T>
   [[gnu::always_inline]] T* line(Index index) const {
@@ -57,22 +57,23 @@ struct Epilogue {
 /// `c = a * b`, or `c += a * b`, where `b` is at most `ElementKernels::panel` wide and its rows can be read in whole
 /// vectors. The strides count elements.
 struct Panel {
-  Index rows, columns, depth;
-  const std::byte* a;
-  Index a_row, a_step;
-  const std::byte* b;
-  Index b_row;
-  std::byte* c;
-  Index c_row;
-  bool accumulate;
-  Epilogue epilogue;
+  Index rows = 0, columns = 0, depth = 0;
+  const std::byte* a = nullptr;
+  Index a_row = 0, a_step = 0;
+  const std::byte* b = nullptr;
+  Index b_row = 0;
+  std::byte* c = nullptr;
+  Index c_row = 0;
+  bool accumulate = false;
+  Epilogue epilogue{};
   const Index* a_rows = nullptr;   ///< For windows: where each row of `a` begins,
   const Index* a_steps = nullptr;  ///< and where each element lies from there.
 };
 
 using PanelKernel = void (*)(const Panel&);
 
-/// A row of squares, whose elements are dense runs of channels. The strides count bytes.
+/// A row of the small squares of pixels that Winograd's method transforms. Each pixel is a dense run of channels. The
+/// strides count bytes.
 struct Squares {
   std::byte* data;
   Index down, across, next;
@@ -94,9 +95,9 @@ using IndexKernel = void (*)(const Dense& out, const Dense& values, const Index*
 
 /// The kernels for one element type. Those that it lacks are null.
 struct ElementKernels {
-  Index bytes = 0;
-  Index lanes = 0;
-  Index panel = 0;
+  Index bytes = 0;  ///< Of one element.
+  Index lanes = 0;  ///< The elements in a vector.
+  Index panel = 0;  ///< The most columns of a `Panel`.
   std::array<TileKernel, primitives.size()> tiles{};
   std::array<IndexKernel, primitives.size()> indexing{};
   std::array<SquaresKernel, primitives.size()> squares{};
@@ -128,10 +129,10 @@ struct Kernels {
   void (*draw_bernoulli)(Twister&, std::uint64_t limit, float* out, Index count) = nullptr;
 };
 
-/// Those that this processor can run, the fastest last.
+/// The kernels of each instruction set that this processor has, the fastest last.
 std::vector<const Kernels*> supported_kernels();
 
-/// Those that new programs get. Tests change it.
+/// The kernels that new programs get. Tests change them.
 const Kernels*& chosen_kernels();
 
 }  // namespace fulmen::detail::graph::cpu

@@ -1,5 +1,5 @@
-// Elementary functions for float and double. NaN and infinity give what they give in <cmath>. Each bound is the error
-// relative to the result, in units of the type's epsilon, wherever that result is a normal number.
+// Elementary functions for float and double. NaN and infinity give what they give in <cmath>. Each error bound is
+// relative to the result, and holds wherever that result is a normal number.
 
 template <class V>
 using Limits = std::numeric_limits<hn::TFromV<V>>;
@@ -10,7 +10,7 @@ inline constexpr int mantissa_bits = Limits<V>::digits - 1;
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// NaN in `x` stays.
+/// These two clamp, and keep NaN.
 template <class V>
 HWY_INLINE V at_most(V x, double limit) {
   return hn::IfThenElse(splat<V>(limit) < x, splat<V>(limit), x);
@@ -58,7 +58,8 @@ constexpr std::array<double, count> first_terms(double (*term)(std::size_t)) {
 template <double (*term)(std::size_t), std::size_t count>
 inline constexpr std::array<double, count> series = first_terms<count>(term);
 
-/// `whole * ln 2 + rest`. The first part of the logarithm has so few bits that its product with an exponent is exact.
+/// `whole * ln 2 + rest`, with ln 2 in two parts. The high one has so few bits that its product with an exponent is
+/// exact.
 template <class V>
 HWY_INLINE V add_times_ln2(V whole, V rest, bool high_first) {
   // NOLINTNEXTLINE(modernize-use-std-numbers)
@@ -75,7 +76,7 @@ HWY_INLINE V split_exponential(V x, V& n) {
   return hn::MulAdd(r * r, polynomial<series<expm1_term, (is_single<V> ? 6 : 12)>>(r), r);
 }
 
-/// For a whole `n` whose power is a normal number. The addition leaves the exponent in the lowest bits.
+/// 2^n, for a whole `n` whose power is a normal number. The addition leaves the exponent in the lowest bits.
 template <class V>
 HWY_INLINE V power_of_two(V n) {
   const V biased = n + splat<V>(static_cast<double>((Index{1} << mantissa_bits<V>)+Limits<V>::max_exponent - 1));
@@ -83,7 +84,7 @@ HWY_INLINE V power_of_two(V n) {
   return hn::BitCast(tag, hn::ShiftLeft<mantissa_bits<V>>(hn::BitCast(hn::RebindToUnsigned<decltype(tag)>{}, biased)));
 }
 
-/// For a whole `n`, whose power may itself be out of range.
+/// x 2^n, for a whole `n` whose power may itself be out of range.
 template <class V>
 HWY_INLINE V times_power_of_two(V x, V n) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
@@ -98,7 +99,7 @@ HWY_INLINE V times_power_of_two(V x, V n) {
 #endif
 }
 
-/// Within 2.
+/// Error at most 2 epsilons.
 template <class V>
 HWY_INLINE V exp(V x) {
   // These are set aside, since some processors underflow slowly, and masks of minus infinity are common.
@@ -128,28 +129,28 @@ HWY_INLINE V expm1_within_limit(V x) {
   return hn::MulAdd(p, power_of_two(n), power_of_two(n) - splat<V>(1));
 }
 
-/// Within 4.
+/// Error at most 4 epsilons.
 template <class V>
 HWY_INLINE V expm1(V x) {
   const V near = expm1_within_limit(at_most(at_least(x, -expm1_limit<V>), expm1_limit<V>));
   return hn::IfThenElse(splat<V>(expm1_limit<V>) < x, exp(x), near);
 }
 
-/// Within 4.
+/// Error at most 4 epsilons.
 template <class V>
 HWY_INLINE V tanh(V x) {
   const V t = expm1_within_limit(at_most(hn::Abs(x), expm1_limit<V> / 2) * splat<V>(2));
   return hn::CopySignToAbs(t / (t + splat<V>(2)), x);
 }
 
-/// Within 3.
+/// Error at most 3 epsilons.
 template <class V>
 HWY_INLINE V sigmoid(V x) {
   const V tail = exp_of_negative(hn::Neg(hn::Abs(x)));
   return hn::IfThenElse(x < splat<V>(0), tail, splat<V>(1)) / (splat<V>(1) + tail);
 }
 
-/// Within 3.
+/// Error at most 3 epsilons.
 template <class V>
 HWY_INLINE V log(V x) {
   // x = 2^n m with m between the roots of 1/2 and 2, and log m = 2 artanh s.
@@ -169,7 +170,7 @@ HWY_INLINE V log(V x) {
   return hn::IfThenElse(x < splat<V>(0), splat<V>(std::numeric_limits<double>::quiet_NaN()), result);
 }
 
-/// Within 4.
+/// Error at most 4 epsilons.
 template <class V>
 HWY_INLINE V log1p(V x) {
   const V sum = x + splat<V>(1);
@@ -190,16 +191,16 @@ inline constexpr std::array erfc_double{
 
 /// 1 - erf |x|, given e^(-x^2). Its error is a few epsilons of 1, and not of the result.
 template <class V>
-HWY_INLINE V erf_complement(V x, V bell) {
+HWY_INLINE V erf_complement(V x, V gaussian) {
   const V t = splat<V>(1) / hn::MulAdd(hn::Abs(x), splat<V>(is_single<V> ? 0.3275911 : 1.0 / 3), splat<V>(1));
   if constexpr (is_single<V>) {
-    return t * bell * polynomial<erfc_single>(t);
+    return t * gaussian * polynomial<erfc_single>(t);
   } else {
-    return t * bell * polynomial<erfc_double>(hn::MulSub(t, splat<V>(2), splat<V>(1)));
+    return t * gaussian * polynomial<erfc_double>(hn::MulSub(t, splat<V>(2), splat<V>(1)));
   }
 }
 
-/// Within 8.
+/// Error at most 8 epsilons.
 template <class V>
 HWY_INLINE V erf(V x) {
   const V far = hn::CopySign(splat<V>(1) - erf_complement(x, exp(hn::Neg(x * x))), x);
@@ -209,12 +210,12 @@ HWY_INLINE V erf(V x) {
 
 /// The standard normal distribution function, given e^(-x^2 / 2).
 template <class V>
-HWY_INLINE V normal_share(V x, V bell) {
-  const V tail = splat<V>(0.5) * erf_complement(x * splat<V>(1 / std::numbers::sqrt2), bell);
+HWY_INLINE V normal_cdf(V x, V gaussian) {
+  const V tail = splat<V>(0.5) * erf_complement(x * splat<V>(1 / std::numbers::sqrt2), gaussian);
   return hn::IfThenElse(x < splat<V>(0), tail, splat<V>(1) - tail);
 }
 
-/// Within 2.
+/// Error at most 2 epsilons.
 template <class V>
 HWY_INLINE V hypot(V a, V b) {
   const auto is_less = hn::Abs(a) < hn::Abs(b);
@@ -232,17 +233,18 @@ inline constexpr std::array pi_single{0x1.92p1, 0x1.fbp-11, 0x1.51p-21, 1.215420
 inline constexpr std::array pi_double{3.1415926218032836914, 3.1786509424591713469e-08, 1.2246467864107188502e-16,
                                       1.2736634327021899816e-24};
 
+/// Replaces the lanes of `near` whose argument is too large for the reduction by pi with what <cmath> gives.
 template <bool is_cosine, class V>
-HWY_NOINLINE V wave_lane_by_lane(V x, V near, V limit) {
+HWY_NOINLINE V sin_or_cos_by_lane(V x, V near, V limit) {
   std::array<hn::TFromV<V>, hn::MaxLanes(hn::DFromV<V>{})> each;
   store(each.data(), x);
   for (auto& number : each) number = is_cosine ? std::cos(number) : std::sin(number);
   return hn::IfThenElse(limit < hn::Abs(x), load(each.data()), near);
 }
 
-/// The sine or the cosine. Within 3.
+/// The sine or the cosine. Error at most 3 epsilons.
 template <bool is_cosine, class V>
-HWY_INLINE V wave(V x) {
+HWY_INLINE V sin_or_cos(V x) {
   const V turns = x * splat<V>(std::numbers::inv_pi);
   const V whole = hn::Round(is_cosine ? turns + splat<V>(0.5) : turns);
   const V n = is_cosine ? whole - splat<V>(0.5) : whole;
@@ -255,5 +257,5 @@ HWY_INLINE V wave(V x) {
   const auto parity = hn::BitCast(hn::RebindToUnsigned<decltype(tag)>{}, whole + splat<V>(1.5 / Limits<V>::epsilon()));
   const V near = hn::Xor(sine, hn::BitCast(tag, hn::ShiftLeft<is_single<V> ? 31 : 63>(parity)));
   const V limit = splat<V>(is_single<V> ? 8192 : 0x1p23);
-  return hn::AllFalse(tag, limit < hn::Abs(x)) ? near : wave_lane_by_lane<is_cosine>(x, near, limit);
+  return hn::AllFalse(tag, limit < hn::Abs(x)) ? near : sin_or_cos_by_lane<is_cosine>(x, near, limit);
 }

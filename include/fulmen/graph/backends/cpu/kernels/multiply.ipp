@@ -8,6 +8,7 @@ HWY_INLINE const T* as(const std::byte* bytes) {
   return reinterpret_cast<const T*>(bytes);
 }
 
+/// Applies the panel's `Epilogue` to the sums.
 template <class T, Index height, Index width, class Last>
 HWY_INLINE void finish_rows(const Panel& panel, Index first_row, Vec<T> (&sums)[height][width], Last last) {
   const Epilogue& how = panel.epilogue;
@@ -39,7 +40,7 @@ HWY_INLINE void finish_rows(const Panel& panel, Index first_row, Vec<T> (&sums)[
   }
 }
 
-/// `Last` is the count of the last vector's lanes.
+/// Computes `height` rows of `width` vectors in registers. The last vector has `last` lanes.
 template <class T, Primitive primitive, Index height, Index width, class Last>
 HWY_INLINE void multiply_rows(const Panel& panel, Index first_row, Last last) {
   const Index a_row = panel.a_row;
@@ -100,6 +101,7 @@ HWY_INLINE void multiply_rows(const Panel& panel, Index first_row, Last last) {
   }
 }
 
+/// Covers a panel with the tallest tiles that fit, at the narrowest width that holds its columns.
 template <class T, Primitive primitive, Index width = widest_panel>
 void multiply(const Panel& panel) {
   if constexpr (width > 1) {

@@ -40,12 +40,12 @@ HWY_INLINE void take_words(Twister& twister, Word* out, Index count) {
 }
 
 inline void draw_bernoulli(Twister& twister, std::uint64_t limit, float* out, Index count) {
-  constexpr Index piece = 1024;
+  constexpr Index chunk = 1024;
   const Words high_limit = hn::Set(Tag<Word>{}, static_cast<Word>(limit >> 32U));
   const Words low_limit = hn::Set(Tag<Word>{}, static_cast<Word>(limit));
-  std::array<Word, 2 * piece> words{};
-  for (; count > 0; count -= piece, out += piece) {
-    const Index some = std::min(count, piece);
+  std::array<Word, 2 * chunk> words{};
+  for (; count > 0; count -= chunk, out += chunk) {
+    const Index some = std::min(count, chunk);
     take_words(twister, words.data(), 2 * some);
     for (Index at = 0; at < some; at += lanes<Word>) {
       Words high;

@@ -17,7 +17,7 @@ HWY_INLINE hn::TFromV<V> across_lanes(V x) {
   }
 }
 
-/// Each lane gets what `across_lanes` gives for the vector of that number, at a third of the cost.
+/// Lane `i` gets `across_lanes(rows[i])`, at a third of the cost of those calls.
 template <Primitive primitive, class T>
 HWY_INLINE Vec<T> across_each(Vec<T> (&rows)[lanes<T>]) {
   HWY_UNROLL(4)
@@ -52,6 +52,7 @@ HWY_INLINE Vec<T> fold_few(const T* from, Index count, Index stride, Count width
   return total;
 }
 
+/// Pairwise folding, which keeps the error of a long sum small.
 template <Primitive primitive, class T>
 HWY_NOINLINE Vec<T> fold_in_halves(const T* from, Index count, Index stride,
                                    Index width) {  // NOLINT(misc-no-recursion)

@@ -69,7 +69,8 @@ HWY_INLINE void update_rows(const Tile tile) {
   }
 }
 
-/// Without their signs, NaN and infinity are the largest numbers as integers too.
+/// Sets `is_spoiled` if a gradient's square would not be finite. It compares bits: without their signs, NaN and
+/// infinity are the largest numbers as integers too.
 template <class T>
 HWY_INLINE void check_rows(const Tile tile) {
   const hn::RebindToSigned<Tag<T>> integers;

@@ -3,7 +3,8 @@
 template <std::size_t rows, std::size_t columns>
 using Coefficients = std::array<std::array<double, columns>, rows>;
 
-/// The fifth is infinity. These magnify rounding errors 3.4 times, where the usual 0, 1, -1 and 2 do so 11 times.
+/// The points of interpolation, besides infinity. They magnify rounding errors 3.4 times, where the usual 0, 1, -1 and
+/// 2 do so 11 times.
 inline constexpr std::array points{0.375, -0.375, 1.25, -1.25};
 
 /// The values of a quadratic at the points.

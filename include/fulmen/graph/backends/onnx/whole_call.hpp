@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cstddef>
-#include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include <fulmen/graph/backends/onnx/views.hpp>
@@ -13,22 +10,22 @@ namespace fulmen::detail::graph::onnx {
 using Wires = std::vector<Wire>;
 
 /// ONNX does little with bools, so they become 0 and 1.
-inline Wire countable(const Wire& wire) { return wire.type == c10::kBool ? wire.cast(c10::kInt) : wire; }
+inline Wire as_number(const Wire& wire) { return wire.type == c10::kBool ? wire.cast(c10::kInt) : wire; }
 
 /// Complex numbers have a last dimension for their two parts.
 inline View as_real(const View& view) { return c10::isComplexType(view.type) ? ops::pairs_of(view) : view; }
 
 /// One of LibTorch's operations that is exported whole.
-class Source : public NamedArguments {
+class WholeCall : public NamedArguments {
  public:
-  Source(Draft& draft, Values& values, const Node& call) : NamedArguments{call}, draft{draft}, values_{values} {}
+  WholeCall(Draft& draft, Values& values, const Node& call) : NamedArguments{call}, draft{draft}, values_{values} {}
 
   Draft& draft;
 
   [[nodiscard]] const View& result() const { return node.writes.front(); }
 
   /// A tensor or a number, in the type of the result.
-  [[nodiscard]] Wire operator[](Name name) const { return countable(as(name, result().type)); }
+  [[nodiscard]] Wire operator[](Name name) const { return as_number(as(name, result().type)); }
   [[nodiscard]] Wire as(Name name, c10::ScalarType type) const {
     if (is_tensor(name)) return own(name).cast(type);
     return link(name) ? values_.linked(*link(name), type) : draft.number(option(name).toScalar(), type);
@@ -48,14 +45,7 @@ class Source : public NamedArguments {
   Values& values_;
 };
 
-using Op = const Source&;
+using Op = const WholeCall&;
 using Args = const NamedArguments&;
-
-struct Writer {
-  Wires (*write)(Op);             ///< Gives a wire for each of the operation's first results, in its shape.
-  bool (*suits)(Args) = nullptr;  ///< Whether it can take these arguments, unless it can take all.
-};
-
-using Writers = std::unordered_map<std::string_view, Writer>;
 
 }  // namespace fulmen::detail::graph::onnx

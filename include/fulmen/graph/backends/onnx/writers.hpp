@@ -1,18 +1,19 @@
 #pragma once
 
-// Layers that ONNX takes whole, so that a runtime can use its own kernels for them. Most runtimes have those only for
-// float32.
+// The operations that ONNX takes whole: layers, so that a runtime can use its own kernels for them, and those that move
+// numbers, whose rules in primitives would take many operators.
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
-#include <fulmen/graph/backends/onnx/source.hpp>
+#include <fulmen/graph/backends/onnx/fourier.hpp>
 
 namespace fulmen::detail::graph::onnx {
 
-/// What LibTorch also returns, for backward, comes from the rule in primitives.
+/// Most runtimes have layers only in float32. The further results that LibTorch returns for backward need the rule in
+/// primitives.
 inline bool is_plain_layer(Args args) { return args.node.has_one_result && args.node.type() == c10::kFloat; }
 
 /// ONNX lists the padding at the starts, and then at the ends.
@@ -52,7 +53,7 @@ Wires pool(Op op) {
   return {op["self"].unsqueezed({0}).then(how, {}, attributes).reshaped(op.result().sizes)};
 }
 
-inline Wire given_or(Op op, Source::Name name, double otherwise, const Sizes& sizes) {
+inline Wire given_or(Op op, WholeCall::Name name, double otherwise, const Sizes& sizes) {
   return op.has(name) ? op[name] : op.draft.number(otherwise, op.result().type).expanded(sizes);
 }
 
@@ -110,11 +111,35 @@ Wires recurrent(Op op) {
   return all;
 }
 
+template <bool stacks>
+Wires join(Op op) {
+  const Index axis = op.integer("dim");
+  Wires parts;
+  for (const Wire& part : op.list("tensors"))
+    parts.push_back((stacks ? part.unsqueezed({axis}) : part).cast(op.result().type));
+  return op.draft.add("Concat", parts, {{"axis", axis}});
+}
+
+inline Wires pad(Op op) {
+  const Sizes given = op.sizes("pad");
+  const std::size_t dims = op.view("self").dim();
+  Sizes pads(2 * dims, 0);
+  for (std::size_t i = 0; i < given.size(); ++i) pads[(i % 2 * dims) + dims - 1 - (i / 2)] = given[i];
+  return {op["self"].then("Pad", {op.draft.sizes(pads), op["value"]})};
+}
+
+inline bool has_dims(Args args) { return args.view("self").dim() > 0; }
+
 inline Wire along_dim(Op op, std::string_view how) { return op["self"].then(how, {}, {{"axis", op.integer("dim")}}); }
 
-inline Writers layers() {
-  static constexpr auto has_axis = [](Args args) { return args.view("self").dim() > 0; };
-  return {
+struct Writer {
+  Wires (*write)(Op);             ///< Gives a wire for each of the operation's first results, in its shape.
+  bool (*suits)(Args) = nullptr;  ///< Whether `write` can take these arguments. Null if it can take all.
+};
+
+/// By the operation's name.
+inline const std::unordered_map<std::string_view, Writer>& writers() {
+  static const std::unordered_map<std::string_view, Writer> all{
       {"convolution", {convolution, is_plain_layer}},
       {"max_pool1d", {pool<1>, is_plain_pooling}},
       {"max_pool2d_with_indices", {pool<2>, is_plain_pooling}},
@@ -130,9 +155,23 @@ inline Writers layers() {
         }}},
       {"lstm", {recurrent<true>}},
       {"gru", {recurrent<false>}},
-      {"_softmax", {[](Op op) { return Wires{along_dim(op, "Softmax")}; }, has_axis}},
-      {"_log_softmax", {[](Op op) { return Wires{along_dim(op, "LogSoftmax")}; }, has_axis}},
+      {"_softmax", {[](Op op) { return Wires{along_dim(op, "Softmax")}; }, has_dims}},
+      {"_log_softmax", {[](Op op) { return Wires{along_dim(op, "LogSoftmax")}; }, has_dims}},
+      {"cat", {join<false>}},
+      {"stack", {join<true>}},
+      {"constant_pad_nd", {pad}},
+      {"gather",
+       {[](Op op) {
+          return Wires{op["self"].then("GatherElements", {op.own("index")}, {{"axis", op.integer("dim")}})};
+        },
+        has_dims}},
+      {"embedding", {[](Op op) { return Wires{op["weight"].then("Gather", {op.own("indices")})}; }}},
+      {"cumsum", {[](Op op) { return Wires{op["self"].then("CumSum", {op.as("dim", c10::kLong)})}; }, has_dims}},
+      {"_fft_r2c", {from_real}},
+      {"_fft_c2r", {to_real}},
+      {"_fft_c2c", {between_complex}},
   };
+  return all;
 }
 
 }  // namespace fulmen::detail::graph::onnx
