@@ -94,7 +94,7 @@ module fulmen
 
 contains
 
-  ! Deals with the status of a call of C's, as all of this module's do.
+  ! Turns the status of a C call into `stat` and `errmsg`, or stops the program. Use it for your own C calls too.
   subroutine fulmen_check(status, stat, errmsg)
     integer(c_int), intent(in) :: status
     integer, intent(out), optional :: stat
@@ -112,6 +112,7 @@ contains
     error stop 1
   end subroutine
 
+  ! Describes an array of real numbers, with its dimensions reversed.
   type(tensor) function array(numbers, bits)
     type(*), intent(in), contiguous, target :: numbers(..)
     integer, intent(in) :: bits
@@ -124,6 +125,7 @@ contains
     end do
   end function
 
+  ! The shape points into the tensor itself, so it is set only once the tensor has its final place.
   type(c_ptr) function address_of(own)
     type(tensor), intent(inout), target :: own
     own%shape = c_loc(own%sizes)
@@ -154,6 +156,7 @@ contains
     self%handle = handle
   end subroutine
 
+  ! Fortran has no templates, so each call that takes arrays comes in both precisions.
   subroutine step_32(self, inputs, targets, loss, stat, errmsg)
     class(fulmen_trainer), intent(inout) :: self
     real(real32), intent(in), contiguous, target :: inputs(..), targets(..)

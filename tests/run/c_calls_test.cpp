@@ -111,6 +111,8 @@ TEST_CASE("A wrong call of C is named, and changes nothing", "[c]") {
   check_refused(hosted.create("loss: mse"), "model.file or model.widths");
   check_refused(hosted.create("model: {widths: [2, 0]}"), "model.widths");
   check_refused(hosted.create("model: {widths: [2, 1]}\nloss: msee"), "msee");
+  check_refused(hosted.create("model: {widths: [2, 1]}\nlos: mse"), "no setting 'los'");
+  CHECK_THAT(fulmen_error(), !ContainsSubstring("--help"));
   check_refused(hosted.create("model: {widths: [2, 1]}\nschedule: {name: cosine}"), "max_steps");
   check_refused(hosted.create("model: {file: absent.pt2}"), "absent.pt2", FULMEN_IO_ERROR);
   check_refused(fulmen_finish(hosted.trainer), "null pointer");
@@ -183,7 +185,7 @@ struct Scale : fulmen::Module {
   torch::Tensor factor = register_parameter("factor", torch::ones({1}));
 
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& inputs) const { return inputs * factor; }
-  [[nodiscard]] torch::Tensor training_step(const fulmen::HostBatch& batch) const {
+  [[nodiscard]] torch::Tensor training_step(const std::tuple<torch::Tensor, torch::Tensor>& batch) const {
     return torch::mse_loss(forward(std::get<0>(batch)), std::get<1>(batch));
   }
   auto configure_optimizers() { return fulmen::optim::SGD{parameters(), {.lr = 0.25}}; }

@@ -1,9 +1,10 @@
 #include <cmath>
 #include <exception>
+#include <memory>
 #include <string>
 
 #include <fulmen/c_api/arrays.hpp>
-#include <fulmen/c_api/handle.hpp>
+#include <fulmen/c_api/ready_made.hpp>
 #include <fulmen/export/c.hpp>
 #include <fulmen/graph/backends/onnx/export.hpp>
 #include <fulmen/graph/backends/runtime/quiet_floats.hpp>
@@ -17,8 +18,9 @@ namespace {
 
 thread_local std::string latest_error;
 
-/// A simulator may have floating-point traps on, and LibTorch's vector code raises them on lanes that it then drops.
-int reported(std::string_view call, const auto& action) noexcept {
+/// Runs the body of a call, and turns an exception into a status and a message. Floating-point traps are off meanwhile:
+/// a simulator may have them on, and LibTorch's vector code raises them on lanes that it then drops.
+int status_of(std::string_view call, const auto& action) noexcept {
   const auto fail = [&](fulmen_status status, std::string_view message) {
     latest_error = fmt::format("{}: {}", call, message);
     return status;
@@ -40,25 +42,28 @@ int reported(std::string_view call, const auto& action) noexcept {
   }
 }
 
-const char* given(const char* text, std::string_view name) {
+const char* required_text(const char* text, std::string_view name) {
   if (text == nullptr || *text == '\0') misconfigured("`{}` is a null pointer, or empty.", name);
   return text;
 }
 
-class Host {
- public:
-  HostedRun run;
+}  // namespace
 
-  explicit Host(HostedRun hosted) : run{std::move(hosted)}, compiled_{compile(run.forward)} {
+/// A run that takes the caller's arrays, and can also predict and export.
+class ArrayRun {
+ public:
+  ErasedRun run;
+
+  explicit ArrayRun(ErasedRun erased) : run{std::move(erased)}, compiled_{compile(run.forward)} {
     for (const at::Tensor& parameter : run.module->parameters())
-      real_ = parameter.scalar_type() == c10::kDouble ? c10::kDouble : real_;
+      float_type_ = parameter.scalar_type() == c10::kDouble ? c10::kDouble : float_type_;
   }
 
   /// If one rank refuses its batch, all do, so that they stay in step.
-  HostBatch batch(const DLTensor* inputs, const DLTensor* targets) {
+  ArrayBatch batch(const DLTensor* inputs, const DLTensor* targets) {
     try {
-      batch_ = {borrowed(inputs, "inputs", real_, std::get<0>(batch_)),
-                borrowed(targets, "targets", real_, std::get<1>(batch_))};
+      batch_ = {borrowed(inputs, "inputs", float_type_, std::get<0>(batch_)),
+                borrowed(targets, "targets", float_type_, std::get<1>(batch_))};
       if (run.check) run.check(batch_);
     } catch (...) {
       run.on_any_rank(true);
@@ -69,8 +74,8 @@ class Host {
   }
 
   void predict(const DLTensor* inputs, const DLTensor* outputs) {
-    const at::Tensor x = borrowed(inputs, "inputs", real_);
-    const at::Tensor target = borrowed(outputs, "outputs", real_);
+    const at::Tensor x = borrowed(inputs, "inputs", float_type_);
+    const at::Tensor target = borrowed(outputs, "outputs", float_type_);
     const EvalMode eval{*run.module};
     const at::Tensor result = tried_on(x.to(run.context->device()), compiled_);
     if (result.sizes() != target.sizes() || result.is_floating_point() != target.is_floating_point()) {
@@ -88,7 +93,7 @@ class Host {
       misconfigured("'{}' must end in .safetensors, .pt, .c or .onnx.", printable(path.string()));
     if (!run.context->is_global_zero()) return;
     if (has_weights) return save_weights(*run.module, path);  // NOLINT(*-void-value)
-    const at::Tensor x = borrowed(example, "example", real_);
+    const at::Tensor x = borrowed(example, "example", float_type_);
     const EvalMode eval{*run.module};
     if (kind == ".c") return export_c(path.parent_path() / path.stem(), run.forward, x);  // NOLINT(*-void-value)
 #ifdef FULMEN_C_ONNX
@@ -104,84 +109,87 @@ class Host {
 
  private:
   decltype(compile(run.forward)) compiled_;
-  c10::ScalarType real_ = c10::kFloat;
-  HostBatch batch_;  // the latest, whose memory may be gone
+  c10::ScalarType float_type_ = c10::kFloat;
+  ArrayBatch batch_;  // the latest, whose memory may be gone
 };
-
-}  // namespace
 
 }  // namespace fulmen::detail
 
 struct fulmen_trainer {
-  std::shared_ptr<void> host;  // null once it has finished
+  std::unique_ptr<fulmen::detail::ArrayRun> live;  // null once it has finished
 };
 
 namespace fulmen::detail {
 
 namespace {
 
-int with(fulmen_trainer* trainer, std::string_view call, const auto& action) noexcept {
-  return reported(call, [&] {
+int with_run(fulmen_trainer* trainer, std::string_view call, const auto& action) noexcept {
+  return status_of(call, [&] {
     if (trainer == nullptr) misconfigured("the trainer is a null pointer: it was never created, or has finished.");
-    if (!trainer->host) misconfigured("the trainer has finished. Create it again to go on.");
-    action(*static_cast<Host*>(trainer->host.get()));
+    if (!trainer->live) misconfigured("the trainer has finished. Create it again to go on.");
+    action(*trainer->live);
   });
 }
 
 }  // namespace
 
-int create_hosted(fulmen_trainer** handle, c10::function_ref<HostedRun()> make) noexcept {
-  return reported("fulmen_create", [&] {
+int create_handle_from(fulmen_trainer** handle, c10::function_ref<ErasedRun()> make) noexcept {
+  return status_of("fulmen_create", [&] {
     if (handle == nullptr) misconfigured("`trainer` is a null pointer. Pass the address of your pointer.");
     *handle = nullptr;
-    *handle = std::make_unique<fulmen_trainer>(fulmen_trainer{std::make_shared<Host>(make())}).release();
+    *handle = std::make_unique<fulmen_trainer>(fulmen_trainer{std::make_unique<ArrayRun>(make())}).release();
   });
 }
 
 extern "C" {
 
+int fulmen_create(const char* config, fulmen_trainer** trainer) {
+  return create_handle_from(trainer, [&] { return ready_made_run(config, Compiled{}); });
+}
+
 int fulmen_step(fulmen_trainer* trainer, const DLTensor* inputs, const DLTensor* targets, double* loss) {
-  return with(trainer, "fulmen_step", [&](Host& host) {
-    const at::Tensor own = host.run.step(host.batch(inputs, targets));
+  return with_run(trainer, "fulmen_step", [&](ArrayRun& self) {
+    const at::Tensor own = self.run.step(self.batch(inputs, targets));
     if (loss != nullptr) *loss = own.defined() ? own.item<double>() : std::nan("");
   });
 }
 
 int fulmen_validate(fulmen_trainer* trainer, const DLTensor* inputs, const DLTensor* targets, double* loss) {
-  return with(trainer, "fulmen_validate", [&](Host& host) {
-    if (!host.run.validate) misconfigured("the module has no validation_step.");
-    const Metrics metrics = host.run.validate(host.batch(inputs, targets));
+  return with_run(trainer, "fulmen_validate", [&](ArrayRun& self) {
+    if (!self.run.validate) misconfigured("the module has no validation_step.");
+    const Metrics metrics = self.run.validate(self.batch(inputs, targets));
     if (loss != nullptr) *loss = metrics.contains("val_loss") ? metrics.at("val_loss") : std::nan("");
   });
 }
 
 int fulmen_predict(fulmen_trainer* trainer, const DLTensor* inputs, const DLTensor* outputs) {
-  return with(trainer, "fulmen_predict", [&](Host& host) { host.predict(inputs, outputs); });
+  return with_run(trainer, "fulmen_predict", [&](ArrayRun& self) { self.predict(inputs, outputs); });
 }
 
 int fulmen_log(fulmen_trainer* trainer, const char* name, double value) {
-  return with(trainer, "fulmen_log", [&](Host& host) { host.run.context->log(given(name, "name"), value); });
+  return with_run(trainer, "fulmen_log",
+                  [&](ArrayRun& self) { self.run.context->log(required_text(name, "name"), value); });
 }
 
 int fulmen_save(fulmen_trainer* trainer, const char* path) {
-  return with(trainer, "fulmen_save", [&](Host& host) { host.run.save(given(path, "path")); });
+  return with_run(trainer, "fulmen_save", [&](ArrayRun& self) { self.run.save(required_text(path, "path")); });
 }
 
 int fulmen_export(fulmen_trainer* trainer, const char* path, const DLTensor* example) {
-  return with(trainer, "fulmen_export", [&](Host& host) { host.write(given(path, "path"), example); });
+  return with_run(trainer, "fulmen_export", [&](ArrayRun& self) { self.write(required_text(path, "path"), example); });
 }
 
 int fulmen_progress(fulmen_trainer* trainer, int64_t* global_step, int* should_stop) {
-  return with(trainer, "fulmen_progress", [&](Host& host) {
-    if (global_step != nullptr) *global_step = host.run.context->global_step();
-    if (should_stop != nullptr) *should_stop = host.run.should_stop() ? 1 : 0;
+  return with_run(trainer, "fulmen_progress", [&](ArrayRun& self) {
+    if (global_step != nullptr) *global_step = self.run.context->global_step();
+    if (should_stop != nullptr) *should_stop = self.run.should_stop() ? 1 : 0;
   });
 }
 
 int fulmen_finish(fulmen_trainer* trainer) {
-  return with(trainer, "fulmen_finish", [&](Host& host) {
-    host.run.finish();
-    trainer->host.reset();
+  return with_run(trainer, "fulmen_finish", [&](ArrayRun& self) {
+    self.run.finish();
+    trainer->live.reset();
   });
 }
 

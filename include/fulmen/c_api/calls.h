@@ -1,6 +1,6 @@
 /* Each call but the last two returns a status, and throws nothing. After one that fails, fulmen_error tells why, and a
  * wrong argument has changed nothing. Arrays are not copied, and not kept after the call. Use a trainer from one thread
- * at a time.
+ * at a time. That thread's floating-point traps are off during a call.
  */
 #ifndef FULMEN_C_H
 #define FULMEN_C_H
@@ -38,11 +38,11 @@ int fulmen_predict(fulmen_trainer* trainer, const DLTensor* inputs, const DLTens
 /* Hands a number of yours to the loggers. */
 int fulmen_log(fulmen_trainer* trainer, const char* name, double value);
 
-/* Writes a checkpoint now, beside those that the trainer writes by itself. */
+/* Writes a checkpoint now, beside the trainer's own. fulmen_create finds it only in the run's folder. */
 int fulmen_save(fulmen_trainer* trainer, const char* path);
 
 /* Writes the model as its extension says: weights as .safetensors or .pt, or for inputs like `example` a function as
-   .c or .onnx. For weights, `example` may be null. */
+   .c or .onnx. For weights, `example` may be null. In ONNX, the number of rows is free if the model allows it. */
 int fulmen_export(fulmen_trainer* trainer, const char* path, const DLTensor* example);
 
 /* The updates so far, those before a resume included, and whether a limit such as max_steps is reached. Either may be

@@ -12,8 +12,8 @@
 namespace fulmen::detail {
 
 // [config]
-/// The YAML file of `fulmen_create`. Paths start from its folder.
-struct HostConfig {
+/// The YAML file of `fulmen_create`. Paths are relative to it.
+struct YamlConfig {
   enum class Activation : std::uint8_t { elu, gelu, relu, silu, tanh };
   enum class Device : std::uint8_t { automatic, cpu, cuda };
   enum class Loss : std::uint8_t { bce_with_logits, cross_entropy, huber, l1, mse };
@@ -23,7 +23,7 @@ struct HostConfig {
 
   ModelCheckpointOptions checkpoints{.dirpath = {}, .save_last = true};  ///< By default in `folder`.
   Device device = Device::automatic;
-  std::filesystem::path folder;  ///< For checkpoints and logs. For heat.yaml it is runs/heat by default.
+  std::filesystem::path folder;  ///< For checkpoints and logs. heat.yaml gets runs/heat.
   struct Loggers {
     bool csv = true;
     bool tensorboard = false;
@@ -33,7 +33,7 @@ struct HostConfig {
     Activation activation = Activation::relu;  ///< Of a perceptron.
     std::filesystem::path file;                ///< A .pt2 file or TorchScript.
     bool standardize = false;                  ///< Gives a perceptron's inputs a `RunningNorm`.
-    std::vector<std::int64_t> widths;          ///< Of a perceptron, in place of a file: inputs, hidden layers, outputs.
+    std::vector<std::int64_t> widths;          ///< A perceptron's, in place of a file.
   } model;
   struct Optimizer {
     std::array<double, 2> betas{0.9, 0.999};
@@ -41,12 +41,12 @@ struct HostConfig {
     double lr = 1e-3;
     double momentum = 0;
     Rule name = Rule::adam;
-    std::optional<double> weight_decay;  ///< By default 0.01 for AdamW, and otherwise 0.
+    std::optional<double> weight_decay;  ///< By default 0, or 0.01 for AdamW.
   } optimizer;
   Precision precision = Precision::float32;
   struct Schedule {  ///< It counts updates.
     double eta_min = 0;
-    double gamma = 0;  ///< The factor of a decay. Required for `exponential` and `step`.
+    double gamma = 0;  ///< Required for `exponential` and `step`.
     Curve name = Curve::constant;
     Count step_size = 0;
     std::optional<Count> total_steps;  ///< Of a cosine. By default the trainer's `max_steps`.
@@ -57,10 +57,7 @@ struct HostConfig {
 };
 // [/config]
 
-/// With the defaults that follow from the path filled in.
-HostConfig read_host_config(const char* path);
-
-/// For `save_hyperparameters`.
-State state_of(const HostConfig& config);
+/// Reads and checks the file, and resolves its paths.
+YamlConfig read_yaml_config(const char* path);
 
 }  // namespace fulmen::detail

@@ -6,7 +6,7 @@
 
 int fulmen_create_on(const char* config, MPI_Comm communicator, fulmen_trainer** trainer) {
   using namespace fulmen;
-  return fulmen::detail::create_hosted(trainer, [&] {
+  return fulmen::detail::create_handle_from(trainer, [&] {
     const DdpOptions own_batches{.shard_evaluation_data = false, .shard_training_data = false};
     return fulmen::detail::ready_made_run(config, Stack{Compiled{}, Ddp{Mpi{communicator}, own_batches}});
   });

@@ -7,6 +7,7 @@
 #include <fulmen/base/os/input_file.hpp>
 #include <fulmen/c_api/arrays.hpp>
 #include <fulmen/c_api/model.hpp>
+#include <fulmen/config/parse.hpp>
 #include <fulmen/formats/checksums.hpp>
 #include <fulmen/tensor/guards.hpp>
 #include <fulmen/tensor/running_norm.hpp>
@@ -17,8 +18,8 @@ namespace fulmen::detail {
 
 namespace {
 
-at::Tensor activated(HostConfig::Activation activation, const at::Tensor& x) {
-  using enum HostConfig::Activation;
+at::Tensor activated(YamlConfig::Activation activation, const at::Tensor& x) {
+  using enum YamlConfig::Activation;
   if (activation == elu) return at::elu(x);
   if (activation == gelu) return at::gelu(x);
   if (activation == silu) return at::silu(x);
@@ -27,11 +28,11 @@ at::Tensor activated(HostConfig::Activation activation, const at::Tensor& x) {
 
 }  // namespace
 
-ConfiguredModel::ConfiguredModel(const HostConfig& config) : config_{config} {
+ConfiguredModel::ConfiguredModel(const YamlConfig& config) : config_{config} {
   const auto use = [&](const auto& model) {
     network = model;
     forward = [model](const at::Tensor& x) { return model->forward(x); };
-    spare_inputs();
+    protect_inputs();
   };
   if (config.model.file.empty()) {
     make_perceptron();
@@ -44,7 +45,7 @@ ConfiguredModel::ConfiguredModel(const HostConfig& config) : config_{config} {
     checksum_ = zip_checksum(file.read(0, file.size()));
   }
   register_module("model", network)->train();
-  save_hyperparameters(state_of(config));
+  save_hyperparameters(config_state(config));
 }
 
 void ConfiguredModel::make_perceptron() {
@@ -53,8 +54,8 @@ void ConfiguredModel::make_perceptron() {
   const std::shared_ptr<RunningNormImpl> norm =
       config_.model.standardize ? network->register_module("norm", RunningNorm{widths[0]}) : nullptr;
   std::vector<torch::nn::Linear> layers;
-  for (std::size_t i = 0; i + 1 < widths.size();
-       ++i)  // numbered as in an `nn.Sequential` with activations between them
+  // The layers are numbered as in an `nn.Sequential` with activations between them.
+  for (std::size_t i = 0; i + 1 < widths.size(); ++i)
     layers.emplace_back(network->register_module(std::to_string(2 * i), torch::nn::Linear{widths[i], widths[i + 1]}));
   forward = [norm, layers, activation = config_.model.activation](const at::Tensor& inputs) mutable {
     at::Tensor x = layers[0](norm ? norm->forward(inputs) : inputs);
@@ -64,7 +65,7 @@ void ConfiguredModel::make_perceptron() {
 }
 
 // A model that works in place on its input must not change the caller's array. Its first call in each mode shows that.
-void ConfiguredModel::spare_inputs() {
+void ConfiguredModel::protect_inputs() {
   const auto writes = std::make_shared<std::array<std::optional<bool>, 2>>();
   forward = [writes, model = network.get(), inner = std::move(forward)](const at::Tensor& inputs) {
     std::optional<bool>& known = (*writes)[model->is_training() ? 1 : 0];
@@ -88,7 +89,7 @@ void ConfiguredModel::on_load_checkpoint(const State& checkpoint) const {
         printable(config_.checkpoints.dirpath.string()));
 }
 
-void ConfiguredModel::check(const HostBatch& batch) {
+void ConfiguredModel::check(const ArrayBatch& batch) {
   const auto& [inputs, targets] = batch;
   const auto is_like = [](const at::Tensor& a, const at::Tensor& b) {
     return b.defined() && a.dtype() == b.dtype() && a.sizes() == b.sizes();
@@ -108,7 +109,7 @@ void ConfiguredModel::check(const HostBatch& batch) {
 
 void ConfiguredModel::check_targets(const at::Tensor& outputs, const at::Tensor& targets) const {
   std::vector<std::int64_t> of_labels = outputs.sizes().vec();
-  const bool takes_labels = config_.loss == HostConfig::Loss::cross_entropy && outputs.dim() >= 2;
+  const bool takes_labels = config_.loss == YamlConfig::Loss::cross_entropy && outputs.dim() >= 2;
   if (takes_labels) of_labels.erase(of_labels.begin() + 1);
   if ((takes_labels && targets.sizes() == of_labels) ||
       (targets.sizes() == outputs.sizes() && targets.is_floating_point()))
@@ -118,8 +119,8 @@ void ConfiguredModel::check_targets(const at::Tensor& outputs, const at::Tensor&
                 targets.sizes().vec());
 }
 
-at::Tensor ConfiguredModel::loss_of(const HostBatch& batch) const {
-  using enum HostConfig::Loss;
+at::Tensor ConfiguredModel::loss_of(const ArrayBatch& batch) const {
+  using enum YamlConfig::Loss;
   const auto& [inputs, targets] = batch;
   const at::Tensor outputs = forward(inputs);
   if (config_.loss == cross_entropy)
@@ -129,19 +130,19 @@ at::Tensor ConfiguredModel::loss_of(const HostBatch& batch) const {
   return config_.loss == l1 ? at::l1_loss(outputs, targets) : at::mse_loss(outputs, targets);
 }
 
-at::Tensor ConfiguredModel::training_step(const HostBatch& batch) {
+at::Tensor ConfiguredModel::training_step(const ArrayBatch& batch) {
   at::Tensor loss = loss_of(batch);
   log("train_loss", loss);
   return loss;
 }
 
-void ConfiguredModel::validation_step(const HostBatch& batch) { log("val_loss", loss_of(batch)); }
+void ConfiguredModel::validation_step(const ArrayBatch& batch) { log("val_loss", loss_of(batch)); }
 
 ConfiguredModel::Optimizer ConfiguredModel::optimizer() {
   const auto& [betas, eps, lr, momentum, name, decay] = config_.optimizer;
-  if (name == HostConfig::Rule::sgd)
+  if (name == YamlConfig::Rule::sgd)
     return optim::SGD{parameters(), {.lr = lr, .momentum = momentum, .weight_decay = decay.value_or(0)}};
-  if (name == HostConfig::Rule::adam)
+  if (name == YamlConfig::Rule::adam)
     return optim::Adam{parameters(), {.betas = betas, .eps = eps, .lr = lr, .weight_decay = decay.value_or(0)}};
   return optim::AdamW{
       parameters(),
@@ -150,9 +151,9 @@ ConfiguredModel::Optimizer ConfiguredModel::optimizer() {
 
 optim::AnySchedule ConfiguredModel::schedule() const {
   const auto& [eta_min, gamma, name, step_size, total_steps, warmup_steps] = config_.schedule;
-  if (name == HostConfig::Curve::constant) return {};
-  if (name == HostConfig::Curve::step) return optim::StepLR{{.gamma = gamma, .step_size = step_size}};
-  if (name == HostConfig::Curve::exponential) return optim::ExponentialLR{{.gamma = gamma}};
+  if (name == YamlConfig::Curve::constant) return {};
+  if (name == YamlConfig::Curve::step) return optim::StepLR{{.gamma = gamma, .step_size = step_size}};
+  if (name == YamlConfig::Curve::exponential) return optim::ExponentialLR{{.gamma = gamma}};
   const std::optional<Count> length = total_steps ? total_steps : config_.trainer.max_steps;
   if (!length) misconfigured("a cosine needs its length. Give schedule.total_steps or trainer.max_steps.");
   return optim::WarmupCosineLR{{.eta_min = eta_min, .total_steps = *length, .warmup_steps = warmup_steps}};

@@ -18,32 +18,32 @@ class ConfiguredModel : public Module {
  public:
   using Optimizer = OptimizerVariant<optim::SGD, optim::Adam, optim::AdamW>;
 
-  explicit ConfiguredModel(const HostConfig& config);
+  explicit ConfiguredModel(const YamlConfig& config);
 
   std::shared_ptr<torch::nn::Module> network;  ///< Its weights have the names that Python knows.
   std::function<at::Tensor(const at::Tensor&)> forward;
 
-  at::Tensor training_step(const HostBatch& batch);
-  void validation_step(const HostBatch& batch);
+  at::Tensor training_step(const ArrayBatch& batch);
+  void validation_step(const ArrayBatch& batch);
   optim::Scheduled<Optimizer, optim::AnySchedule> configure_optimizers();
 
   void on_save_checkpoint(State& checkpoint) const;
   void on_load_checkpoint(const State& checkpoint) const;
 
   /// A batch of new shapes is tried first, so that a wrong one has changed no statistics when it is refused.
-  void check(const HostBatch& batch);
+  void check(const ArrayBatch& batch);
 
  private:
   void make_perceptron();
-  void spare_inputs();
+  void protect_inputs();
   void check_targets(const at::Tensor& outputs, const at::Tensor& targets) const;
-  at::Tensor loss_of(const HostBatch& batch) const;
+  at::Tensor loss_of(const ArrayBatch& batch) const;
   [[nodiscard]] Optimizer optimizer();
   [[nodiscard]] optim::AnySchedule schedule() const;
 
-  HostConfig config_;
-  std::int64_t checksum_ = 0;  // of the model's code
-  HostBatch tried_;            // only for its shapes
+  YamlConfig config_;
+  std::int64_t checksum_ = 0;  // of the model's operations, or for TorchScript of the whole file
+  ArrayBatch tried_;           // only for its shapes
   std::int64_t classes_ = 0;   // if its targets are labels
 };
 

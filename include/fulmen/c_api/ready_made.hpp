@@ -18,11 +18,11 @@ namespace fulmen::detail {
 
 /// The run that a YAML file describes, under this strategy.
 template <class S>
-HostedRun ready_made_run(const char* path, S strategy) {
-  const HostConfig config = read_host_config(path);
+ErasedRun ready_made_run(const char* path, S strategy) {
+  const YamlConfig config = read_yaml_config(path);
   AutoDevice device;
-  if (config.device == HostConfig::Device::cpu) device = AutoDevice{Cpu{}};
-  if (config.device == HostConfig::Device::cuda) device = AutoDevice{Cuda{}};
+  if (config.device == YamlConfig::Device::cpu) device = AutoDevice{Cpu{}};
+  if (config.device == YamlConfig::Device::cuda) device = AutoDevice{Cuda{}};
   std::optional<CsvLogger> csv;
   std::optional<TensorBoardLogger> tensorboard;
   if (config.loggers.csv) csv.emplace(config.folder, LoggerOptions{.name = "csv"});
@@ -31,13 +31,13 @@ HostedRun ready_made_run(const char* path, S strategy) {
   const auto model = std::make_shared<ConfiguredModel>(config);
 
   const auto in = [&]<class P>(P precision) {
-    return host(Trainer<AutoDevice, S, P>{config.trainer, device, std::move(strategy), precision}.with(
-                    ModelCheckpoint{config.checkpoints}, std::move(csv), std::move(tensorboard)),
-                model, {.ckpt_path = latest_checkpoint(config.checkpoints.dirpath)});
+    return erase_types(Trainer<AutoDevice, S, P>{config.trainer, device, std::move(strategy), precision}.with(
+                           ModelCheckpoint{config.checkpoints}, std::move(csv), std::move(tensorboard)),
+                       model, {.ckpt_path = latest_checkpoint(config.checkpoints.dirpath)});
   };
-  HostedRun run = config.precision == HostConfig::Precision::float64 ? in(Fp64{}) : in(Fp32{});
+  ErasedRun run = config.precision == YamlConfig::Precision::float64 ? in(Fp64{}) : in(Fp32{});
   run.module = model->network.get();
-  run.check = [&model = *model](const HostBatch& batch) { model.check(batch); };
+  run.check = [&model = *model](const ArrayBatch& batch) { model.check(batch); };
   return run;
 }
 

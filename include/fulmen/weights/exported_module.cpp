@@ -17,6 +17,7 @@
 
 namespace fulmen {
 
+/// Reads a file's graph, registers its weights with `root`, and interprets it.
 class ExportedModule::Graph {
  public:
   Graph(const std::filesystem::path& path, torch::nn::Module& root) : modules_{{"", &root}} {
@@ -50,7 +51,7 @@ class ExportedModule::Graph {
     if (was_in_eval_ && modules_.at("")->is_training()) {
       detail::misconfigured(
           "[ExportedModule] the model was exported in eval mode, so its dropout and batch norm cannot train. Call "
-          "model.train() in Python before exporting it, or call eval() here to use it as it is.");
+          "model.train() in Python before exporting it, or in C++ call eval() to use it as it is.");
     }
     if (unused_in_eval_ && !modules_.at("")->is_training()) {
       detail::misconfigured(
@@ -96,7 +97,7 @@ class ExportedModule::Graph {
     }
   }
 
-  /// It makes those on the way that are not there yet.
+  /// The submodule with this dotted name. It is created if need be, and so are its parents.
   torch::nn::Module& module_named(const std::string& name) {  // NOLINT(misc-no-recursion)
     if (const auto found = modules_.find(name); found != modules_.end()) return *found->second;
     const auto [parent, own] = split(name);
@@ -169,6 +170,7 @@ ExportedModule::ExportedModule(const std::filesystem::path& path) {
 
 ExportedModule::~ExportedModule() = default;
 
+// It opens the file again, so that other users of a module do not pay for `flatten`, which repeats each leaf's path.
 std::uint32_t detail::graph_checksum(const std::filesystem::path& path) {
   const pt2::Archive archive{path};
   const pt2::Json leaves = archive.model.at("graph_module").at("graph").at("nodes").flatten();
@@ -183,8 +185,10 @@ std::vector<at::Tensor> ExportedModule::call(at::TensorList inputs) { return gra
 
 at::Tensor ExportedModule::only(std::vector<at::Tensor> outputs) {
   if (outputs.size() != 1)
-    detail::misconfigured("[ExportedModule] the model returns {} tensors. Use call({{inputs...}}) in place of forward.",
-                          outputs.size());
+    detail::misconfigured(
+        "[ExportedModule] the model returns {} tensors. Export one that returns a single tensor, or in C++ use "
+        "call({{inputs...}}) in place of forward.",
+        outputs.size());
   return std::move(outputs.front());
 }
 

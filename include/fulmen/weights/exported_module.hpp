@@ -38,7 +38,7 @@ class ExportedModule : public torch::nn::Module {
 };
 
 namespace detail {
-/// Of the operations in a file that has opened. Its weights, and where its Python lies, do not count.
+/// Identifies the operations in a file that has opened. Its weights and the paths of its Python sources do not count.
 std::uint32_t graph_checksum(const std::filesystem::path& path);
 }  // namespace detail
 
