@@ -44,7 +44,7 @@ struct Regressor : fulmen::Module {
 
   explicit Regressor(const Network& network) : forward{network(*this)} {}
 
-  Tensor training_step(const fulmen::HostBatch& batch) {
+  Tensor training_step(const std::tuple<Tensor, Tensor>& batch) {
     Tensor loss = torch::mse_loss(forward(std::get<0>(batch)), std::get<1>(batch));
     log("train_loss", loss);
     return loss;
@@ -107,7 +107,7 @@ Forward unet(nn::Module& module) {
 
 constexpr int steps_per_turn = 100;
 
-void steps(auto& run, const fulmen::HostBatch& batch) {
+void steps(auto& run, const std::tuple<Tensor, Tensor>& batch) {
   for (int i = 0; i < steps_per_turn; ++i) benchmark::DoNotOptimize(run.step(batch).loss.template item<double>());
 }
 
@@ -135,7 +135,7 @@ void from_python(benchmark::State& state, const std::string& name, const Network
   Trainer second;
   auto own_run = first.start(own);
   auto exported_run = second.start(exported);
-  const fulmen::HostBatch batch{torch::randn(shape), torch::randn(shape)};
+  const std::tuple<Tensor, Tensor> batch{torch::randn(shape), torch::randn(shape)};
   compare(state, [&] { steps(own_run, batch); }, [&] { steps(exported_run, batch); });
 }
 
@@ -153,7 +153,7 @@ void from_fortran(benchmark::State& state, int width, int rows) {
   if (fulmen_create((folder / "run.yaml").c_str(), &handle) != FULMEN_OK) throw std::runtime_error{fulmen_error()};
   const auto in_fortran = reinterpret_cast<void (*)(fulmen_trainer*, const void*, const void*, int, int, int)>(
       dlsym(dlopen((folder / "steps.so").c_str(), RTLD_NOW), "steps"));
-  const fulmen::HostBatch batch{torch::randn({rows, 16}), torch::randn({rows, 16})};
+  const std::tuple<Tensor, Tensor> batch{torch::randn({rows, 16}), torch::randn({rows, 16})};
   compare(
       state, [&] { steps(run, batch); },
       [&] {

@@ -7,7 +7,6 @@
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include <fulmen/c_api/calls.cpp>
 #include <fulmen/c_api/config.cpp>
-#include <fulmen/c_api/create.cpp>
 #include <fulmen/c_api/model.cpp>
 // NOLINTEND(bugprone-suspicious-include)
 #endif

@@ -12,8 +12,6 @@
 #include <fulmen/graph/ir/size.cpp>
 #include <fulmen/policies/compiled/function.cpp>
 #include <fulmen/policies/compiled/replay.cpp>
-#include <fulmen/policies/compiled/replaying.cpp>
 #include <fulmen/policies/compiled/report.cpp>
-#include <fulmen/policies/compiled/step_tensors.cpp>
 #include <fulmen/policies/compiled/update.cpp>
 // NOLINTEND(bugprone-suspicious-include)

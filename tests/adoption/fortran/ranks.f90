@@ -15,6 +15,8 @@ program ranks
   ! [create]
   call create_on(trainer, "line.yaml", communicator)
   ! [/create]
+  call create_on(trainer, "absent.yaml", communicator, stat=error)  ! leaves the trainer as it is
+  if (error == 0) error stop "a config that is not there has been accepted"
   print "(a, i0)", "from step ", trainer%global_step()
   x = 2*rank - 1
   call trainer%step(x, spread(x(:, 1), 2, 1 + rank), stat=error)

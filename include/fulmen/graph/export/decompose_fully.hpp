@@ -3,7 +3,6 @@
 #include <fulmen/graph/ir/verify.hpp>
 #include <fulmen/graph/passes/dead_code.hpp>
 #include <fulmen/graph/passes/decompose.hpp>
-#include <fulmen/graph/passes/empty_work.hpp>
 
 namespace fulmen::detail::graph {
 
