@@ -7,6 +7,7 @@
 
 #include <ATen/ops/from_blob.h>
 #include <c10/core/InferenceMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <fulmen/export/signature.hpp>
 #include <fulmen/export/training_c.hpp>

@@ -9,7 +9,10 @@
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include <fulmen/graph/engine.cpp>
+#include <fulmen/graph/export/decompose_fully.cpp>
+#include <fulmen/graph/export/recording.cpp>
 #include <fulmen/graph/ir/size.cpp>
+#include <fulmen/graph/ops/table.cpp>
 #include <fulmen/policies/compiled/function.cpp>
 #include <fulmen/policies/compiled/replay.cpp>
 #include <fulmen/policies/compiled/report.cpp>

@@ -10,6 +10,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include <fulmen/graph/ops/complex.hpp>
 #include <fulmen/graph/ops/table.hpp>
 #include <fulmen/graph/passes/layouts.hpp>
 

@@ -10,6 +10,8 @@
 #include <fulmen/graph/backends/backend.hpp>
 #include <fulmen/graph/backends/c/product.hpp>
 #include <fulmen/graph/export/decompose_fully.hpp>
+#include <fulmen/graph/ir/verify.hpp>
+#include <fulmen/graph/passes/dead_code.hpp>
 #include <fulmen/graph/passes/hoist.hpp>
 #include <fulmen/graph/passes/join_products.hpp>
 
@@ -88,7 +90,7 @@ inline void lay_out(Graph& graph) {
 }
 
 inline void lower(Graph& graph) {
-  decompose_fully<C>(graph);
+  decompose_fully(graph, target_of<C>);
   join_products(graph, target_of<C>);
   remove_dead_code(graph);
   fold_copies(graph);

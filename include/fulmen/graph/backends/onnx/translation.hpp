@@ -14,6 +14,7 @@
 #include <fulmen/graph/backends/onnx/model.hpp>
 #include <fulmen/graph/export/cases.hpp>
 #include <fulmen/graph/export/decompose_fully.hpp>
+#include <fulmen/graph/ir/verify.hpp>
 
 namespace fulmen::detail::graph::onnx {
 
@@ -63,7 +64,7 @@ class Translation {
 
   void translate(Case& own) {
     Graph& graph = own.graph;
-    decompose_fully<Onnx>(graph);
+    decompose_fully(graph, target_of<Onnx>);
     verify(graph);
 
     begin(own);
