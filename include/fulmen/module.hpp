@@ -5,7 +5,6 @@
 #include <fulmen/base/requirements.hpp>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/protocol/attached_modules.hpp>
 #include <fulmen/protocol/module.hpp>
 #include <fulmen/tensor/freeze.hpp>
 #include <fulmen/tensor/running_norm.hpp>

@@ -158,6 +158,13 @@ TEST_CASE("the sanity check leaves no metric behind, and no trace in the generat
   CHECK(first_draw(9) == first_draw(0));
 }
 
+TEST_CASE("estimated_stepping_batches does not take an unlimited epoch for a known length", "[loops]") {
+  Rig rig;
+  Trainer<> trainer{{.limit_train_batches = unlimited, .max_epochs = 2, .max_steps = 7}};
+  auto run = trainer.start(rig.model);
+  CHECK(run.estimated_stepping_batches() == 7);
+}
+
 TEST_CASE("estimated_stepping_batches is the number of updates that follow", "[loops]") {
   Rig rig;
   std::int64_t estimate = 0;

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/holders.hpp>
 #include <fulmen/data/source.hpp>
 #include <fulmen/protocol/dispatch.hpp>
@@ -19,7 +20,12 @@
 
 namespace fulmen::detail {
 
-[[noreturn]] void refuse_empty_data(std::string_view noun);
+[[noreturn]] inline void refuse_empty_data(std::string_view noun) {
+  misconfigured(
+      "[Trainer] the {} data has 0 batches. Pass data that has some; if the loader has drop_last, its "
+      "batch_size must not exceed its rows.",
+      noun);
+}
 
 template <Stage stage, class Source>
 std::optional<std::int64_t> limited_length(const RunContext& run, Source& source) {
@@ -89,6 +95,19 @@ auto hook_data_type() {
 template <class Hook, class Model, class Data>
 using HookDataOf = typename decltype(hook_data_type<Hook, Model, Data>())::type;
 
+/// A function that gives the user's `argument`, or else what the hook returns, which then lives in `kept`.
+template <class Hook, class Parts, class Argument, class Kept>
+auto data_from([[maybe_unused]] Parts& parts, [[maybe_unused]] Argument& argument, [[maybe_unused]] Kept& kept) {
+  static_assert(Something<Argument> || Something<Kept>,
+                "fulmen: there is no data for this stage. Pass it as an argument, or give the module or data module "
+                "a train_dataloader, val_dataloader, test_dataloader or predict_dataloader.");
+  if constexpr (Something<Argument>) {
+    return [&]() -> Argument& { return argument; };
+  } else {
+    return [&]() -> auto& { return kept.template get<Hook>(parts); };
+  }
+}
+
 /// A transfer hook may change its batch in place, or return another, of any type.
 template <class Hook, class Parts, class Batch, class... Args>
 auto pass_through([[maybe_unused]] Parts& parts, Batch batch, [[maybe_unused]] const Args&... args) {
@@ -111,7 +130,7 @@ auto transfer(Parts& parts, Batch batch) {
                                   parts.run.device());
   if constexpr (!module_has_v<Move, Parts> && !data_has_v<Move, Parts>) parts.policies.batch_to_device(moved);
   auto ready = pass_through<hooks::on_after_batch_transfer>(parts, std::move(moved));
-  parts.state.logbook.start_batch(batch_size(ready));
+  parts.state.logbook.batch_rows() = batch_size(ready);
   return ready;
 }
 

@@ -9,13 +9,13 @@
 #include <utility>
 #include <vector>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/holders.hpp>
 #include <fulmen/data/cursor.hpp>
 #include <fulmen/data/source_checks.hpp>
 #include <fulmen/loops/batches.hpp>
 #include <fulmen/loops/reporting.hpp>
 #include <fulmen/protocol/step_output.hpp>
-#include <fulmen/resume/module_changes.hpp>
 #include <fulmen/tensor/batch_structure.hpp>
 #include <fulmen/tensor/guards.hpp>
 
@@ -99,8 +99,6 @@ std::vector<Output> join_outputs([[maybe_unused]] Parts& parts, [[maybe_unused]]
   return all;
 }
 
-[[noreturn]] void refuse_to_join_outputs();
-
 /// Runs one loader. Returns its outputs if something takes them.
 template <Stage stage, bool several_loaders, class Parts, class Source>
 auto evaluate_source(Parts& parts, Source& source, std::int64_t loader, const Seeds& seeds) {
@@ -114,7 +112,11 @@ auto evaluate_source(Parts& parts, Source& source, std::int64_t loader, const Se
   constexpr bool may_join = keep && stage == Stage::predict && requires { limited.source().joins_outputs(); };
   [[maybe_unused]] std::vector<std::int64_t> indices;
   if constexpr (may_join) {
-    if (limited.source().joins_outputs() && !is_savable<Kept<Output>>()) refuse_to_join_outputs();
+    if (limited.source().joins_outputs() && !is_savable<Kept<Output>>()) {
+      misconfigured(
+          "[predict] these outputs cannot be sent to the other ranks. Return tensors, numbers or strings, or a struct "
+          "whose batch_members lists all of it. Or return nothing, and write each rank's results in predict_step.");
+    }
   }
 
   for (std::int64_t index = 0; index < limited.batches.value_or(unlimited); ++index) {
@@ -160,7 +162,7 @@ struct SourceSurvey {
   Seeds seeds{};
 };
 
-/// It throws for empty data and for limits that do not fit.
+/// Counts the batches of all loaders and reads their seeds. It throws for empty data and for limits that do not fit.
 template <Stage stage, class Parts, class Sources>
 SourceSurvey survey_sources(Parts& parts, Sources& sources) {
   SourceSurvey survey;
@@ -189,7 +191,7 @@ auto evaluate(Parts& parts, Sources& sources, [[maybe_unused]] bool scheduled = 
   state.loop.batches = survey_sources<stage>(parts, sources).batches;
   const auto own_values = state.logbook.in_evaluation();
   parts.policies.share_buffers();
-  const ModuleChanges::InEvaluation training_modes{parts.record.module_changes, parts.module};
+  const auto training_modes = parts.record.module_changes.in_evaluation(parts.module);
   const EvalMode eval_mode{parts.module};
   const c10::AutoGradMode no_grad{false};
 

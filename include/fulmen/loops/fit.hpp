@@ -8,7 +8,6 @@
 #include <fulmen/base/holders.hpp>
 #include <fulmen/loops/evaluation.hpp>
 #include <fulmen/loops/training.hpp>
-#include <fulmen/loops/validation_plan.hpp>
 #include <fulmen/resume/data_position.hpp>
 #include <fulmen/resume/random_streams.hpp>
 
@@ -18,9 +17,41 @@ namespace fulmen::detail {
 
 void set_epoch_length(RunState& state, std::optional<std::int64_t> batches);
 
+/// Throws if the training data never had a batch, and warns if it has run out.
 void report_lack_of_data(const Position& position);
 
-/// `validate(scheduled)` runs a validation.
+/// Records the validation loaders' `own` seeds. Returns those of a checkpoint that must take their place.
+Seeds offer_validation_seeds(RunState& state, Seeds own);
+
+/// When validation is due.
+class ValidationPlan {
+ public:
+  ValidationPlan() = default;
+
+  ValidationPlan(const TrainerOptions& options, std::optional<std::int64_t> epoch_batches);
+
+  /// Follows the length of an epoch, which may change. It throws if `val_check_interval` does not fit that length.
+  void fit_to(const TrainerOptions& options, std::optional<std::int64_t> epoch_batches);
+
+  /// An epoch of unknown length shows only at its end that it was too short.
+  void warn_if_out_of_reach(std::int64_t epoch_batches);
+
+  [[nodiscard]] bool in_epoch(std::int64_t epoch) const;
+  [[nodiscard]] bool at_epoch_end() const { return !every_n_batches_; }
+  [[nodiscard, gnu::always_inline]] bool due(const Position& position) const {
+    if (at_epoch_end()) return position.is_exhausted() && in_epoch(position.epoch());
+    return (every_n_epochs_ ? position.batches() : position.total_batches()) % *every_n_batches_ == 0 &&
+           in_epoch(position.epoch());
+  }
+
+ private:
+  bool enabled_ = false;
+  bool warned_ = false;
+  std::optional<std::int64_t> every_n_epochs_;
+  std::optional<std::int64_t> every_n_batches_;
+};
+
+/// Runs epochs until a limit or a stop. It calls `validate(scheduled)` for each validation.
 template <class Parts, class Source, class Validate>
 class FitLoop {
  public:
@@ -44,7 +75,7 @@ class FitLoop {
   void run_batches() {
     // Each epoch asks for the length anew, since a source such as a replay buffer grows.
     set_epoch_length(parts_.state, limited_length<Stage::fit>(parts_.run, source_));
-    plan_.fit_to(parts_.run.options(), data().batches());
+    plan_.fit_to(parts_.run.options(), data().batches);
     follow_new_batches(parts_.state, source_);
     if (!after_batch()) return;
     if constexpr (SeekableSource<Source>) data().offer_seed(source_.seed(), position().is_resumed());
@@ -53,16 +84,16 @@ class FitLoop {
     Cursor cursor{range};
     fast_forward<Source>(parts_.state, cursor);
     do {  // NOLINT(*-avoid-do-while)
-      const std::int64_t remaining = data().batches().value_or(unlimited) - position().batches();
+      const std::int64_t remaining = data().batches.value_or(unlimited) - position().batches();
       mark_batch_start(parts_);
       auto batch = timed(parts_, Section::loop, "data", [&] { return remaining > 0 ? cursor.next() : std::nullopt; });
       if constexpr (takes_batches_back_v<Parts>) {
         if (!batch) parts_.batch_start.forget();
       }
       if (batch) {
-        data().rows().pending = batch_size(*batch);
+        data().rows.pending = batch_size(*batch);
         train_batch(parts_, *std::move(batch), remaining);
-      } else if (position().batches() > 0 || data().rows().skipped > 0) {
+      } else if (position().batches() > 0 || data().rows.skipped > 0) {
         exhaust_data(parts_, /*may_validate=*/plan_.at_epoch_end());
         plan_.warn_if_out_of_reach(position().batches());
       } else {
@@ -120,8 +151,8 @@ void check_sanity(Parts& parts, GetValidation& get_validation) {
   notify<hooks::on_sanity_check_end>(parts);
 }
 
-/// The data comes through functions, so that hooks which give it are called in their turn. `Nothing` means no
-/// validation.
+/// A whole fit. Its data comes through functions, so that the `*_dataloader` hooks are called in their turn.
+/// `get_validation` is `Nothing` if there is no validation.
 template <class Parts, class GetTraining, class GetValidation>
 void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation get_validation) {
   using Training = std::remove_reference_t<decltype(get_training())>;
@@ -142,9 +173,9 @@ void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation 
   }
   auto& given = dereference(get_training());
   if constexpr (RowLoader<std::remove_reference_t<decltype(given)>>) {
-    if (!state.training_data.has_salt()) {
+    if (!state.training_data.salt) {
       const std::uint64_t salt = given.salt_for_fit();
-      state.training_data.set_salt(parts.run.world_size() > 1 ? parts.accelerator.broadcast(salt) : salt);
+      state.training_data.salt = parts.run.world_size() > 1 ? parts.accelerator.broadcast(salt) : salt;
     }
   }
   auto training = prepare_source<Stage::fit>(parts, given);
@@ -153,24 +184,21 @@ void fit(Parts& parts, GetTraining get_training, [[maybe_unused]] GetValidation 
   Seeds restored_seeds;
   if constexpr (Something<GetValidation>) {
     if (validates) {
-      restored_seeds = state.training_data.offer_validation_seeds(
-          survey_sources<Stage::validate>(parts, get_validation()).seeds, state.position.is_resumed());
+      restored_seeds = offer_validation_seeds(state, survey_sources<Stage::validate>(parts, get_validation()).seeds);
       plan = {parts.run.options(), training.batches};
     }
   }
   setting_up.reset();
-  state.training_data.set_has_validation(Something<GetValidation> && validates);
+  state.training_data.has_validation = Something<GetValidation> && validates;
   using Source = std::remove_reference_t<decltype(training.source())>;
   if (!SeekableSource<Source> && !InFixedOrder<Source> && !parts.run.options().overfit_batches.is_zero()) {
     warn(
         "overfit_batches cannot make this data repeat its batches. Turn off its shuffling, or use one of fulmen's "
         "loaders.");
   }
-  if constexpr (SeekableSource<Source>) {
-    state.training_data.offer_seed(training.source().seed(),
-                                   state.position.is_resumed());  // a save may precede the epoch
-  }
-
+  // A checkpoint may be saved before the first epoch.
+  if constexpr (SeekableSource<Source>)
+    state.training_data.offer_seed(training.source().seed(), state.position.is_resumed());
   start_training(parts);
   FitLoop{parts, training.source(), plan,
           [&]([[maybe_unused]] bool scheduled) {

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <utility>
 
-#include <fulmen/checkpoint/ranks.hpp>
 #include <fulmen/protocol/dispatch.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/run/logbook.hpp>
@@ -12,7 +11,12 @@
 
 namespace fulmen::detail {
 
-LoggedValues logged_by_all_ranks(Logbook& logbook, const Ranks& ranks);
+template <class Parts>
+LoggedValues logged_by_all_ranks(Parts& parts) {
+  const LoggedValues& own = parts.state.logbook.current();
+  if (parts.run.world_size() == 1) return own;
+  return LoggedValues::merge(parts.accelerator.all_gather(own.state()), parts.run.global_rank());
+}
 
 template <class Parts>
 void send_to_loggers([[maybe_unused]] Parts& parts, [[maybe_unused]] Metrics& report,
@@ -34,7 +38,7 @@ void report_step_values([[maybe_unused]] Parts& parts, [[maybe_unused]] std::int
     if (logbook.is_evaluating() || parts.run.world_size() == 1) {
       logbook.report_steps(logbook.current(), report);
     } else {
-      logbook.report_steps(logged_by_all_ranks(parts.state.logbook, Ranks::of(parts.accelerator)), report);
+      logbook.report_steps(logged_by_all_ranks(parts), report);
     }
     send_to_loggers(parts, report, step);
   }
@@ -65,8 +69,7 @@ struct EpochValues {
 
   template <class Parts>
   void collect(Parts& parts) {
-    parts.state.logbook.close_epoch(logged_by_all_ranks(parts.state.logbook, Ranks::of(parts.accelerator)), results,
-                                    for_loggers);
+    parts.state.logbook.close_epoch(logged_by_all_ranks(parts), results, for_loggers);
   }
 };
 

@@ -71,7 +71,7 @@ void report_update([[maybe_unused]] Parts& parts) {
   }
 }
 
-/// Call it before a batch is fetched.
+/// Copies what is needed to undo the next batch after an exception. Call it before that batch is fetched.
 template <class Parts>
 void mark_batch_start([[maybe_unused]] Parts& parts) {
   if constexpr (takes_batches_back_v<Parts>) parts.batch_start.keep(parts);
@@ -109,7 +109,7 @@ StepResult train_batch(Parts& parts, Batch fetched, std::int64_t remaining) {
   if (accumulation.closes_window()) parts.policies.share_buffers();
   if constexpr (takes_batches_back_v<Parts>) parts.batch_start.forget();
   position.count_batch(/*is_last=*/remaining == 1, /*joins_window=*/!manual);
-  state.training_data.rows().count_batch();
+  state.training_data.rows.count_batch();
   if (accumulation.closes_window()) count_update(parts);
   if (position.is_exhausted()) advance_schedules<false>(parts, Interval::epoch);
 
@@ -171,7 +171,12 @@ void cut_epoch_short(Parts& parts) {
   with_closing_hooks([&]<class... Hooks>() { watch_wind_down<Hooks...>(parts, /*closes_epoch=*/true); });
 }
 
-void warn_if_never_stepped(const RunContext& run);
+inline void warn_if_never_stepped(const RunContext& run) {
+  if (run.current_epoch() > 0 || run.global_step() > 0 || run.gradient_window().weight == 0) return;
+  warn(
+      "the epoch ran backward, but never optimizers.step(i). Calling step on an optimizer itself passes by unscaling, "
+      "hooks and global_step.");
+}
 
 /// Runs whatever is left of an epoch's end.
 template <class Parts>

@@ -6,7 +6,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -89,8 +88,7 @@ class TrainingOutputs {
       throw StateError{
           "it was written inside an epoch, and training_epoch_end would miss that epoch's outputs, which could not be "
           "saved. Resume from an epoch's end. To have them saved, return tensors, numbers or strings, or a struct "
-          "whose "
-          "batch_members lists all of it"};
+          "whose batch_members lists all of it"};
     }
     const auto list = std::make_shared<std::vector<Element>>();
     if constexpr (std::same_as<Element, StepOutput>) {

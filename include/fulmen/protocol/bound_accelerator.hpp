@@ -11,8 +11,7 @@
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/protocol/call.hpp>
-#include <fulmen/protocol/capabilities.hpp>
-#include <fulmen/protocol/chain.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 #include <fulmen/protocol/stack.hpp>
 #include <fulmen/tensor/number.hpp>
 #include <fulmen/tensor/state.hpp>

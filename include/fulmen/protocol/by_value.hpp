@@ -24,7 +24,8 @@ constexpr std::string_view parameter_at(std::string_view list, std::size_t place
   return place > 0 ? "" : list.substr(first, end - first);
 }
 
-/// Whether a hook is given this argument in order to change it. An observer's arguments follow the run and the module.
+/// Whether a hook is given this argument in order to change it. An observer is a callback or policy, whose
+/// arguments follow the run and the module.
 template <class Hook>
 constexpr bool is_for_changing(std::size_t place, bool observer) {
   if (observer && place < 2) return place == 1;
@@ -34,7 +35,7 @@ constexpr bool is_for_changing(std::size_t place, bool observer) {
   return name == "checkpoint" || name == "module" || name == "optimizer" || (name == "batch" && moves_batch);
 }
 
-// For a parameter whose type is written out.
+// Stand-ins for a parameter whose type is written out. One that is taken by value accepts only the first.
 template <class T>
 struct Lends {
   operator T&() const;
@@ -45,7 +46,7 @@ struct OnlyLends {
   operator T() = delete;
 };
 
-// For a parameter whose type is deduced.
+// Stand-ins for a parameter whose type is deduced. One that is taken by value accepts only the copyable one.
 template <class T, bool copyable>
 struct Derived : T {};
 template <class T>

@@ -1,14 +1,17 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
+#include <fulmen/protocol/audit.hpp>
 #include <fulmen/protocol/by_value.hpp>
 #include <fulmen/protocol/declared.hpp>
-#include <fulmen/protocol/detect.hpp>
+
+// Calls one hook on one object, with as many of the arguments as it takes, or passes a call down a chain of policies.
 
 namespace fulmen::detail {
 
@@ -94,6 +97,31 @@ constexpr decltype(auto) call_hook(T& object, Args&&... args) {
 template <class Hook, class T, class Run, class Model, class... Args>
 constexpr decltype(auto) call_observer(T& object, Run& run, Model& module, Args&&... args) {
   return call_longest<Hook, 0, true>(object, run, module, args...);
+}
+
+/// The first of the layers from index `from` on that declares the call, or their number if none does.
+template <class Call, class... Layers>
+constexpr std::size_t next_layer(std::size_t from) {
+  constexpr std::array<bool, sizeof...(Layers)> declared{is_overridden_v<Call, Layers>...};
+  while (from < declared.size() && !declared.at(from)) ++from;
+  return from;
+}
+
+/// Gives a call to the first layer that declares it, with a `next` that leads on to the layers behind it and at last
+/// to `fallback`. `enter(layer, args..., next)` makes the call itself.
+template <class Call, std::size_t from = 0, class... Layers, class Enter, class Fallback, class... Args>
+auto call_chain(const std::tuple<Layers&...>& layers, Enter& enter, Fallback& fallback, Args&... args) {
+  constexpr std::size_t layer = next_layer<Call, Layers...>(from);
+  if constexpr (layer == sizeof...(Layers)) {
+    return fallback(args...);
+  } else {
+    auto next = [&](auto&&... passed) {
+      static_assert(sizeof...(passed) == sizeof...(Args),
+                    "fulmen: give next the arguments that stand between the run and next, as in next(module, batch).");
+      return call_chain<Call, layer + 1>(layers, enter, fallback, passed...);
+    };
+    return enter(std::get<layer>(layers), args..., next);
+  }
 }
 
 }  // namespace fulmen::detail

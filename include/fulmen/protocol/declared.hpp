@@ -36,14 +36,14 @@ constexpr bool declares() {
   }
 }
 
-/// Whether a hook of this name only hears of something, so that what it returned would be lost.
+/// Whether a hook of this name only reports an event, so that its result would be ignored.
 constexpr bool is_notification(std::string_view hook) {
   return (hook.starts_with("on_") && !hook.ends_with("_transfer")) || hook.ends_with("_epoch_end");
 }
 
 }  // namespace detail
 
-/// Whether `T` or a base declares the hook, with any signature, and does not list it in `not_hooks`.
+/// Whether `T` or a base declares the hook, with any signature. A name in `not_hooks` does not count.
 template <class Hook, class T>
 inline constexpr bool is_overridden_v = detail::declares<Hook, std::remove_cvref_t<T>>();
 

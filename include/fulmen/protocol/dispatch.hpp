@@ -12,8 +12,8 @@
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/span.hpp>
 
-// Calls hooks on the parties of a run. Whatever no party declares compiles to nothing. `parts` has the members `run`,
-// `state`, `module`, `data`, `callbacks` and `policies`.
+// Calls hooks on a run's parties: its module, data module, callbacks and policies. A hook that no party declares
+// compiles to nothing. `parts` needs the members `run`, `state`, `module`, `data`, `callbacks` and `policies`.
 
 namespace fulmen::detail {
 
@@ -84,7 +84,7 @@ decltype(auto) call_on_observer(Parts& parts, Section section, Observer& observe
                                  [&] { return call_observer<Hook>(observer, parts.run, parts.module, args...); });
 }
 
-/// Whoever gives data and moves batches: the data module if it declares the hook, else the module.
+/// The party that gives data and moves batches: the data module if it declares the hook, else the module.
 template <class Hook, class Parts>
 auto& provider_of(Parts& parts) {
   if constexpr (data_has_v<Hook, Parts>) {
@@ -96,7 +96,7 @@ auto& provider_of(Parts& parts) {
 
 template <class Hook, CallbackOrder first, CallbackOrder last = first, class Parts, class... Args>
 void notify_callbacks(Parts& parts, Args&&... args) {
-  const auto site = parts.state.logbook.in_hook(Hook::site);  // once for all, so that each costs only itself
+  const auto site = parts.state.logbook.in_hook(Hook::site);  // set once, and not again for each callback
   for_each_callback<Hook, first, last>(parts.callbacks, [&]<class Callback>(Callback& callback) {
     timed<std::remove_const_t<Callback>>(parts, Section::callback, Hook::label,
                                          [&] { call_observer<Hook>(callback, parts.run, parts.module, args...); });

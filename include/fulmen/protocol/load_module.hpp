@@ -33,7 +33,7 @@ Model construct_model(const State& checkpoint, Args&&... args) {
 
 }  // namespace detail
 
-/// Builds a model with the weights of a fulmen or Lightning checkpoint, on the CPU and in train mode: as
+/// Builds a model from a fulmen or Lightning checkpoint. It is on the CPU, in train mode, and is constructed as
 /// `Model(hyperparameters, args...)` if the checkpoint has some and the model takes them, else as `Model(args...)`.
 template <std::derived_from<torch::nn::Module> Model, class... Args>
 [[nodiscard]] Model load_from_checkpoint(const std::filesystem::path& path, Args&&... args) try {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -12,7 +13,7 @@
 namespace fulmen {
 namespace detail {
 
-/// A module's way to its run.
+/// A module's link to its run, which `AttachedModules` sets.
 struct RunLink {
   RunContext* context = nullptr;
   std::vector<LogCall>* diverted_logs = nullptr;  ///< If set, `log` writes here and not to the run.
@@ -70,6 +71,38 @@ class DataModule {
   friend class AttachedModules;
 
   detail::NotCopied<detail::RunLink> link_;
+};
+
+/// While it lives, modules can `log` to a run and call `context()`. A run does this for its own module. A strategy
+/// needs it for copies that it makes.
+class AttachedModules {
+ public:
+  explicit AttachedModules(RunContext& run) : run_{run} {}
+  AttachedModules(const AttachedModules&) = delete;
+  AttachedModules& operator=(const AttachedModules&) = delete;
+  ~AttachedModules() { detach(); }
+
+  /// Attaches a module with all its submodules, or a data module.
+  void attach(torch::nn::Module& root);
+  void attach(DataModule& data);
+
+  /// Collects the attached modules' `log` calls in `calls`, as another thread must. Null sends them to the run again.
+  void divert_logs(std::vector<LogCall>* calls) noexcept;
+
+  /// Leaves each module as it was before.
+  void detach() noexcept;
+
+ private:
+  struct Attached {
+    detail::RunLink* link;
+    detail::RunLink earlier;
+    std::shared_ptr<torch::nn::Module> owner;  // a submodule may be replaced during the run
+  };
+
+  void attach(detail::RunLink& link, std::shared_ptr<torch::nn::Module> owner);
+
+  RunContext& run_;
+  std::vector<Attached> attached_;
 };
 
 }  // namespace fulmen

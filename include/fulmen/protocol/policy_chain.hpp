@@ -13,14 +13,14 @@
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/base/type_name.hpp>
-#include <fulmen/protocol/chain.hpp>
+#include <fulmen/protocol/call.hpp>
 #include <fulmen/protocol/dispatch.hpp>
 #include <fulmen/protocol/stack.hpp>
 #include <fulmen/run/context.hpp>
 
 namespace fulmen::detail {
 
-/// The bare name of one of these types, numbered from the second of that name on.
+/// The bare name of `types[index]`, with `#1`, `#2` and so on if earlier types have that name too.
 std::string numbered_name(std::span<const std::string_view> types, std::size_t index);
 
 /// The state that a policy's `connect` returns for one run, or `Nothing`.
@@ -130,7 +130,7 @@ class PolicyChain<Parts, Bound, Model, Optimizers, std::tuple<Policies&...>> {
     return index % 2 == 0 ? key + "_run" : key;
   }
 
-  /// The name of the link's policy, numbered from the second of that name on. Only strategies in a `Stack` go by it.
+  /// The `numbered_name` of the link's policy, under which a checkpoint stores a strategy in a `Stack`.
   static std::string name_of(std::size_t index) {
     static constexpr std::array names{type_name<Policies>()...};
     return numbered_name(names, index / 2);
@@ -145,6 +145,7 @@ class PolicyChain<Parts, Bound, Model, Optimizers, std::tuple<Policies&...>> {
     return name_of(2);
   }
 
+  /// The policies are the accelerator, the strategy, its members if it is a `Stack`, and the precision.
   static constexpr bool is_stacked(std::size_t index) { return index / 2 >= 2 && index / 2 + 1 < sizeof...(Policies); }
 
  protected:

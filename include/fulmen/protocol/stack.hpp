@@ -10,8 +10,8 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/traits.hpp>
 #include <fulmen/base/type_name.hpp>
-#include <fulmen/protocol/capabilities.hpp>
-#include <fulmen/protocol/detect.hpp>
+#include <fulmen/protocol/audit.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 
 namespace fulmen {
 namespace detail {
@@ -44,7 +44,7 @@ class Stack {
   /// The strategies, in a tuple.
   using StackedStrategies = std::tuple<Strategies...>;
 
-  /// What one of them does is done, and what one forbids is forbidden.
+  /// It does whatever one strategy does, and allows only what all allow.
   static constexpr Capabilities capabilities = detail::joint_capabilities<Strategies...>;
   /// Each of them must accept the accelerator and the precision, and be accepted by them.
   template <class A, class S, class P>

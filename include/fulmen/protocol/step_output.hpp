@@ -24,7 +24,7 @@ struct StepResult {
   bool updated = false;  ///< Whether weights changed.
 };
 
-/// The closure that a policy's `manual_step` gets when the step gave none.
+/// What a policy's `manual_step` gets when the step gave no closure.
 struct NoClosure {
   at::Tensor operator()() const { return {}; }
 };
@@ -98,6 +98,7 @@ auto without_optional(Output output) {
   }
 }
 
+/// The type in which an output is kept for an `*_epoch_end` hook.
 template <class Output>
 using Kept = decltype(without_optional(std::declval<Output>()));
 

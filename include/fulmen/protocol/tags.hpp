@@ -149,13 +149,13 @@ struct Probe : T, Names {};
     }                                                                                                              \
   };
 
-/// A type for each hook, named after it, for `is_overridden_v`, `overrides` and `not_hooks`.
+/// A type for each hook, for `is_overridden_v`, `overrides` and `not_hooks`.
 namespace hooks {
 FULMEN_DETAIL_HOOKS(FULMEN_DETAIL_HOOK)
 FULMEN_DETAIL_NEAR_MISSES(FULMEN_DETAIL_MISS)
 }  // namespace hooks
 
-/// A type for each call that a policy may take over, for `is_overridden_v`, `overrides` and `not_hooks`.
+/// A type for each call that a policy may take over. They are used like those in `hooks`.
 namespace calls {
 FULMEN_DETAIL_CALLS(FULMEN_DETAIL_CALL)
 }  // namespace calls

@@ -8,7 +8,7 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/traits.hpp>
 #include <fulmen/base/type_name.hpp>
-#include <fulmen/protocol/capabilities.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 
 namespace fulmen {
 namespace detail {
@@ -40,8 +40,8 @@ auto first_compatible_result() {
 
 }  // namespace detail
 
-/// Calls `function(accelerator, strategy, precision)` with what the arguments hold; each is a policy or a variant of
-/// policies. Only compatible combinations are instantiated, and the others throw `MisconfigurationError`.
+/// Calls `function(accelerator, strategy, precision)` with policies chosen at run time. Each argument is a policy or a
+/// variant of policies. Only compatible combinations are instantiated, and the others throw `MisconfigurationError`.
 template <class Function, class As, class Ss, class Ps>
 decltype(auto) visit_policies(Function&& function, As accelerator, Ss strategy, Ps precision) {
   using detail::AsVariant;

@@ -50,7 +50,8 @@ class BatchStart {
   /// The batch has been counted, or there was none.
   void forget() { random_.reset(); }
 
-  /// Returns the random state that belongs to it, if a batch was under way. The generators themselves never go back.
+  /// Undoes the batch that is under way, if any, and returns the random state from before it, for a checkpoint. The
+  /// generators themselves are never rewound.
   template <class Parts>
   std::optional<State> put_back(Parts& parts) {
     std::optional<State> random = std::exchange(random_, std::nullopt);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include <fulmen/base/errors.hpp>
@@ -21,30 +22,36 @@ void fast_forward(RunState& state, Cursor<Range>& cursor) {
   if constexpr (!SeekableSource<Source> && !KeepsItsPosition<Source>) {
     const Devices& devices = state.setup.placement.devices;
     const std::int64_t batches = state.position.batches();
-    if (state.position.is_resumed() && !InFixedOrder<Source> && state.training_data.take_first_rereading()) {
+    if (state.position.is_resumed() && !InFixedOrder<Source> &&
+        !std::exchange(state.training_data.warned_of_rereading, true)) {
       warn(
           fmt::format("the training data cannot seek, so it is read again up to batch {}. The resume is exact only if "
                       "its order follows from LibTorch's generator alone; fulmen's loaders are always exact.",
                       batches));
     }
     if (batches == 0) {
-      state.training_data.start_pass(random_state(devices));
+      state.training_data.random_at_epoch_start = random_state(devices);
       return;
     }
     const RandomDetour detour{devices};
-    if (!InFixedOrder<Source>) set_random_state(devices, state.training_data.random_at_epoch_start());
+    if (!InFixedOrder<Source>) set_random_state(devices, state.training_data.random_at_epoch_start);
     for (std::int64_t skipped = 0; skipped < batches && cursor.advance();) ++skipped;
   }
 }
 
 /// The pass that gives the rest of the present epoch.
-Pass rest_of_epoch(RunState& state);
+inline Pass rest_of_epoch(RunState& state) {
+  return {.epoch = state.setup.options.overfit_batches.is_zero() ? state.position.epoch() : 0,
+          .first_batch = state.position.batches(),
+          .seed = state.training_data.seed,
+          .skipped_rows = state.training_data.rows.skipped};
+}
 
 /// Reads the epoch from its start, and returns how many batches hold the rows that have been trained on.
 template <class Source>
 std::int64_t batches_with_seen_rows(RunState& state, Source& source, std::int64_t seen) {
   const RandomDetour detour{state.setup.placement.devices};
-  set_random_state(state.setup.placement.devices, state.training_data.random_at_epoch_start());
+  set_random_state(state.setup.placement.devices, state.training_data.random_at_epoch_start);
   Pass whole = rest_of_epoch(state);
   whole.first_batch = 0;
   auto&& range = open_pass(source, whole);
@@ -67,10 +74,10 @@ std::int64_t batches_with_seen_rows(RunState& state, Source& source, std::int64_
 template <class Source>
 void follow_new_batches(RunState& state, Source& source) {
   Position& position = state.position;
-  EpochRows& rows = state.training_data.rows();
+  EpochRows& rows = state.training_data.rows;
   const auto old_rows = std::exchange(rows.per_batch, batch_rows_of(source));
-  const auto old_length = state.training_data.take_saved_batches();
-  const auto length = state.training_data.batches();
+  const auto old_length = std::exchange(state.training_data.saved_batches, std::nullopt);
+  const auto length = state.training_data.batches;
   if ((position.batches() == 0 && rows.skipped == 0) || position.is_exhausted()) return;
   if (old_rows && rows.per_batch && old_rows != rows.per_batch) {
     const std::int64_t done =

@@ -1,20 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include <fulmen/optim/access.hpp>
 #include <fulmen/optim/handover.hpp>
 #include <fulmen/optim/muon.hpp>
+#include <fulmen/optim/scheduled.hpp>
 #include <fulmen/protocol/dispatch.hpp>
 #include <fulmen/protocol/optimizer_set.hpp>
-#include <fulmen/resume/changed_options.hpp>
 #include <fulmen/resume/party_states.hpp>
 #include <fulmen/resume/saved_run.hpp>
 
@@ -72,6 +73,19 @@ void add_parties(SavedRun& saved, Parts& parts) {
       });
     }
   });
+}
+
+/// Goes on as if the groups had begun at these rates.
+template <class Entry>
+void set_initial_rates(Entry& entry, const std::vector<std::optional<double>>& rates) {
+  if (std::ranges::none_of(rates, [](const std::optional<double>& rate) { return rate.has_value(); })) return;
+  if constexpr (Specializes<Entry, optim::Scheduled>) {
+    entry.rebase(rates);
+  } else {
+    for (std::size_t group = 0; group < rates.size(); ++group) {
+      if (rates[group]) optim::set_learning_rate(unwrap_optimizer(entry), group, *rates[group]);
+    }
+  }
 }
 
 template <class Entry>

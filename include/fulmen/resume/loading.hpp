@@ -14,7 +14,7 @@
 
 namespace fulmen::detail {
 
-/// What gives back their states to those who have taken one from a checkpoint that then fails to load.
+/// Restores the earlier states of the module, callbacks and optimizers if a checkpoint fails to load half way.
 class Undo {
  public:
   /// Asks `get` for the present state, which `load` is to be given if loading fails, and returns it.

@@ -5,16 +5,41 @@
 
 namespace fulmen::detail {
 
+namespace {
+
+auto shape_and_type(const at::Tensor& tensor) { return std::pair{tensor.sizes().vec(), tensor.scalar_type()}; }
+
+ModuleChanges::Flags trainable_flags(const torch::nn::Module& module) {
+  ModuleChanges::Flags flags;
+  for (const auto& parameter : module.named_parameters()) flags[parameter.key()] = parameter->requires_grad();
+  return flags;
+}
+
+ModuleChanges::Flags training_flags(const torch::nn::Module& module) {
+  ModuleChanges::Flags flags{{"", module.is_training()}};
+  for (const auto& nested : module.named_modules("", /*include_self=*/false))
+    flags[nested.key()] = (*nested)->is_training();
+  return flags;
+}
+
+ModuleChanges::Flags changed_flags(const ModuleChanges::Flags& before, ModuleChanges::Flags now) {
+  std::erase_if(now,
+                [&](const auto& flag) { return !before.contains(flag.first) || before.at(flag.first) == flag.second; });
+  return now;
+}
+
+}  // namespace
+
 void ModuleChanges::begin(const torch::nn::Module& module) {
   for (const auto& weight : own_weights(module)) {
-    if (weight->defined()) forms_[weight.key()] = form_of(*weight);
+    if (weight->defined()) forms_[weight.key()] = shape_and_type(*weight);
   }
   by_design_ = non_finite_by_design(module);
 }
 
 void ModuleChanges::start_training(torch::nn::Module& module) {
   if (!has_loaded_design_) by_design_ = non_finite_by_design(module);
-  at_start_ = {.trains = trainable(module), .modes = modes_of(module)};
+  at_start_ = {.trains = trainable_flags(module), .modes = training_flags(module)};
   apply(module);
   for (const auto& [name, value] : saved_.trains) at_start_->trains[name] = !value;
   for (const auto& [name, value] : saved_.modes) at_start_->modes[name] = !value;
@@ -24,16 +49,16 @@ void ModuleChanges::save(const torch::nn::Module& module, State& checkpoint) con
   State::List reshaped;
   for (const auto& weight : own_weights(module)) {
     const auto first = forms_.find(weight.key());
-    if (first != forms_.end() && first->second != form_of(*weight)) reshaped.emplace_back(weight.key());
+    if (first != forms_.end() && first->second != shape_and_type(*weight)) reshaped.emplace_back(weight.key());
   }
   checkpoint[reshaped_key] = std::move(reshaped);
   checkpoint[by_design_key] = by_design_;
   Switches changes = saved_;
   if (at_start_) {
-    const Flags modes = outer_modes_ ? *outer_modes_ : modes_of(module);
+    const Flags modes = outer_modes_ ? *outer_modes_ : training_flags(module);
     // With the whole module in eval mode, the user's own loop is in the middle of something.
-    changes = {.trains = changed(at_start_->trains, trainable(module)),
-               .modes = modes.at("") || !at_start_->modes.at("") ? changed(at_start_->modes, modes) : Flags{}};
+    changes = {.trains = changed_flags(at_start_->trains, trainable_flags(module)),
+               .modes = modes.at("") || !at_start_->modes.at("") ? changed_flags(at_start_->modes, modes) : Flags{}};
   }
   checkpoint["requires_grad"] = State::Dict(changes.trains.begin(), changes.trains.end());
   checkpoint["training_modes"] = State::Dict(changes.modes.begin(), changes.modes.end());
@@ -55,39 +80,15 @@ void ModuleChanges::apply(torch::nn::Module& module) const {
     if (saved != saved_.trains.end() && is_inexact(*parameter)) parameter->set_requires_grad(saved->second);
   }
   Flags modes = saved_.modes;
-  modes.merge(modes_of(module));
+  modes.merge(training_flags(module));
   if (module.is_training() != modes.at("")) module.train(modes.at(""));
   for (const auto& nested : module.named_modules("", /*include_self=*/false)) {  // parents first, as train() recurses
     if ((*nested)->is_training() != modes.at(nested.key())) (*nested)->train(modes.at(nested.key()));
   }
 }
 
-ModuleChanges::Flags ModuleChanges::trainable(const torch::nn::Module& module) {
-  Flags flags;
-  for (const auto& parameter : module.named_parameters()) flags[parameter.key()] = parameter->requires_grad();
-  return flags;
-}
-
-ModuleChanges::Flags ModuleChanges::modes_of(const torch::nn::Module& module) {
-  Flags flags{{"", module.is_training()}};
-  for (const auto& nested : module.named_modules("", /*include_self=*/false))
-    flags[nested.key()] = (*nested)->is_training();
-  return flags;
-}
-
-ModuleChanges::Flags ModuleChanges::changed(const Flags& before, Flags now) {
-  std::erase_if(now,
-                [&](const auto& flag) { return !before.contains(flag.first) || before.at(flag.first) == flag.second; });
-  return now;
-}
-
-ModuleChanges::InEvaluation::InEvaluation(ModuleChanges& changes, const torch::nn::Module& module)
-    : outermost_{changes.outer_modes_ ? nullptr : &changes} {
-  if (outermost_ != nullptr) changes.outer_modes_ = modes_of(module);
-}
-
-ModuleChanges::InEvaluation::~InEvaluation() {
-  if (outermost_ != nullptr) outermost_->outer_modes_.reset();
+ScopedValue<std::optional<ModuleChanges::Flags>> ModuleChanges::in_evaluation(const torch::nn::Module& module) {
+  return {outer_modes_, outer_modes_ ? *outer_modes_ : training_flags(module)};
 }
 
 }  // namespace fulmen::detail

@@ -14,27 +14,20 @@
 
 namespace fulmen::detail {
 
-/// Finds what training has changed in a module besides the values of its tensors. Only that is saved, so whatever else
-/// the code does differently at a resume takes effect.
+/// Finds what training has changed in a module besides its tensors' values: shapes, types, `requires_grad` and train or
+/// eval modes. Only the changes are saved, so whatever else the code does differently at a resume takes effect.
 class ModuleChanges {
  public:
+  using Flags = std::map<std::string, bool>;  ///< By the name of a parameter or submodule.
+
   /// Call it before a checkpoint is loaded.
   void begin(const torch::nn::Module& module);
 
-  /// Call it after the hooks that start training, which a resumed run repeats. It gives back what they have undone.
+  /// Call it after the hooks that start training, which a resumed run repeats. It applies the saved changes again.
   void start_training(torch::nn::Module& module);
 
-  /// An evaluation changes the modes only for as long as it lasts.
-  class [[nodiscard]] InEvaluation {
-   public:
-    InEvaluation(ModuleChanges& changes, const torch::nn::Module& module);
-    InEvaluation(const InEvaluation&) = delete;
-    InEvaluation& operator=(const InEvaluation&) = delete;
-    ~InEvaluation();
-
-   private:
-    ModuleChanges* outermost_;
-  };
+  /// While the guard lives, `save` takes the train and eval modes as they are now, which an evaluation will change.
+  ScopedValue<std::optional<Flags>> in_evaluation(const torch::nn::Module& module);
 
   void save(const torch::nn::Module& module, State& checkpoint) const;
 
@@ -44,7 +37,6 @@ class ModuleChanges {
   void apply(torch::nn::Module& module) const;
 
  private:
-  using Flags = std::map<std::string, bool>;
   using Form = std::pair<std::vector<std::int64_t>, c10::ScalarType>;
 
   struct Switches {
@@ -52,16 +44,8 @@ class ModuleChanges {
     Flags modes;
   };
 
-  static Form form_of(const at::Tensor& tensor) { return {tensor.sizes().vec(), tensor.scalar_type()}; }
-
-  static Flags trainable(const torch::nn::Module& module);
-
-  static Flags modes_of(const torch::nn::Module& module);
-
-  static Flags changed(const Flags& before, Flags now);
-
   std::map<std::string, Form> forms_;
-  State by_design_;
+  State by_design_;  // the values that were not finite from the start
   bool has_loaded_design_ = false;
   std::optional<Switches> at_start_;
   Switches saved_;

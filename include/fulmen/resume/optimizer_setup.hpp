@@ -66,7 +66,7 @@ ParameterGroups parameter_groups(const O& optimizer) {
 State saved_setup(const ParameterGroups& groups, const ConfiguredOptimizer& configured,
                   const torch::nn::Module& module);
 
-/// Adds those of them that the optimizer lacks. Their options come with its state.
+/// Adds the parameters and groups of a `saved_setup` that the optimizer lacks. Their options come with its state.
 template <class O>
 void add_saved_groups(O& optimizer, const State& setup, const torch::nn::Module& module) {
   if constexpr (Specializes<O, OptimizerVariant>)

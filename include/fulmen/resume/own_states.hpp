@@ -18,7 +18,7 @@
 
 namespace fulmen::detail {
 
-/// Each of the `party_states` as a change of a patch, by a name of its own, and as a resumed run needs it.
+/// This rank's `party_states` as they were at any stop, each as one named change of a patch.
 inline State own_changes(const State& checkpoint) {
   State states = party_states(checkpoint);
   for (const State& change : checkpoint.at("at_stop").list()) {
@@ -41,7 +41,7 @@ inline State outline_of(const State& changes) {
   return outline;
 }
 
-/// Adds what the ranks have that rank 0 lacks. If that is much, each puts its own into its shard, and none is sent.
+/// Adds the states that differ from rank 0's. If those are large, each rank writes its own into its shard instead.
 inline void add_own_states(const Ranks& ranks, State& checkpoint) {
   constexpr std::int64_t most_to_send = 1 << 20;
   const State changes = own_changes(checkpoint);

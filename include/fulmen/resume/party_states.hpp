@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <exception>
 #include <limits>
-#include <map>
 #include <optional>
 #include <string>
 #include <type_traits>

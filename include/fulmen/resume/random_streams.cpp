@@ -7,41 +7,27 @@
 
 namespace fulmen::detail {
 
-namespace {
-
-/// What ranks compare when a run begins.
-State starting_point(const RunState& state) {
-  return {{"step", state.position.is_resumed() ? state.position.global_step() : -1},
-          {"random", digest_of_state(random_state({}).at("cpu").as<at::Tensor>())}};
-}
-
-}  // namespace
-
 RunDetour::RunDetour(RunState& state) : detour_{state.setup.placement.devices} {
   if (state.main_random.is_none()) noted_.emplace(state.main_random, detour_.main_stream());
 }
 
 SetupStream::SetupStream(RunState& state, bool taken) {
-  if (taken && !state.setup_random.is_none() && state.main_random.is_none()) enter(state);
-}
-
-SetupStream::~SetupStream() {
-  if (state_ != nullptr) leave();
-}
-
-void SetupStream::enter(RunState& state) {
+  if (!taken || state.setup_random.is_none() || !state.main_random.is_none()) return;
   state.main_random = random_state(state.setup.placement.devices);
   set_random_state(state.setup.placement.devices, state.setup_random);
   state_ = &state;
 }
 
-void SetupStream::leave() {
+SetupStream::~SetupStream() {
+  if (state_ == nullptr) return;
   state_->setup_random = random_state(state_->setup.placement.devices);
   set_random_state(state_->setup.placement.devices, std::exchange(state_->main_random, {}));
 }
 
 void begin_as_rank(RunState& state, const Ranks& ranks) {
-  const State::List starting_points = ranks.all_gather(starting_point(state));
+  const State own{{"step", state.position.is_resumed() ? state.position.global_step() : -1},
+                  {"random", digest_of_state(random_state({}).at("cpu").as<at::Tensor>())}};
+  const State::List starting_points = ranks.all_gather(own);
   std::set<std::int64_t> steps;
   std::set<std::uint64_t> streams;
   for (const State& point : starting_points) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/checkpoint/ranks.hpp>
@@ -9,7 +8,7 @@
 #include <fulmen/tensor/random.hpp>
 
 // Training draws from the program's stream of random numbers, unless a checkpoint gives it another, or several ranks
-// each need their own. Then the program's stream goes on only in the hooks that set the run up.
+// each need their own. In those cases only the hooks that set the run up draw from the program's stream.
 
 namespace fulmen::detail {
 
@@ -35,10 +34,6 @@ class [[nodiscard]] SetupStream {
   ~SetupStream();
 
  private:
-  void enter(RunState& state);
-
-  void leave();
-
   RunState* state_ = nullptr;
 };
 

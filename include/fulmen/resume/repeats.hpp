@@ -16,7 +16,7 @@
 #include <fulmen/resume/party_states.hpp>
 #include <fulmen/tensor/model_snapshot.hpp>
 
-// A resumed run repeats what comes before the first batch. That must not set it apart from an unbroken one.
+// A resumed run calls `on_fit_start` and `on_train_start` again. That must not set it apart from an unbroken run.
 
 namespace fulmen::detail {
 
@@ -37,8 +37,8 @@ class RepeatedAdditions {
   std::vector<std::pair<void*, std::unique_ptr<torch::optim::OptimizerParamState>>> held_;
 };
 
-/// Tells everyone but the callbacks that write checkpoints of a start. A resumed run has had one already, so there the
-/// weights and states stay as the checkpoint gave them.
+/// Calls a start hook on everyone but the callbacks that write checkpoints. In a resumed run the hook has had its
+/// effect already, so the weights and states are put back as the checkpoint gave them.
 template <class Hook, class Parts>
 void notify_of_start(Parts& parts) {
   if constexpr (anyone_has_v<Hook, Parts>) {

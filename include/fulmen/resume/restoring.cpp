@@ -76,8 +76,7 @@ void require_same_optimizers(const SavedRun& saved_run, const State& checkpoint)
                                optimizers, schedules, saved_run.optimizers.size(), scheduled)};
 }
 
-/// With their schedules and, unless they are none, their `gradients`. Returns the code's options that the file
-/// overrules.
+/// Restores the optimizers, their schedules and any `gradients`. Returns the code's options that the file overrules.
 std::vector<Difference> restore_optimizers(const SavedRun& saved_run, Loading& loading, const State& gradients) {
   const State& checkpoint = loading.checkpoint;
   auto schedule = checkpoint.at("lr_schedulers").list().begin();

@@ -12,7 +12,7 @@ namespace fulmen::detail {
 /// The weights, and the states of the module and the data module. An evaluation only borrows the data module's.
 void restore_owners(const SavedRun& saved_run, Loading& loading);
 
-/// An evaluation tells only the loggers, so that they add to that run's logs.
+/// The counters, and the callbacks' states. An evaluation restores only loggers, so that they add to that run's logs.
 void restore_callbacks(const SavedRun& saved_run, Loading& loading);
 
 template <class Parts>
@@ -25,7 +25,7 @@ void restore_model(Parts& parts, Loading& loading) {
   restore_callbacks(saved_run, loading);
 }
 
-/// At the end of an evaluation.
+/// Gives the data module its own state back, at the end of an evaluation that has lent it a checkpoint's.
 template <class Parts>
 void give_back_data_state([[maybe_unused]] Parts& parts) {
   if constexpr (data_has_v<hooks::state_dict, Parts>) {

@@ -6,8 +6,6 @@
 
 namespace fulmen::detail {
 
-void Party::load(const State& state) const { set(parts, object, state); }
-
 std::vector<at::Tensor> SavedOptimizer::parameters() const {
   std::vector<at::Tensor> all;
   for (const auto& group : groups(entry)) all.insert(all.end(), group.begin(), group.end());

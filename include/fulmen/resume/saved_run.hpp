@@ -34,7 +34,7 @@ struct Party {
   void (*set)(void* parts, void* object, const State&) = nullptr;
 
   [[nodiscard]] State save() const { return get(parts, object); }
-  void load(const State& state) const;
+  void load(const State& state) const { set(parts, object, state); }
 };
 
 /// One optimizer, with its schedule if it has one.
@@ -65,14 +65,14 @@ struct ResumeRecord {
   WindDown wind_down;
 };
 
-/// A run as saving and restoring see it. Each part saves and restores itself, so the rest needs no template.
+/// A run with its types erased, so that saving and restoring are compiled once. `describe` makes one.
 struct SavedRun {
   SavedRun(RunContext& its_context, RunState& its_state, torch::nn::Module& its_module, ResumeRecord& its_record,
            const std::vector<ConfiguredOptimizer>& its_setups, Ranks its_ranks);
   SavedRun(SavedRun&&) noexcept;
   ~SavedRun();
 
-  /// Numbers a callback's key from the second of that key on.
+  /// Appends `#1`, `#2` and so on to a callback's key if earlier callbacks have that key too.
   void add(Party party);
   void add(const SavedOptimizer& optimizer);
 
@@ -86,7 +86,7 @@ struct SavedRun {
   std::vector<Party> parties;
   std::vector<SavedOptimizer> optimizers;
   std::string strategy_name;
-  bool keeps_gradients = false;  ///< Who clears the gradients by hand may let them add up over several updates.
+  bool keeps_gradients = false;  ///< The module clears its gradients itself, so they may span several updates.
   bool may_close_twice = false;  ///< A resume could not undo what the hooks that close an epoch have done.
 
   void* parts = nullptr;

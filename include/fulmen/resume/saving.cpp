@@ -9,6 +9,7 @@
 #include <fulmen/resume/own_states.hpp>
 #include <fulmen/resume/saving.hpp>
 #include <fulmen/resume/sharding.hpp>
+#include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/secret.hpp>
 #include <fulmen/weights/weights.hpp>
 
@@ -62,20 +63,26 @@ State collect_states(const SavedRun& saved_run) {
   for (const Party& party : saved_run.parties) {
     if (party.get == nullptr) continue;
     State state = party.save();
-    (party.role == Party::Role::callback ? callbacks
-                                         : states)[party.is_stacked ? party.key + ":" + party.policy_name : party.key] =
-        std::move(state);
+    State& home = party.role == Party::Role::callback ? callbacks : states;
+    home[party.is_stacked ? party.key + ":" + party.policy_name : party.key] = std::move(state);
   }
   states["callbacks"] = std::move(callbacks);
   return states;
 }
 
-/// The states that a resumed run takes as they were at a stop. What has been saved since stays saved.
+/// Blanks the states of callbacks that write checkpoints. A resume must not undo those, since their files exist.
 State without_savers(const SavedRun& saved_run, State states) {
   for (const Party& party : saved_run.parties) {
     if (party.is_saver && party.get != nullptr) states["callbacks"][party.key] = State{};
   }
   return states;
+}
+
+/// The patch that leads from the states `now` back to those at the stop. The oldest values come last, and so win.
+State::List undo_patch(const WindDown& wind_down, const State& now) {
+  State::List all = wind_down.before.is_none() ? State::List{} : patch_between(now, wind_down.before).list();
+  all.insert(all.end(), wind_down.undo.begin(), wind_down.undo.end());
+  return all;
 }
 
 /// What `add_entries` adds to a checkpoint, as a patch.
@@ -105,11 +112,13 @@ void copy_before_wind_down(const SavedRun& saved_run, bool closes_epoch, c10::fu
   const State optimizers = closes_epoch ? State{} : std::exchange(states["optimizer_states"], {});
   states = deep_copy(states);
   if (!closes_epoch) states["optimizer_states"] = optimizers;
-  saved_run.record.wind_down.watch(std::move(states));
+  saved_run.record.wind_down.before = std::move(states);
 }
 
 void compare_after_wind_down(const SavedRun& saved_run) {
-  saved_run.record.wind_down.stop_watching(without_savers(saved_run, collect_states(saved_run)));
+  WindDown& wind_down = saved_run.record.wind_down;
+  wind_down.undo = undo_patch(wind_down, without_savers(saved_run, collect_states(saved_run)));
+  wind_down.before = {};
 }
 
 State gather_checkpoint(const SavedRun& saved_run, c10::function_ref<void(State&)> add_entries) {
@@ -122,7 +131,7 @@ State gather_checkpoint(const SavedRun& saved_run, c10::function_ref<void(State&
   }
   State own = rank_state(saved_run);
   State checkpoint = collect_states(saved_run);
-  State::List at_stop = wind_down.patch(without_savers(saved_run, checkpoint));
+  State::List at_stop = undo_patch(wind_down, without_savers(saved_run, checkpoint));
   at_stop.insert(at_stop.end(), wind_down.added.begin(), wind_down.added.end());
   checkpoint["at_stop"] = std::move(at_stop);
   checkpoint["epoch_was_closed"] = run.epoch_cut_short() && !run.agreed_stop_requests().contains(StopReason::signal);

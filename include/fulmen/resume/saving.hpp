@@ -11,9 +11,11 @@ namespace fulmen::detail {
 /// This rank's place in training, with what the epoch has kept for `training_epoch_end`.
 State loop_state(const SavedRun& saved_run);
 
-/// `add_entries` calls the `on_save_checkpoint` of those who hear of an epoch's end.
+/// Copies the run's states before closing hooks run. `add_entries` calls `on_save_checkpoint` on the parties that have
+/// an `on_train_epoch_end`.
 void copy_before_wind_down(const SavedRun& saved_run, bool closes_epoch, c10::function_ref<void(State&)> add_entries);
 
+/// Replaces that copy by a patch of only what the hooks have changed.
 void compare_after_wind_down(const SavedRun& saved_run);
 
 /// Keeps a copy of what these hooks might change, if anyone has one of them and a checkpoint could follow.
@@ -36,7 +38,7 @@ void watch_wind_down([[maybe_unused]] Parts& parts, [[maybe_unused]] bool closes
 template <class... Hooks, class Parts>
 void stop_watching_wind_down([[maybe_unused]] Parts& parts) {
   if constexpr (anyone_may_leave_trace<Parts, Hooks...>) {
-    if (parts.record.wind_down.is_watching()) compare_after_wind_down(describe(parts));
+    if (!parts.record.wind_down.before.is_none()) compare_after_wind_down(describe(parts));
   }
 }
 

@@ -42,7 +42,7 @@ inline State own_share(const SavedRun& saved_run, const SavedOptimizer& optimize
   return state;
 }
 
-/// Leaves what this rank loads of it. Adagrad has made an entry for each parameter, and wants the others' back.
+/// Cuts a saved `state` down to this rank's share. Adagrad has an entry for every parameter, so the others stay as now.
 inline void keep_own_share(const SavedRun& saved_run, const SavedOptimizer& optimizer, State& state) {
   if (saved_run.keeps_state_of == nullptr) return;
   const State others = entries_held(saved_run, optimizer, optimizer.get(optimizer.entry), /*by_this_rank=*/false);

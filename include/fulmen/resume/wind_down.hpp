@@ -1,7 +1,6 @@
 #pragma once
 
 #include <tuple>
-#include <utility>
 
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/tensor/state.hpp>
@@ -39,32 +38,12 @@ inline constexpr bool anyone_may_leave_trace =
     may_leave_trace<typename Parts::ModuleType, Hooks...> ||
     AmongCallbacks<typename Parts::Callbacks>::template one_may_leave_trace<Hooks...>;
 
-/// The way back from what those hooks have changed.
-class WindDown {
- public:
-  WindDown();
-  WindDown(WindDown&&) noexcept;
-  WindDown& operator=(WindDown&&) noexcept;
-  ~WindDown();
-
-  [[nodiscard]] bool is_watching() const { return !before_.is_none(); }
-  void watch(State before) { before_ = std::move(before); }
-
-  /// Lets go of all that has not changed.
-  void stop_watching(const State& now);
-
-  /// The oldest values come last, and so win.
-  [[nodiscard]] State::List patch(const State& now) const;
-
-  /// The loop's state from before `on_train_end`.
-  State loop;
-
-  /// The entries that `on_save_checkpoint` added before the epoch was closed, as a patch.
-  State::List added;
-
- private:
-  State before_;
-  State::List patch_;
+/// What a resume needs to undo the work of these hooks.
+struct WindDown {
+  State before;       ///< A copy of the run's states, while the hooks run.
+  State::List undo;   ///< A patch that takes back what they have changed.
+  State::List added;  ///< A patch of the entries that `on_save_checkpoint` added before the epoch was closed.
+  State loop;         ///< The loop's state from before `on_train_end`.
 };
 
 }  // namespace fulmen::detail

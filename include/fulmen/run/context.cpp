@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/run/context.hpp>
@@ -6,10 +8,11 @@
 namespace fulmen {
 
 std::int64_t RunContext::estimated_stepping_batches() {
-  state_.training_data.measure(*this);
+  if (state_.training_data.measure != nullptr) state_.training_data.measure(*this);
   const std::int64_t epochs = options().max_epochs.value_or(unlimited);
-  if (const auto batches = state_.training_data.batches(); batches && epochs != unlimited) {
-    return std::min<std::int64_t>(state_.accumulation.updates_in(epochs, *batches),
+  const std::int64_t batches = state_.training_data.batches.value_or(unlimited);
+  if (batches != unlimited && epochs != unlimited) {
+    return std::min<std::int64_t>(state_.accumulation.updates_in(epochs, batches),
                                   options().max_steps.value_or(unlimited));
   }
   if (options().max_steps) return *options().max_steps;
@@ -36,5 +39,6 @@ GradientWindow RunContext::gradient_window(std::int64_t optimizer_idx) const {
 }
 
 RunContext::RunContext(detail::RunSetup&& setup) : state_{std::move(setup)} {}
+RunContext::~RunContext() = default;
 
 }  // namespace fulmen

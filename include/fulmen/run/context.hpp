@@ -8,12 +8,38 @@
 #include <string>
 #include <string_view>
 #include <typeinfo>
-#include <utility>
 
-#include <fulmen/run/deferred_logs.hpp>
+#include <fulmen/run/logbook.hpp>
 #include <fulmen/run/run_state.hpp>
 
 namespace fulmen {
+
+/// A guard that holds back `log` calls with tensors. It is for a strategy that computes a step's tensors only after the
+/// step's code has run. The calls are dropped if it ends before `release`.
+class [[nodiscard]] DeferredLogs {
+ public:
+  DeferredLogs(const DeferredLogs&) = delete;
+  DeferredLogs& operator=(const DeferredLogs&) = delete;
+  ~DeferredLogs() { logbook_.abandon_held(); }
+
+  /// Calls `visitor` with each tensor that waits. It may replace it, now or through its address until `release`.
+  template <class Visitor>
+  void for_each_tensor(Visitor visitor) {
+    for (LogCall& call : logbook_.held()) {
+      if (at::Tensor* tensor = call.value.tensor()) visitor(*tensor);
+    }
+  }
+
+  /// Logs what has waited, and stops deferring. Reading the run's `metrics()` does so too.
+  void release() { logbook_.release_held(); }
+
+ private:
+  friend class RunContext;
+
+  explicit DeferredLogs(detail::Logbook& logbook) : logbook_{logbook} { logbook.hold(); }
+
+  detail::Logbook& logbook_;
+};
 
 /// Where `RunContext::was_logged` looks.
 enum class LoggedBy : std::uint8_t {
@@ -22,7 +48,7 @@ enum class LoggedBy : std::uint8_t {
   evaluation,     ///< Among what the validation or test that is running has logged.
 };
 
-/// What every hook may know about a run, and ask of it. It is no template, so callbacks need not be either.
+/// What every hook may know about a run, and ask of it. It is not a template, so callbacks need not be either.
 class RunContext {
  public:
   RunContext(const RunContext&) = delete;
@@ -45,7 +71,7 @@ class RunContext {
   /// What tells this run's checkpoints from another's. A resumed run has that of its checkpoint.
   [[nodiscard]] const std::string& id() const { return state_.id.name; }
 
-  /// Gives a resumed run an id of its own, for a saver that finds it to be a branch.
+  /// Gives a resumed run a new id. A callback that saves does so when the run branches off an earlier one.
   void renew_id() { state_.id.name = detail::unique_name(); }
 
   /// The epochs finished, which is the index of the present one.
@@ -121,14 +147,15 @@ class RunContext {
   /// Whether the fit is going to validate, and has not done so yet.
   [[nodiscard]] bool awaits_validation() const {
     return state_.logbook.evaluated_batches(Stage::validate) == 0 &&
-           state_.training_data.has_validation().value_or(options().check_val_every_n_epoch > 1);
+           state_.training_data.has_validation.value_or(options().check_val_every_n_epoch > 1);
   }
 
   /// The run's one object of that type, through which callbacks can agree on something. It is not saved.
   template <class T>
   [[nodiscard]] T& shared() const {
-    return *static_cast<T*>(
-        state_.shared.get(typeid(T), []() -> std::shared_ptr<void> { return std::make_shared<T>(); }));
+    std::shared_ptr<void>& object = state_.shared[typeid(T)];
+    if (!object) object = std::make_shared<T>();
+    return *static_cast<T*>(object.get());
   }
 
   /// The names that were logged with `prog_bar`.
@@ -160,7 +187,7 @@ class RunContext {
 
  protected:
   explicit RunContext(detail::RunSetup&& setup);
-  ~RunContext() = default;
+  ~RunContext();
 
   /// For the class that drives the run, to hand to its loops.
   [[nodiscard]] detail::RunState& own_state() { return state_; }

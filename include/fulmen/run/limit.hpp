@@ -8,11 +8,12 @@
 #include <fmt/format.h>
 
 #include <fulmen/base/count.hpp>
+#include <fulmen/base/text.hpp>
 #include <fulmen/base/text_formatter.hpp>
 
 namespace fulmen {
 
-/// A number of batches: a count if written as an integer (`100`), a fraction of the data if floating (`0.25`).
+/// A count of batches (`100`), or a fraction of the data (`0.25`). The type of the number tells which.
 class Limit {
  public:
   constexpr Limit(std::integral auto count) noexcept : count_{static_cast<std::int64_t>(count)} {}
@@ -34,7 +35,9 @@ class Limit {
 };
 
 /// Lets fmt print a `Limit`, a fraction always with its point.
-std::string format_as(Limit limit);
+inline std::string format_as(Limit limit) {
+  return limit.count() ? std::to_string(*limit.count()) : detail::with_point(limit.fraction());
+}
 
 }  // namespace fulmen
 

@@ -4,8 +4,38 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/run/logbook.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
+
+namespace {
+
+/// Calls `take(part, value)` for each element of a metric's value, where `part` spells its indices, as in "/0/2".
+void for_each_part(const Metric& metric, auto take) {
+  if (metric.empty()) return;
+  const at::Tensor values = metric.compute().to(at::kDouble).contiguous();
+  for (std::int64_t element = 0; element < values.numel(); ++element) {
+    std::string part;
+    for (std::int64_t dim = values.dim() - 1, rest = element; dim >= 0; rest /= values.size(dim--)) {
+      part.insert(0, fmt::format("/{}", rest % values.size(dim)));
+    }
+    take(part, values_of<double>(values)[element]);
+  }
+}
+
+/// Calls `take(part, value)` with the step's value. `part` is empty unless that is a metric with several elements.
+void read_latest(const Series& series, auto take) {
+  if (series.kind.is_metric) return for_each_part(series.latest_metric, take);
+  take("", series.latest.value());
+}
+
+/// The same with the epoch's value, if there is one.
+void read_total(const Series& series, auto take) {
+  if (series.total.weight != 0) take("", series.total.result());
+  for_each_part(series.total_metric, take);
+}
+
+}  // namespace
 
 Series* Logbook::log(std::string_view name, const ScalarValue& value, const LogOptions& options) {
   const Series::Kind kind{
@@ -57,7 +87,7 @@ void Logbook::queue(Series& series, int world_size) {
 std::vector<Logbook::Row> Logbook::take_queued() {
   std::vector<Row> rows;
   for (const Series& series : std::exchange(queued_, {})) {
-    series.read_latest([&](const std::string& part, double value) {
+    read_latest(series, [&](const std::string& part, double value) {
       const std::string key = series.key("_step") + part;
       if (rows.empty() || rows.back().all.contains(key)) rows.emplace_back();
       rows.back().all[series.key() + part] = rows.back().all[key] = value;
@@ -76,7 +106,7 @@ Metrics& Logbook::metrics() {
 void Logbook::report_steps(const LoggedValues& all_ranks, Metrics& report) {
   for (const Series& series : all_ranks) {
     if (!series.unreported || !series.logger) continue;
-    series.read_latest([&](const std::string& part, double value) { report[series.key("_step") + part] = value; });
+    read_latest(series, [&](const std::string& part, double value) { report[series.key("_step") + part] = value; });
   }
   for (Series& series : current()) series.unreported = false;
 }
@@ -85,7 +115,7 @@ void Logbook::close_epoch(LoggedValues all_ranks, Metrics& results, Metrics& rep
   publish_steps(training_);
   if (!evaluating_) publish_steps(all_ranks);
   for (const Series& series : all_ranks) {
-    series.read_total([&](const std::string& part, double value) {
+    read_total(series, [&](const std::string& part, double value) {
       const std::string key = series.key("_epoch") + part;
       results[key] = value;
       publish(series, "_epoch", part, value, ++versions_given_);
@@ -131,8 +161,8 @@ void Logbook::publish(const Series& series, std::string_view suffix, const std::
 void Logbook::publish_steps(LoggedValues& values) {
   for (Series& series : values) {
     if (!std::exchange(series.unpublished, false)) continue;
-    series.read_latest(
-        [&](const std::string& part, double value) { publish(series, "_step", part, value, series.version); });
+    read_latest(series,
+                [&](const std::string& part, double value) { publish(series, "_step", part, value, series.version); });
   }
 }
 
@@ -181,10 +211,6 @@ double Logbook::weight(std::string_view name, const LogOptions& options) {
 }
 
 Logbook::Logbook() = default;
-
-Logbook::Logbook(const Logbook&) = default;
-
-Logbook& Logbook::operator=(const Logbook&) = default;
 
 Logbook::Logbook(Logbook&&) noexcept = default;
 

@@ -24,14 +24,13 @@ namespace fulmen::detail {
 /// Applies the logging rules, and keeps what a run has logged.
 class Logbook {
  public:
+  // These are defined in the source file, so that a user's file need not compile them.
   Logbook();
-  Logbook(const Logbook&);
-  Logbook& operator=(const Logbook&);
   Logbook(Logbook&&) noexcept;
   Logbook& operator=(Logbook&&) noexcept;
   ~Logbook();
 
-  /// While it lives, values go to a fresh record of their own.
+  /// While it lives, logged values are kept apart from those of training.
   struct Evaluation {
     ScopedValue<std::optional<std::int64_t>> batch_size;
     ScopedValue<bool> evaluating;
@@ -42,13 +41,10 @@ class Logbook {
   ScopedValue<const LogSite*> in_hook(const LogSite& site) { return {site_, &site}; }
   /// For one of several evaluation loaders.
   ScopedValue<std::int64_t> in_loader(std::int64_t loader) { return {loader_, loader}; }
-  /// What a logged value weighs.
+  /// The weight of a logged value in the epoch's mean. It is empty for a batch that holds no tensor.
   std::optional<std::int64_t>& batch_rows() { return batch_size_; }
-  /// For a pass over a batch that has been logged already.
+  /// Ignores `log` during a second pass over a batch, as in a line search.
   ScopedValue<bool> muted(bool is_muted) { return {muted_, is_muted}; }
-
-  /// A batch has no size if it holds no tensor.
-  void start_batch(std::optional<std::int64_t> rows) { batch_size_ = rows; }
 
   [[nodiscard]] bool is_evaluating() const { return evaluating_; }
   /// -1 unless one of several loaders is running.
@@ -66,7 +62,8 @@ class Logbook {
   /// Whether it is the user's own loop that is logging, unless a step is under way.
   [[nodiscard]] bool is_outside_hooks() const { return site_ == &between_hooks && !evaluating_; }
 
-  /// Sets a step value aside, so that the next does not replace it. One that ranks combine must wait for a report.
+  /// Queues a value from between steps, so that the next does not replace it. With `sync_dist` on several ranks, the
+  /// loggers get it only with the next report of step values.
   void queue(Series& series, int world_size);
   [[nodiscard]] bool has_queued() const { return !queued_.empty(); }
 
@@ -96,7 +93,7 @@ class Logbook {
   /// The newest value of each name. Step values are read from their device only here.
   Metrics& metrics();
 
-  /// It changes whenever the name gets a value.
+  /// A number that changes whenever the name gets a value.
   [[nodiscard]] std::int64_t version_of(std::string_view name) {
     metrics();
     const auto found = versions_.find(name);
@@ -118,11 +115,6 @@ class Logbook {
 
   /// Turns totals into epoch values, which join the metrics, `results` and, if they are for loggers, `report`.
   void close_epoch(LoggedValues all_ranks, Metrics& results, Metrics& report);
-
-  /// Forgets what the epoch has added up so far.
-  void clear_training_totals() {
-    for (Series& series : training_) series.clear_total();
-  }
 
   [[nodiscard]] State state();
 

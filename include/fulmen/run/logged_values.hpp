@@ -10,22 +10,8 @@
 #include <fulmen/metrics/metric.hpp>
 #include <fulmen/tensor/number.hpp>
 #include <fulmen/tensor/state.hpp>
-#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
-
-/// Calls `take(part, value)` for each element of a metric's value, where `part` spells its indices, as in "/0/2".
-void for_each_part(const Metric& metric, auto take) {
-  if (metric.empty()) return;
-  const at::Tensor values = metric.compute().to(at::kDouble).contiguous();
-  for (std::int64_t element = 0; element < values.numel(); ++element) {
-    std::string part;
-    for (std::int64_t dim = values.dim() - 1, rest = element; dim >= 0; rest /= values.size(dim--)) {
-      part.insert(0, fmt::format("/{}", rest % values.size(dim)));
-    }
-    take(part, values_of<double>(values)[element]);
-  }
-}
 
 /// One name's values in one loop.
 struct Series {
@@ -59,18 +45,7 @@ struct Series {
     total_metric = {};
   }
 
-  /// Calls `take(part, value)` with the step's value. `part` is empty, or such as "/2" for one of a metric's several.
-  void read_latest(auto take) const {
-    if (kind.is_metric) return for_each_part(latest_metric, take);
-    take("", latest.value());
-  }
-
-  /// The same with the epoch's value, if there is one.
-  void read_total(auto take) const {
-    if (total.weight != 0) take("", total.result());
-    for_each_part(total_metric, take);
-  }
-
+  /// The name under which a value is published. It gets the suffix only if it is logged both on step and on epoch.
   [[nodiscard]] std::string key(std::string_view suffix_if_both = "") const;
 
   [[nodiscard]] State state() const;

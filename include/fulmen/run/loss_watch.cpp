@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include <ATen/ops/stack.h>
 #include <fmt/format.h>

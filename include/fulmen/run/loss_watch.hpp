@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -14,8 +13,8 @@
 
 namespace fulmen::detail {
 
-/// Reports the first loss that is not finite, and what is done about such steps. Numbers on a device travel together,
-/// and are read once they have arrived.
+/// Warns of losses that are not finite, dropped updates and restored buffers. So that no step waits for a GPU, numbers
+/// on a device are downloaded in groups, and read once they have arrived.
 class LossWatch {
  public:
   /// What a number tells: the loss, or 1 if an update was dropped, or 1 if a buffer was put back.
@@ -31,7 +30,7 @@ class LossWatch {
 
   static constexpr std::size_t queue_length = 64;
 
-  /// Whether a loss scaler drops updates by design, which are not worth a word.
+  /// Whether a loss scaler drops updates by design, so that they get no warning.
   bool expects_overflows = false;
 
   void observe(const at::Tensor& number, Step step) {
@@ -55,7 +54,7 @@ class LossWatch {
   /// The most updates that an optimizer has lost in a row, since this was last asked.
   std::int64_t take_longest_streak() { return std::exchange(longest_streak_, 0); }
 
-  /// For the end of a fit. A single one has had its warning.
+  /// Warns of the number of dropped updates at the end of a fit. A single one has had its own warning.
   void report_total() const;
 
  private:

@@ -7,11 +7,11 @@
 #include <fulmen/base/mode.hpp>
 #include <fulmen/run/context.hpp>
 
-// What those who watch a logged value have in common.
+// Reads a monitor: the logged value that `EarlyStopping`, `ModelCheckpoint` or a schedule follows.
 
 namespace fulmen::detail {
 
-/// The metric that `owner` watches, unless it is still at the version `seen`: a score counts once, if not in Lightning.
+/// The monitor's value, unless it is still at the version `seen`. Only `lightning_compatible` counts a value twice.
 /// If it has not been logged and no first validation is ahead, that is an error, or a warning unless `strict`.
 std::optional<double> monitored(const RunContext& run, std::string_view owner, std::string_view monitor, bool strict,
                                 std::int64_t& seen);

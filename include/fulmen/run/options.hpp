@@ -31,7 +31,7 @@ struct TrainerOptions {
   Count accumulate_grad_batches = 1;
   /// Validates in every n-th epoch only. With `std::nullopt`, `val_check_interval` counts on across epochs.
   std::optional<Count> check_val_every_n_epoch = 1;
-  /// Makes backward throw where it first gives NaN, and shows the forward call behind that. It is slow, and eager.
+  /// Makes backward throw where it first gives NaN, and shows the forward call behind that. Steps run eagerly.
   bool detect_anomaly = false;
   /// Runs this many batches of each loop for one epoch, with no sanity check, logger, checkpoint or early stop.
   Count fast_dev_run = 0;
@@ -67,8 +67,7 @@ struct TrainerOptions {
   NonFinite on_non_finite = NonFinite::guard;
   /// Trains on the same few batches in each epoch, and validates on as many. A sound model learns them by heart.
   Limit overfit_batches = 0;
-  /// Off, checkpoints leave out frozen parameters that the run has not changed, and a resume checks that yours are the
-  /// same.
+  /// If false, checkpoints leave out unchanged frozen parameters, and a resume checks that yours are the same.
   bool save_frozen_weights = true;
   /// Logs the gradients' norms of this order (2, say, or infinity) before each update.
   std::optional<double> track_grad_norm{};
@@ -77,7 +76,7 @@ struct TrainerOptions {
 };
 // [/trainer-options]
 
-/// What belongs to one call of `fit`, `start`, `validate`, `test` or `predict`.
+/// Options for one call of `fit`, `start`, `validate`, `test` or `predict`.
 struct RunOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   std::optional<std::filesystem::path> ckpt_path{};  ///< Resumes from this checkpoint, or evaluates its weights.
@@ -85,6 +84,11 @@ struct RunOptions {
 };
 
 namespace detail {
+
+void validate(const TrainerOptions& options);
+
+/// The options as the loops obey them, with the default epoch limit, `overfit_batches` and `fast_dev_run` spelled out.
+TrainerOptions effective_options(TrainerOptions options);
 
 /// The whole batches in a fraction of `total`. In binary 0.29 * 100 is just short of 29, and Lightning takes 28.
 std::int64_t fraction_of(std::int64_t total, double fraction, const TrainerOptions& options);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <typeindex>
+#include <utility>
 
 #include <fulmen/base/run_id.hpp>
 #include <fulmen/run/accumulation.hpp>
@@ -27,25 +28,11 @@ struct CurrentLoop {
   std::int64_t optimizer_idx = 0;
 };
 
-/// One object of each type that somebody has asked for.
-class SharedObjects {
- public:
-  void* get(std::type_index type, std::shared_ptr<void> (*make)()) {
-    std::shared_ptr<void>& object = objects_[type];
-    if (!object) object = make();
-    return object.get();
-  }
-
- private:
-  std::map<std::type_index, std::shared_ptr<void>> objects_;
-};
-
 /// The parts of a run that need no template. `RunContext` shows them to everyone, and only the loops can reach them.
 struct RunState {
-  explicit RunState(RunSetup given);
+  explicit RunState(RunSetup given) : setup{std::move(given)} {}
   RunState(const RunState&) = delete;
   RunState& operator=(const RunState&) = delete;
-  ~RunState();
 
   const RunSetup setup;
   CurrentLoop loop{.stage = setup.entry_point};
@@ -58,9 +45,10 @@ struct RunState {
   Uploader uploader;
   bool has_own_loop = false;
   RunId id;
-  SharedObjects shared;
-  State setup_random;  ///< Where the generators go on for the hooks that set up, if they have a stream of their own.
-  State main_random;   ///< Where the generators will go on, while they are on a detour.
+  std::map<std::type_index, std::shared_ptr<void>> shared;  ///< For `RunContext::shared`.
+  // Two saved random states, which resume/random_streams.hpp explains.
+  State setup_random;  ///< The program's stream, while training draws from another.
+  State main_random;   ///< Training's stream, while the generators are switched to another.
 };
 
 }  // namespace fulmen::detail

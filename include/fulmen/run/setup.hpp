@@ -31,8 +31,8 @@ struct RunSetup {
   RunOptions run_options{};
   Placement placement{};
   std::string group_separator = "/";
-  std::optional<FixedPath> checkpoint{};  ///< Where `ckpt_path` led.
-  bool reports_between_steps = false;     ///< Whether a callback wants what is logged there.
+  std::optional<FixedPath> checkpoint{};  ///< `ckpt_path`, resolved when the run began.
+  bool reports_between_steps = false;     ///< Whether a callback wants the values that are logged between steps.
 };
 
 }  // namespace fulmen::detail

@@ -8,10 +8,10 @@
 
 namespace fulmen {
 
-/// Whose time a span is.
+/// Whose code a `Span` has timed.
 enum class Section : std::uint8_t { loop, module, callback, accelerator };
 
-/// A stretch of a run, as the `on_span` hook gets it when it has ended. Its texts last as long as the program.
+/// A timed part of a run, as `on_span` gets it. Its strings last as long as the program.
 struct Span {
   Section section;                              ///< `loop` covers waiting for data, backward and the update.
   std::string_view owner;                       ///< The class whose hook ran; empty for `loop`.

@@ -6,7 +6,7 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/data/source.hpp>
-#include <fulmen/protocol/detect.hpp>
+#include <fulmen/protocol/audit.hpp>
 #include <fulmen/run/options.hpp>
 
 // Tells apart what a trainer's functions are given.

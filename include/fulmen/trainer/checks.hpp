@@ -4,10 +4,10 @@
 #include <type_traits>
 #include <typeinfo>
 
+#include <fulmen/protocol/audit.hpp>
 #include <fulmen/protocol/callbacks.hpp>
-#include <fulmen/protocol/capabilities.hpp>
-#include <fulmen/protocol/detect.hpp>
 #include <fulmen/protocol/optimizer_set.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 #include <fulmen/run/run_state.hpp>
 
 // What must hold before a run takes its first step: first what types can show, then what only values can.

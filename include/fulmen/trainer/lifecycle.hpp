@@ -18,8 +18,9 @@
 #include <fulmen/resume/random_streams.hpp>
 #include <fulmen/resume/repeats.hpp>
 #include <fulmen/resume/restoring.hpp>
+#include <fulmen/run/options.hpp>
+#include <fulmen/tensor/device.hpp>
 #include <fulmen/trainer/checks.hpp>
-#include <fulmen/trainer/effective_options.hpp>
 #include <fulmen/weights/frozen_weights.hpp>
 
 // What happens before a run's first batch and after its last.
@@ -128,7 +129,7 @@ void make_ready(Parts& parts) {
   parts.policies.dispatch();
 }
 
-/// An error that cannot be thrown, because another is on its way or the run is being destroyed.
+/// Warns of an error that cannot be thrown, because another is on its way or the run is being destroyed.
 void warn_of_lost_error(std::string_view hook, const std::exception_ptr& error) noexcept;
 
 /// Tells everyone of the exception that is being handled. If one of them saves, the batch that failed is taken back.
@@ -144,6 +145,28 @@ void notify_of_exception(Parts& parts) noexcept {
     }
   }
   warn_of_lost_error("on_exception", notify_regardless<hooks::on_exception>(parts, std::current_exception()));
+}
+
+/// Ends a run, whatever throws on the way. Returns the first exception of a `teardown` hook.
+template <class Parts>
+std::exception_ptr tear_down(Parts& parts) noexcept {
+  std::optional<DeviceScope> scope;
+  try {
+    scope.emplace(parts.run.device(), parts.state.setup.placement.stream);
+    report_between_steps(parts);
+  } catch (...) {
+    warn_of_lost_error("a logger", std::current_exception());
+  }
+  try {
+    end_as_rank(parts.state);
+    give_back_data_state(parts);
+  } catch (...) {
+    warn_of_lost_error("load_state_dict", std::current_exception());
+  }
+  std::exception_ptr error = notify_regardless<hooks::teardown>(parts, parts.run.entry_point());
+  parts.policies.disconnect();
+  parts.attached.detach();
+  return error;
 }
 
 }  // namespace fulmen::detail

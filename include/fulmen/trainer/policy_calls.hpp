@@ -38,8 +38,6 @@ class PolicyCalls : public PolicyChain<Parts, Bound, Model, Optimizers> {
  public:
   using Base::Base;
 
-  static constexpr Capabilities capabilities = Bound::capabilities;
-
   void convert_module() { this->template forward_unconnected<calls::convert_module>(do_nothing, this->parts().module); }
   void pre_dispatch() { this->template forward<calls::pre_dispatch>(do_nothing); }
   void dispatch() { this->template forward<calls::dispatch>(do_nothing); }
@@ -130,7 +128,8 @@ class PolicyCalls : public PolicyChain<Parts, Bound, Model, Optimizers> {
     return this->template forward<calls::manual_step>(action, optimizer_idx, closure);
   }
 
-  /// One backward pass with its hooks. Returns the loss, detached. The module's own hook also gets `optimizer...`.
+  /// One backward pass with its hooks, which fire whatever a policy replaces.
+  /// Returns the loss, detached. The module's own hook also gets `optimizer...`.
   at::Tensor backward(const at::Tensor& loss, const BackwardOptions& options = {}, auto&&... optimizer) {
     const auto differentiate = [&](const at::Tensor& root, const BackwardOptions& how) {
       if constexpr (is_overridden_v<hooks::backward, Model>) {
@@ -150,14 +149,12 @@ class PolicyCalls : public PolicyChain<Parts, Bound, Model, Optimizers> {
 
   void skip_backward() { this->template forward<calls::skip_backward>(do_nothing); }
 
-  /// Whether this process has the gradients of all parameters, and so can judge them alone.
-  static constexpr bool has_all_gradients = !capabilities.shards_state;
-
   bool keeps_state_of(const at::Tensor& parameter) {
     return this->template forward<calls::keeps_state_of>([](const at::Tensor&) { return true; }, parameter);
   }
 
   /// Runs `closure`, which makes the gradients, and updates the weights. False if a policy dropped the update.
+  /// It may be true for an update that a GPU drops, unless a schedule or the caller of `step` depends on the answer.
   bool optimizer_step(auto& optimizer, auto& closure, std::int64_t optimizer_idx = 0) {
     const auto update = [&]<class Optimizer>(Optimizer& own, auto& compute) {
       if constexpr (is_overridden_v<hooks::optimizer_step, Model>) {

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <exception>
 #include <filesystem>
-#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -33,7 +31,7 @@ using EntryPoint = std::integral_constant<Stage, stage>;
 }  // namespace detail
 
 /// One run of a trainer on a module: its optimizers, counters and metrics. The trainer and the module must outlive it.
-/// It stays where it was made, and tears down in its destructor unless it has finished.
+/// It cannot be moved, and tears down in its destructor unless it has finished.
 template <class Trainer, class Model, class Data = detail::Nothing>
 class Run : public RunContext {
   static_assert(detail::audit_module_and_data<Model, Data>());
@@ -110,11 +108,11 @@ class Run : public RunContext {
     constexpr bool hook_gives_it = detail::Something<detail::HookDataOf<Hook, Model, Data>>;
     guarded([&] {
       if (std::exchange(in_own_loop_, false)) end_epoch();
-      const auto get_training = data_from<hooks::train_dataloader>(training, parts_.train_dataloader);
+      const auto get_training = detail::data_from<hooks::train_dataloader>(parts_, training, parts_.train_dataloader);
       if constexpr (detail::Something<Validation> ||
                     (hook_gives_it && is_overridden_v<hooks::validation_step, Model>)) {
         detail::HookDataOf<Hook, Model, Data> kept;
-        detail::fit(parts_, get_training, data_from<Hook>(validation, kept));
+        detail::fit(parts_, get_training, detail::data_from<Hook>(parts_, validation, kept));
       } else {
         if (hook_gives_it) warn("there is a val_dataloader but the module has no validation_step, so fit skips it.");
         detail::fit(parts_, get_training, detail::Nothing{});
@@ -127,7 +125,7 @@ class Run : public RunContext {
   Metrics validate(Sources&& data = {}) {
     return evaluate<Stage::validate>(data);
   }
-  /// Tests now, likewise.
+  /// Tests now, and returns the epoch values. Without data it takes `test_dataloader`'s.
   template <class Sources = detail::Nothing>
   Metrics test(Sources&& data = {}) {
     return evaluate<Stage::test>(data);
@@ -222,25 +220,12 @@ class Run : public RunContext {
     }
   }
 
-  /// A function that gives the argument, or else what the hook returns.
-  template <class Hook, class Argument, class Kept>
-  auto data_from([[maybe_unused]] Argument& argument, [[maybe_unused]] Kept& kept) {
-    static_assert(detail::Something<Argument> || detail::Something<Kept>,
-                  "fulmen: there is no data for this stage. Pass it as an argument, or give the module or data module "
-                  "a train_dataloader, val_dataloader, test_dataloader or predict_dataloader.");
-    if constexpr (detail::Something<Argument>) {
-      return [&]() -> Argument& { return argument; };
-    } else {
-      return [&]() -> auto& { return kept.template get<Hook>(parts_); };
-    }
-  }
-
   template <Stage stage, class Sources>
   auto evaluate(Sources& data) {
     using Hook = typename detail::StageHooks<stage>::dataloader;
     return guarded([&] {
       detail::HookDataOf<Hook, Model, Data> kept;
-      return detail::evaluate<stage>(parts_, data_from<Hook>(data, kept)());
+      return detail::evaluate<stage>(parts_, detail::data_from<Hook>(parts_, data, kept)());
     });
   }
 
@@ -284,22 +269,7 @@ class Run : public RunContext {
 
   std::exception_ptr tear_down() noexcept {
     if (std::exchange(finished_, true)) return nullptr;
-    std::optional<detail::DeviceScope> scope;
-    try {
-      scope.emplace(device(), parts_.state.setup.placement.stream);
-      detail::report_between_steps(parts_);
-    } catch (...) {
-      detail::warn_of_lost_error("a logger", std::current_exception());
-    }
-    try {
-      detail::end_as_rank(parts_.state);
-      detail::give_back_data_state(parts_);
-    } catch (...) {
-      detail::warn_of_lost_error("load_state_dict", std::current_exception());
-    }
-    std::exception_ptr error = detail::notify_regardless<hooks::teardown>(parts_, entry_point());
-    parts_.policies.disconnect();
-    parts_.attached.detach();
+    std::exception_ptr error = detail::tear_down(parts_);
     trainer_.release();
     return error;
   }

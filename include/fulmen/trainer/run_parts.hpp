@@ -7,7 +7,7 @@
 #include <fulmen/loops/batches.hpp>
 #include <fulmen/loops/training_outputs.hpp>
 #include <fulmen/loops/update/manual.hpp>
-#include <fulmen/protocol/attached_modules.hpp>
+#include <fulmen/protocol/module.hpp>
 #include <fulmen/protocol/optimizer_set.hpp>
 #include <fulmen/resume/batch_start.hpp>
 #include <fulmen/resume/optimizer_setup.hpp>

@@ -8,7 +8,7 @@
 
 namespace fulmen {
 
-/// Lets a hand-written loop use a precision policy on a plain module, with no trainer. No hook runs, and nothing is
+/// A precision policy for a loop that has no trainer. It takes a plain module. No hook runs, and nothing is
 /// clipped. Constructing it casts the module, if the policy does that.
 template <class P>
 class StandalonePrecision : public RunContext {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include <fulmen/base/holders.hpp>
+#include <fulmen/run/options.hpp>
 #include <fulmen/trainer/arguments.hpp>
-#include <fulmen/trainer/effective_options.hpp>
 #include <fulmen/trainer/run.hpp>
 
 namespace fulmen {
@@ -245,7 +245,7 @@ auto& find_callback(Trainer& trainer) {
 
 }  // namespace detail
 
-/// The trainer's `N`-th callback of type `T`. One that was given as a `std::optional` comes back as that.
+/// The trainer's `N`-th callback of type `T`. One that was given as a `std::optional` comes back as an optional.
 template <class T, std::size_t N = 0, class Trainer>
 [[nodiscard]] auto& callback(Trainer& trainer) {
   return detail::find_callback<T, N, 0>(trainer);

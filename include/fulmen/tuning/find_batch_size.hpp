@@ -5,7 +5,10 @@
 #include <exception>
 #include <new>
 #include <optional>
+#include <string_view>
 #include <utility>
+
+#include <c10/util/Exception.h>
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/tuning/probe.hpp>
@@ -23,10 +26,16 @@ struct FindBatchSizeOptions {
 
 namespace detail {
 
-/// Only a GPU's allocator has a type of error for it.
-bool is_out_of_memory(const std::exception& error);
+/// Only a GPU's allocator throws a type of its own, so the other errors are known by their text.
+inline bool is_out_of_memory(const std::exception& error) {
+  const std::string_view text = error.what();
+  const auto says = [&](std::string_view words) { return text.find(words) != std::string_view::npos; };
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+         dynamic_cast<const std::bad_alloc*>(&error) != nullptr || says("DefaultCPUAllocator: can't allocate memory") ||
+         says("CUDA error: out of memory") || says("CUBLAS_STATUS_ALLOC_FAILED");
+}
 
-/// The rows of the largest batch that it trained on.
+/// Makes up to `steps` updates, and returns the rows of the largest batch, at most `size`.
 template <class Run, class Source>
 std::int64_t train_briefly(Run& run, Source& source, std::int64_t size, std::int64_t steps) {
   const auto goes_on = [&] { return run.global_step() < steps && !run.should_stop(); };
@@ -46,7 +55,7 @@ std::int64_t train_briefly(Run& run, Source& source, std::int64_t size, std::int
 
 }  // namespace detail
 
-/// The largest size for which training on `make_loader(size)` does not run out of memory, and at most the data's rows.
+/// The largest batch size that fits in memory. It trains on `make_loader(size)`, and gives at most the data's rows.
 /// Afterwards, even after an exception, the model's tensors and the random generators are as they were.
 template <class A, class S, class P, class... Callbacks, class Model, class MakeLoader>
 [[nodiscard]] std::int64_t find_batch_size(const Trainer<A, S, P, Callbacks...>& trainer, Model& model,

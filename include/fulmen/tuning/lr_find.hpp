@@ -85,7 +85,7 @@ void sweep_rates(Run& run, Source& source, RateSweep& sweep) {
 
 }  // namespace detail
 
-/// Trains briefly at rising rates, with the trainer's policies, accumulation and clipping but none of its callbacks.
+/// Trains briefly at rising learning rates. It uses the trainer's policies, accumulation and clipping, but no callback.
 /// Afterwards, even after an exception, the model's tensors and the random generators are as they were.
 template <class A, class S, class P, class... Callbacks, class Model, BatchSource Data>
 [[nodiscard]] LrFindResult lr_find(const Trainer<A, S, P, Callbacks...>& trainer, Model& model, Data&& data,

@@ -52,7 +52,7 @@ class UpdateGuard {
 
   /// Call it whenever the gradients are finished.
   void check_gradients() {
-    if (!is_on() || !start_.empty()) return;  // a search is judged by where it ends
+    if (!is_on() || !start_.empty()) return;  // a line search is judged by where it ends
     bool searches = false;
     if constexpr (may_need_closure_v<Optimizer>)
       searches =
@@ -81,7 +81,8 @@ class UpdateGuard {
   [[nodiscard]] NonFinite action() const { return parts_.run.options().on_non_finite; }
   [[nodiscard]] bool is_on() const { return action() != NonFinite::warn && !Parts::capabilities.differentiates; }
 
-  static constexpr bool judges_alone = Parts::Policies::has_all_gradients;
+  /// Whether this process has the gradients of all parameters, and so need not ask the other ranks.
+  static constexpr bool judges_alone = !Parts::capabilities.shards_state;
 
   [[nodiscard]] at::Tensor on_any_rank(const at::Tensor& flag) const {
     return judges_alone ? flag : parts_.accelerator.reduce(flag, Reduction::max);
@@ -93,7 +94,8 @@ class UpdateGuard {
     return on_any_rank(at::scalar_tensor(own ? 0 : 1, at::kFloat)).template item<float>() == 0;
   }
 
-  /// The host never learns in time. Only the fused kernels can skip, so other optimizers step with gradients of zero.
+  /// Lets the GPU drop the update, so that the host need not wait for the check. Only fulmen's fused kernels can skip
+  /// a step, so other optimizers step with gradients of zero.
   void leave_to_device() {
     const std::vector<at::Tensor> parameters = optim::parameters(optimizer_);
     at::Tensor flag = gradients_flag(parameters, parts_.run.device(), /*is_needed=*/!judges_alone);
@@ -107,7 +109,7 @@ class UpdateGuard {
     zero_gradients_if(flag, parameters);
   }
 
-  /// A search that has met NaN goes back to where it began, and forgets the history that led it there.
+  /// A line search that has met NaN goes back to where it began, and forgets the history that led it there.
   void check_search() {
     const std::vector<at::Tensor> parameters = optim::parameters(optimizer_);
     if (std::ranges::all_of(parameters, is_finite) && is_sound()) return;
@@ -129,12 +131,12 @@ class UpdateGuard {
   std::int64_t optimizer_idx_;
   bool is_dropped_ = false;
   at::Tensor flag_;                // on the device, if it decides
-  std::vector<at::Tensor> start_;  // the weights before a search
+  std::vector<at::Tensor> start_;  // the weights before a line search
 };
 
 [[noreturn]] void refuse_to_train_on(const RunContext& run, std::int64_t dropped);
 
-/// Throws if training no longer gets anywhere. While a loss scale is still coming down, it may be the cause.
+/// Throws if too many updates in a row were dropped, unless a loss scale of 1 or more may be the cause.
 template <class Parts>
 void require_progress(Parts& parts) {
   const std::int64_t dropped = parts.state.loss_watch.take_longest_streak();

@@ -10,7 +10,7 @@ bool schedule_is_due(RunState& state, const optim::ScheduledOptions& options, st
 std::int64_t most_epochs(const RunState& state) {
   const TrainerOptions& options = state.setup.options;
   const std::int64_t updates =
-      state.accumulation.updates_in(1, std::max<std::int64_t>(1, state.training_data.batches().value_or(1)));
+      state.accumulation.updates_in(1, std::max<std::int64_t>(1, state.training_data.batches.value_or(1)));
   const std::int64_t by_steps = options.max_steps ? ((*options.max_steps - 1) / updates) + 1 : std::int64_t{unlimited};
   return std::min<std::int64_t>(options.max_epochs.value_or(unlimited), by_steps);
 }

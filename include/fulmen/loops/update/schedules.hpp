@@ -9,6 +9,8 @@
 #include <fulmen/optim/scheduled.hpp>
 #include <fulmen/run/monitor.hpp>
 
+// When learning-rate schedules advance, and with which value of their monitor.
+
 namespace fulmen::detail {
 
 bool schedule_is_due(RunState& state, const optim::ScheduledOptions& options, std::int64_t optimizer_idx);
@@ -16,8 +18,8 @@ bool schedule_is_due(RunState& state, const optim::ScheduledOptions& options, st
 /// The most epochs that the run's limits allow. An epoch of unknown length is taken for one batch.
 std::int64_t most_epochs(const RunState& state);
 
-/// A schedule that was sized in updates but advances by epochs would hardly leave its first rate. So one that may have
-/// been needs its interval stated.
+/// A schedule that was sized in updates but advances by epochs would hardly leave its first rate. So this throws if
+/// a schedule has no `interval`, and its length or a first rate of 0 suggests that it counts updates.
 template <class Entry>
 void check_interval(Entry& entry, const RunState& state) {
   const TrainerOptions& options = state.setup.options;

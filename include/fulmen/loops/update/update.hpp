@@ -27,12 +27,12 @@ void zero_gradients(Parts& parts, Optimizer& optimizer, [[maybe_unused]] const s
   }
 }
 
-/// What sets one of several optimizers' norms apart.
+/// The suffix of the logged norms' names, which tells several optimizers apart.
 std::string norm_suffix(const RunContext& run, std::size_t optimizers, std::int64_t optimizer_idx);
 
 void log_norm(RunContext& run, const std::string& name, const ScalarValue& norm);
 
-/// Nobody needs them as numbers, so they stay on their device.
+/// Logs the norms as tensors, so that they stay on their device.
 void log_norms(RunContext& run, const GradientNorms& norms, const std::string& suffix);
 
 template <class Parts, class Optimizer>
@@ -62,7 +62,7 @@ template <class Parts, class Optimizer>
 bool finish_gradients(Parts& parts, Optimizer& optimizer, const std::int64_t optimizer_idx) {
   OptimizerProgress& progress = parts.state.accumulation.optimizer(optimizer_idx);
   const GradientWindow total = parts.policies.reduce_gradients(optimizer, progress.window());
-  if constexpr (!Parts::capabilities.differentiates && Parts::Policies::has_all_gradients) {
+  if constexpr (!Parts::capabilities.differentiates && !Parts::capabilities.shards_state) {
     if (total.weight > 0 && progress.take_first_gradients()) {
       warn_if_unreached(optim::parameters(optimizer), optimizer_idx);
     }

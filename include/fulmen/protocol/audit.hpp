@@ -3,13 +3,12 @@
 #include <cstddef>
 #include <string_view>
 #include <type_traits>
-#include <utility>
 
 #include <fulmen/protocol/declared.hpp>
 #include <fulmen/protocol/misspellings.hpp>
 
-// Reports a member whose name is a misspelt hook. There are hundreds of such names, so each gets as little code as
-// possible, and one test clears a class that has none of them.
+// Checks the names that a user's class declares: misspelt hooks, and hooks in the wrong kind of class. There are
+// hundreds of misspellings, so each gets as little code as possible, and one test clears a class that has none.
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define FULMEN_DETAIL_TAG(name, meant)          \
@@ -47,7 +46,7 @@ template <class T>
 concept TextLike =
     std::is_pointer_v<T> || requires { typename T::traits_type; } || requires { typename T::string_type; };
 
-/// Stands for a hook's argument. None is text or a path, and the first is no number.
+/// Converts to anything that could be a hook's argument: never text or a path, and in first place no number.
 template <bool first>
 struct AnyArgument {
   template <class T>
@@ -103,6 +102,42 @@ constexpr auto audit_spelling() {
     if constexpr (!requires { FULMEN_DETAIL_MISSPELLINGS(FULMEN_DETAIL_UNAMBIGUOUS) })
       static_assert(report_misspellings<T, role, Joined>());
   }
+  return true;
+}
+
+template <class T, class... Hooks>
+constexpr bool declares_any(hook_list<Hooks...> /*list*/) {
+  return (is_overridden_v<Hooks, T> || ...);
+}
+
+template <class T, unsigned role, class... Hooks>
+constexpr void require_roles(hook_list<Hooks...> /*list*/) {
+  (Hooks::template require_role<is_overridden_v<Hooks, T>, role>(), ...);
+}
+
+template <class T, class... Hooks>
+constexpr void require_declared(hook_list<Hooks...> /*list*/) {
+  (Hooks::template require_declared<is_overridden_v<Hooks, T>>(), ...);
+}
+
+/// Fails to compile if the names that `T` declares show a mistake. Signatures are checked where a hook is called.
+/// The return type is deduced so that the compiler reports these mistakes at once, before what follows from them.
+template <class T, unsigned role>
+constexpr auto audit() {
+  static_assert((require_roles<T, role>(NearMisses{}), require_roles<T, role>(AllHooks{}), true));
+  static_assert(audit_spelling<std::remove_cvref_t<T>, role>());
+  if constexpr (requires { typename T::overrides; }) {
+    static_assert((require_declared<T>(typename T::overrides{}), true));
+  }
+  static_assert(
+      role != role::callbacks || declares_any<T>(AllHooks{}),
+      "fulmen: this callback has no hook, so it would never run. Give it one, such as "
+      "on_train_epoch_end(RunContext&), or check the spelling. Lend one from behind a pointer as std::ref(*pointer).");
+  static_assert(
+      !is_overridden_v<hooks::state_dict, T> || is_overridden_v<hooks::load_state_dict, T>,
+      "fulmen: this class has a state_dict but no load_state_dict, so a resumed run would lose its state. Add "
+      "`void load_state_dict(const State&)`. If state_dict is no hook, add `using not_hooks = "
+      "fulmen::hook_list<fulmen::hooks::state_dict>;`.");
   return true;
 }
 
