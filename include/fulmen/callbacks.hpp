@@ -4,16 +4,13 @@
 
 #include <fulmen/base/requirements.hpp>
 
-#include <fulmen/callbacks/checkpoint_on_exception.hpp>
-#include <fulmen/callbacks/checkpoint_on_signal.hpp>
 #include <fulmen/callbacks/early_stopping.hpp>
-#include <fulmen/callbacks/learning_rate_monitor.hpp>
-#include <fulmen/callbacks/memory_monitor.hpp>
+#include <fulmen/callbacks/emergency_checkpoints.hpp>
 #include <fulmen/callbacks/model_checkpoint.hpp>
 #include <fulmen/callbacks/model_summary.hpp>
+#include <fulmen/callbacks/monitors.hpp>
 #include <fulmen/callbacks/profiler.hpp>
 #include <fulmen/callbacks/progress_bar.hpp>
-#include <fulmen/callbacks/throughput_monitor.hpp>
 #include <fulmen/callbacks/weight_averaging.hpp>
 #include <fulmen/checkpoint/checkpoint_file.hpp>
 #include <fulmen/checkpoint/checkpoint_reader.hpp>

@@ -1,9 +1,7 @@
 #include "support/pch.hpp"
 
-#include <fulmen/callbacks/learning_rate_monitor.hpp>
-#include <fulmen/callbacks/memory_monitor.hpp>
 #include <fulmen/callbacks/model_summary.hpp>
-#include <fulmen/callbacks/throughput_monitor.hpp>
+#include <fulmen/callbacks/monitors.hpp>
 #include <fulmen/callbacks/weight_averaging.hpp>
 #include <fulmen/module.hpp>
 #include <fulmen/optim.hpp>

@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include <fulmen/base/os/log_file.hpp>
-#include <fulmen/loggers/csv/csv_cells.hpp>
+#include <fulmen/loggers/csv/csv_reader.hpp>
 #include <fulmen/loggers/csv/csv_writer.hpp>
 #include <fulmen/loggers/csv_logger.hpp>
 #include <fulmen/loggers/tensorboard_logger.hpp>
 #include <fulmen/module.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/trainer.hpp>
 
 #include "support/files.hpp"

@@ -1,7 +1,7 @@
 #include "support/pch.hpp"
 
 #include <fulmen/base/os/memory.hpp>
-#include <fulmen/loggers/mlflow/backlog.hpp>
+#include <fulmen/loggers/mlflow/outbox.hpp>
 
 #include "support/file_size_limit.hpp"
 #include "support/files.hpp"

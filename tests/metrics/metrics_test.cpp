@@ -5,7 +5,7 @@
 #include <fulmen/data/tensor_loader.hpp>
 #include <fulmen/metrics.hpp>
 #include <fulmen/module.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/policies/distributed/data_parallel.hpp>
 #include <fulmen/trainer.hpp>
 

@@ -8,6 +8,15 @@
 
 namespace fulmen {
 
+namespace {
+
+bool skips_early_stopping(const RunContext& run) {
+  return run.entry_point() != Stage::fit || run.sanity_checking() || run.epoch_cut_short() ||
+         run.options().fast_dev_run > 0;
+}
+
+}  // namespace
+
 EarlyStopping::EarlyStopping(EarlyStoppingOptions options) : options_{std::move(options)} {
   if (options_.monitor.empty()) {
     detail::misconfigured(R"([EarlyStopping] monitor is empty. Name a logged metric: {{.monitor = "val_loss"}}.)");
@@ -65,21 +74,14 @@ bool EarlyStopping::checks_after_epochs(const RunContext& run) const {
   return options_.check_on_train_epoch_end.value_or(per_epoch && run.options().check_val_every_n_epoch == 1);
 }
 
-bool EarlyStopping::better(double value, double than) const { return detail::beats(mode_, value, than); }
-
 bool EarlyStopping::decides_at_once(double value) const {
   return (options_.check_finite && !std::isfinite(value)) ||
-         (options_.stopping_threshold && better(value, *options_.stopping_threshold)) ||
-         (options_.divergence_threshold && better(*options_.divergence_threshold, value));
+         (options_.stopping_threshold && detail::beats(mode_, value, *options_.stopping_threshold)) ||
+         (options_.divergence_threshold && detail::beats(mode_, *options_.divergence_threshold, value));
 }
 
 bool EarlyStopping::gives_up() const {
   return last_ && (decides_at_once(*last_) || (waited_ > 0 && waited_ >= options_.patience));
-}
-
-bool EarlyStopping::is_idle(const RunContext& run) {
-  return run.entry_point() != Stage::fit || run.sanity_checking() || run.epoch_cut_short() ||
-         run.options().fast_dev_run > 0;
 }
 
 bool EarlyStopping::waits_for_epochs(const RunContext& run) const {
@@ -88,7 +90,7 @@ bool EarlyStopping::waits_for_epochs(const RunContext& run) const {
 
 void EarlyStopping::look_within_epoch(RunContext& run, const Metrics& metrics, bool counts) {
   const auto value = metrics.find(options_.monitor);
-  if (!value || is_idle(run) || waits_for_epochs(run)) return;
+  if (!value || skips_early_stopping(run) || waits_for_epochs(run)) return;
   if (!counts) {
     check_limits(run, value);
     return;
@@ -100,13 +102,14 @@ void EarlyStopping::look_within_epoch(RunContext& run, const Metrics& metrics, b
 }
 
 void EarlyStopping::check_limits(RunContext& run, std::optional<double> value) {
-  if (!value || is_idle(run)) return;
+  if (!value || skips_early_stopping(run)) return;
   follow_mode(run);
   if (decides_at_once(*value)) count(run, value);
 }
 
 void EarlyStopping::judge(RunContext& run) {
-  if (!is_idle(run)) count(run, detail::monitored(run, "EarlyStopping", options_.monitor, options_.strict, seen_));
+  if (!skips_early_stopping(run))
+    count(run, detail::monitored(run, "EarlyStopping", options_.monitor, options_.strict, seen_));
 }
 
 void EarlyStopping::follow_mode(const RunContext& run) {
@@ -121,7 +124,8 @@ void EarlyStopping::count(RunContext& run, std::optional<double> value) {
 
   last_ = value;
   if (!decides_at_once(*value)) {
-    const bool improved = better(*value + (sign * options_.min_delta), best_.value_or(detail::worst_value(mode_)));
+    const bool improved =
+        detail::beats(mode_, *value + (sign * options_.min_delta), best_.value_or(detail::worst_value(mode_)));
     if (improved) best_ = value;
     waited_ = improved ? 0 : waited_ + 1;
   }

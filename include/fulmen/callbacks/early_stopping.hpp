@@ -15,7 +15,7 @@ namespace fulmen {
 struct EarlyStoppingOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   bool check_finite = true;  ///< Stops at once on NaN or infinity.
-  /// Checks only after each training epoch, or only after each validation. By default it checks each new value.
+  /// Checks only after epochs, or only after validations. By default, each new value.
   std::optional<bool> check_on_train_epoch_end{};
   std::optional<double> divergence_threshold{};  ///< Stops at once on a value worse than this.
   double min_delta = 0;                          ///< A value improves on the best only by more than this.
@@ -37,7 +37,7 @@ class EarlyStopping {
 
   /// The best value so far.
   [[nodiscard]] std::optional<double> best_score() const { return best_; }
-  /// The checks since then.
+  /// The checks since the best value.
   [[nodiscard]] std::int64_t wait_count() const { return waited_; }
 
   /// A fit starts afresh.
@@ -47,15 +47,13 @@ class EarlyStopping {
   }
   /// A resumed run stops where the first one would have.
   void on_train_start(RunContext& run);
-  /// One of the two places to check.
   void on_validation_end(RunContext& run);
-  /// A loop of your own may never end an epoch.
+  /// A loop of your own may never end an epoch, so the values that it logs are checked too.
   void on_log_between_steps(RunContext& run, const auto& /*module*/, const Metrics& metrics) {
     look_within_epoch(run, metrics, /*counts=*/!expects_epochs_);
   }
-  /// Nor may data of unknown length.
+  /// Data of unknown length may never end an epoch either.
   void on_train_batch_end(RunContext& run);
-  /// The other place to check.
   void on_train_epoch_end(RunContext& run);
 
   /// Tells several of these apart in a checkpoint.
@@ -70,25 +68,26 @@ class EarlyStopping {
  private:
   [[nodiscard]] bool checks_after_epochs(const RunContext& run) const;
 
-  [[nodiscard]] bool better(double value, double than) const;
-
+  /// Whether the value stops the fit whatever `patience` says.
   [[nodiscard]] bool decides_at_once(double value) const;
 
   [[nodiscard]] bool gives_up() const;
 
-  static bool is_idle(const RunContext& run);
-
+  /// Whether values within an epoch are ignored.
   [[nodiscard]] bool waits_for_epochs(const RunContext& run) const;
 
   /// A value that does not count towards `patience` may still stop the fit at once.
   void look_within_epoch(RunContext& run, const Metrics& metrics, bool counts);
 
+  /// Applies the thresholds and `check_finite` alone.
   void check_limits(RunContext& run, std::optional<double> value);
 
+  /// Counts the monitor's value, if it is new.
   void judge(RunContext& run);
 
   void follow_mode(const RunContext& run);
 
+  /// Takes the value as one check, and requests a stop or withdraws the request.
   void count(RunContext& run, std::optional<double> value);
 
   EarlyStoppingOptions options_;
@@ -96,8 +95,8 @@ class EarlyStopping {
   std::optional<double> best_;
   std::optional<double> last_;
   std::int64_t waited_ = 0;
-  std::int64_t seen_ = -1;
-  bool expects_epochs_ = true;
+  std::int64_t seen_ = -1;      // the monitor's version at the last check, so that each value counts once
+  bool expects_epochs_ = true;  // whether the user has set `max_epochs`
 };
 
 }  // namespace fulmen

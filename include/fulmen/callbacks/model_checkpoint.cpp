@@ -3,7 +3,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <fulmen/callbacks/model_checkpoint.hpp>
-#include <fulmen/callbacks/model_checkpoint/file_name.hpp>
+#include <fulmen/callbacks/model_checkpoint/option_rules.hpp>
 #include <fulmen/checkpoint/checkpoint_reader.hpp>
 #include <fulmen/formats/failure.hpp>
 #include <fulmen/run/monitor.hpp>
@@ -13,10 +13,17 @@
 
 namespace fulmen {
 
+namespace {
+
+/// The mode as rank 0 has sent it in a decision.
+Mode decided_mode(const State& decision) { return decision.at("rises").as<bool>() ? Mode::max : Mode::min; }
+
+}  // namespace
+
 ModelCheckpoint::ModelCheckpoint() : ModelCheckpoint(ModelCheckpointOptions{}) {}
 
 ModelCheckpoint::ModelCheckpoint(ModelCheckpointOptions options) : options_{std::move(options)} {
-  detail::validate(options_);
+  detail::check_saver_options(options_);
 }
 
 ModelCheckpoint::ModelCheckpoint(const ModelCheckpoint&) = default;
@@ -42,7 +49,7 @@ void ModelCheckpoint::setup(RunContext& run) {
   if (const auto& from = run.run_options().ckpt_path) folder_.resumed_from.emplace(*from);
   using Use = detail::RunFolders::Use;
   detail::RunFolders::declare(run, folder_.path.full(),
-                              options_.save_last || keeps_newest() ? Use::restarts : Use::best_files);
+                              options_.save_last || detail::keeps_newest(options_) ? Use::restarts : Use::best_files);
 }
 
 void ModelCheckpoint::on_fit_end(const RunContext& run, torch::nn::Module& module) const {
@@ -72,40 +79,15 @@ State ModelCheckpoint::state_dict() const {
   return state;
 }
 
-State ModelCheckpoint::from_rank_zero(const detail::SavingRun& run, c10::function_ref<State()> decide) {
-  const State decision = run->is_global_zero() ? decide() : State{};
-  return run->world_size() == 1 ? decision : run.ranks().broadcast(decision);
-}
-
-bool ModelCheckpoint::on_any_rank(const detail::SavingRun& run, bool own) {
-  if (run->world_size() == 1) return own;
-  return std::ranges::any_of(run.ranks().all_gather(own), &State::as<bool>);
-}
-
-bool ModelCheckpoint::step_is_due(const RunContext& run) const {
-  return options_.every_n_train_steps && run.global_step() > 0 &&
-         run.global_step() % *options_.every_n_train_steps == 0;
-}
-
-bool ModelCheckpoint::epoch_is_due(const RunContext& run) const {
-  if (options_.every_n_train_steps || options_.train_time_interval) return false;
-  return (run.current_epoch() + 1) % options_.every_n_epochs.value_or(1) == 0;
-}
-
-bool ModelCheckpoint::keeps_newest() const {
-  return options_.monitor.empty() ||
-         ((options_.monitor == "step" || options_.monitor == "epoch") && options_.mode != Mode::min);
-}
-
 bool ModelCheckpoint::interim_is_due(const detail::SavingRun& run, Moment moment) const {
   constexpr std::int64_t first_step = 100;
   constexpr std::chrono::minutes longest_pause{10};
   const std::int64_t step = run->global_step();
-  if (has_interval() || step == 0 || run->is_last_batch() || run->epoch_cut_short()) return false;
-  if (moment == Moment::validation) return validates_each_epoch(*run);
+  if (detail::has_interval(options_) || step == 0 || run->is_last_batch() || run->epoch_cut_short()) return false;
+  if (moment == Moment::validation) return detail::validates_each_epoch(*run);
   if (moment == Moment::epoch || run->num_batches() || run.limits_epochs()) return false;
   if (step >= std::max(first_step, 2 * due_step_)) return true;
-  return step % 10 == 0 && from_rank_zero(run, [&] { return Clock::now() - timer_ >= longest_pause; }).as<bool>();
+  return step % 10 == 0 && run.from_rank_zero([&] { return Clock::now() - timer_ >= longest_pause; }).as<bool>();
 }
 
 RankedCheckpoint ModelCheckpoint::best() const {
@@ -116,16 +98,12 @@ RankedCheckpoint ModelCheckpoint::best() const {
 void ModelCheckpoint::begin(const detail::SavingRun& run) {
   if (std::exchange(has_begun_, true)) return;
   due_step_ = run->global_step();
-  folders_.enter(*run, run.ranks(), folder_.path.shown() / "any.ckpt");
-  const State found = from_rank_zero(run, [&] { return prepare_folder(*run); });
+  folders_.enter(run, folder_.path.shown() / "any.ckpt");
+  const State found = run.from_rank_zero([&] { return prepare_folder(*run); });
   if (!run->is_global_zero()) folder_.load(found.at("folder"));
-  follow_mode(found);
+  folder_.ranking.set_mode(decided_mode(found));
   if (found.at("is_ranked").as<bool>()) mark_ranked(*run);
   last_is_due_ = found.at("last_is_due").as<bool>();
-}
-
-void ModelCheckpoint::follow_mode(const State& decision) {
-  folder_.ranking.set_mode(decision.at("rises").as<bool>() ? Mode::max : Mode::min);
 }
 
 State ModelCheckpoint::prepare_folder(RunContext& run) {
@@ -148,8 +126,7 @@ std::string ModelCheckpoint::choose_last_name() {
   if (name != folder_.last_name && name != "last.ckpt") {
     warn(
         fmt::format("[ModelCheckpoint] {} holds another run's last.ckpt, or a damaged one, so this one writes {}. To "
-                    "carry that run "
-                    "on pass ckpt_path; else give each run its own dirpath.",
+                    "carry that run on pass ckpt_path; else give each run its own dirpath.",
                     folder_.path.shown().string(), name));
   }
   return name;
@@ -169,9 +146,9 @@ State ModelCheckpoint::decide(RunContext& run) {
   const auto score = fresh_score(run, moment_);
   if (!score && !options_.monitor.empty()) {
     // A loop of your own may log the monitor only once its first validation has returned.
-    const bool overdue =
-        (moment_ == Moment::validation && (has_interval() || !validates_each_epoch(run) || validations_ > 1)) ||
-        (moment_ == Moment::epoch && validates_each_epoch(run) && !run.epoch_cut_short());
+    const bool overdue = (moment_ == Moment::validation &&
+                          (detail::has_interval(options_) || !detail::validates_each_epoch(run) || validations_ > 1)) ||
+                         (moment_ == Moment::epoch && detail::validates_each_epoch(run) && !run.epoch_cut_short());
     const bool known = run.metrics().contains(options_.monitor) || run.was_logged(options_.monitor, LoggedBy::training);
     return overdue && !known ? State{{"logged", detail::listed_names(run.metrics())}} : State{};
   }
@@ -205,10 +182,12 @@ void ModelCheckpoint::note(const detail::SavingRun& run, Moment moment) {
   begin(run);
   at_stop_ =
       run->epoch_cut_short() ? std::optional{at_stop_.value_or(AtStop{ranked_is_due_, validated_step_})} : std::nullopt;
-  bool due = moment == Moment::validation ? !validates_each_epoch(*run) && epoch_is_due(*run)
-                                          : step_is_due(*run) || (moment == Moment::epoch && epoch_is_due(*run));
+  bool due = moment == Moment::validation
+                 ? !detail::validates_each_epoch(*run) && detail::epoch_save_is_due(options_, *run)
+                 : detail::step_save_is_due(options_, *run) ||
+                       (moment == Moment::epoch && detail::epoch_save_is_due(options_, *run));
   if (const auto& time = options_.train_time_interval; time && moment == Moment::batch) {
-    due = from_rank_zero(run, [&] { return Clock::now() - timer_ >= *time; }).as<bool>();
+    due = run.from_rank_zero([&] { return Clock::now() - timer_ >= *time; }).as<bool>();
     restarts_timer_ = due;
   }
   if (interim_is_due(run, moment)) {
@@ -218,13 +197,15 @@ void ModelCheckpoint::note(const detail::SavingRun& run, Moment moment) {
     ranked_step_ = -1;  // the epoch's end replaces that file, or a loop that counts epochs would do this one again
     last_saved_at_.reset();
   }
-  if (due && !has_interval()) {
+  if (due && !detail::has_interval(options_)) {
     due_step_ = run->global_step();
     restarts_timer_ = true;
   }
-  validations_ += moment == Moment::validation ? 1 : 0;
-  if (moment == Moment::validation && on_any_rank(run, run->was_logged(options_.monitor, LoggedBy::evaluation))) {
-    validated_step_ = run->global_step();
+  if (moment == Moment::validation) {
+    ++validations_;
+    bool is_logged = run->was_logged(options_.monitor, LoggedBy::evaluation);
+    if (run->world_size() > 1) is_logged = std::ranges::any_of(run.ranks().all_gather(is_logged), &State::as<bool>);
+    if (is_logged) validated_step_ = run->global_step();
   }
   ranked_is_due_ = options_.save_top_k != 0 && (ranked_is_due_ || (due && ranked_step_ != run->global_step()));
   last_is_due_ = options_.save_last && due && last_saved_at_ != std::pair{run->global_step(), run->total_batches()};
@@ -240,14 +221,14 @@ void ModelCheckpoint::mark_ranked(const RunContext& run) {
 void ModelCheckpoint::save(const detail::SavingRun& run, bool may_rank) {
   if ((ranked_is_due_ && may_rank) || last_is_due_) saver_.advance(run, folder_, /*waits=*/true);
 
-  const State decision = ranked_is_due_ && may_rank ? from_rank_zero(run, [&] { return decide(*run); }) : State{};
+  const State decision = ranked_is_due_ && may_rank ? run.from_rank_zero([&] { return decide(*run); }) : State{};
   if (const State* logged = decision.find("logged")) {
     detail::misconfigured(
         "[ModelCheckpoint] monitor '{}' is not logged. Log it, or choose from: {}. If validation_step logs it, give "
         "fit validation data, or in a loop of your own call run->validate first.",
         options_.monitor, logged->as<std::string>());
   }
-  if (!decision.is_none()) follow_mode(decision);
+  if (!decision.is_none()) folder_.ranking.set_mode(decided_mode(decision));
   std::optional<detail::Ranking::Entry> ranked;
   if (const auto name = detail::saved_or<std::optional<std::string>>(decision, "name", {})) {
     ranked = {*name, decision.at("score").as<std::optional<double>>(), run->global_step()};
@@ -259,11 +240,12 @@ void ModelCheckpoint::save(const detail::SavingRun& run, bool may_rank) {
 }
 
 void ModelCheckpoint::write(const detail::SavingRun& run, const std::optional<detail::Ranking::Entry>& ranked) {
-  if (options_.save_last) folder_.last_name = from_rank_zero(run, [&] { return choose_last_name(); }).as<std::string>();
+  if (options_.save_last) folder_.last_name = run.from_rank_zero([&] { return choose_last_name(); }).as<std::string>();
   detail::Saver::Save save;
   if (options_.save_last) save.files.push_back({folder_.id(), folder_.last_name, run->global_step()});
   if (ranked) {
-    save.files.push_back({folder_.id(), ranked->name, ranked->step, /*is_ranked=*/true, ranked->score, keeps_newest()});
+    save.files.push_back(
+        {folder_.id(), ranked->name, ranked->step, /*is_ranked=*/true, ranked->score, detail::keeps_newest(options_)});
     save.ranked = ranked->name;
     save.loser = folder_.ranking.add(*ranked);
   }

@@ -10,17 +10,35 @@
 #include <utility>
 #include <vector>
 
-#include <c10/util/FunctionRef.h>
-
+#include <fulmen/base/count.hpp>
+#include <fulmen/base/mode.hpp>
+#include <fulmen/base/named.hpp>
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
-#include <fulmen/callbacks/model_checkpoint/options.hpp>
 #include <fulmen/callbacks/model_checkpoint/saver.hpp>
-#include <fulmen/callbacks/run_folders.hpp>
-#include <fulmen/callbacks/saving_run.hpp>
+#include <fulmen/callbacks/saving.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
 
 namespace fulmen {
+
+// [model-checkpoint-options]
+/// When `ModelCheckpoint` saves, and what it keeps. Set at most one of the three intervals.
+struct ModelCheckpointOptions {
+  [[no_unique_address]] detail::NamedOnly named_only{};
+  bool auto_insert_metric_name = true;            ///< Whether `{epoch}` gives `epoch=3`, or `3`.
+  std::filesystem::path dirpath = "checkpoints";  ///< The folder, created if absent.
+  std::optional<Count> every_n_epochs{};          ///< Saves in every n-th epoch.
+  std::optional<Count> every_n_train_steps{};     ///< Saves after every n-th update.
+  std::string filename = "{epoch}-{step}";        ///< Fields are these two and any metric: `{val_loss:.2f}`.
+  bool in_background = false;         ///< Training waits only for a copy in memory, which the run then keeps.
+  std::optional<Mode> mode{};         ///< Which way the monitor is better. By default the metric tells.
+  std::string monitor{};              ///< The metric that ranks files. Without one, newer is better.
+  bool restore_best_weights = false;  ///< The model has those of the best file when the fit ends.
+  bool save_last = false;             ///< Also writes `last.ckpt`, at each interval and at the end.
+  Count save_top_k = 1;               ///< The files to keep: 0 for none, -1 for all.
+  std::optional<std::chrono::duration<double>> train_time_interval{};  ///< Saves after this much time.
+};
+// [/model-checkpoint-options]
 
 /// A file that `ModelCheckpoint` keeps.
 struct RankedCheckpoint {
@@ -32,8 +50,7 @@ struct RankedCheckpoint {
 /// a save that falls due before there is one waits for it.
 class ModelCheckpoint {
  public:
-  static constexpr CallbackOrder order =
-      CallbackOrder::checkpoint;  ///< It saves once everyone else has had their turn.
+  static constexpr CallbackOrder order = CallbackOrder::checkpoint;  ///< It saves after all other callbacks.
 
   ModelCheckpoint();
   explicit ModelCheckpoint(ModelCheckpointOptions options);
@@ -48,7 +65,7 @@ class ModelCheckpoint {
   [[nodiscard]] std::vector<RankedCheckpoint> best_k_models() const;
   /// The best file, or an empty path.
   [[nodiscard]] std::filesystem::path best_model_path() const { return best().path; }
-  /// Its score.
+  /// The best file's score.
   [[nodiscard]] std::optional<double> best_model_score() const { return best().score; }
   /// Where `save_last` writes, or an empty path.
   [[nodiscard]] std::filesystem::path last_model_path() const {
@@ -99,28 +116,9 @@ class ModelCheckpoint {
     std::int64_t validated_step;
   };
 
-  /// Clocks, files and step values differ between ranks, which must save together.
-  static State from_rank_zero(const detail::SavingRun& run, c10::function_ref<State()> decide);
-
-  static bool on_any_rank(const detail::SavingRun& run, bool own);
-
   static bool is_idle(const RunContext& run) {
     return run.entry_point() != Stage::fit || run.sanity_checking() || run.options().fast_dev_run > 0;
   }
-
-  static bool validates_each_epoch(const RunContext& run) {
-    return run.options().val_check_interval.is_all() && run.options().check_val_every_n_epoch == 1;
-  }
-
-  [[nodiscard]] bool step_is_due(const RunContext& run) const;
-
-  [[nodiscard]] bool epoch_is_due(const RunContext& run) const;
-
-  [[nodiscard]] bool has_interval() const {
-    return options_.every_n_epochs || options_.every_n_train_steps || options_.train_time_interval;
-  }
-
-  [[nodiscard]] bool keeps_newest() const;
 
   /// Whether a save falls due although no epoch ends, since perhaps none ever will. The steps between such saves
   /// double, so that a kill loses at most half of the work, and at most ten minutes.
@@ -128,9 +126,8 @@ class ModelCheckpoint {
 
   [[nodiscard]] RankedCheckpoint best() const;
 
+  /// Enters the folder, once for each fit, and gives all ranks what rank 0 finds there.
   void begin(const detail::SavingRun& run);
-
-  void follow_mode(const State& decision);
 
   /// Finds the run's files, and which of the saves that were due in its checkpoint have been made.
   State prepare_folder(RunContext& run);
@@ -162,10 +159,12 @@ class ModelCheckpoint {
     save(saving);
   }
 
+  /// Works out which saves are due at this moment.
   void note(const detail::SavingRun& run, Moment moment);
 
   void mark_ranked(const RunContext& run);
 
+  /// Makes the saves that are due.
   void save(const detail::SavingRun& run, bool may_rank = true);
 
   /// `last.ckpt` goes first, so that it is never behind. Both files hold these saves as still due, and a run that
@@ -183,14 +182,14 @@ class ModelCheckpoint {
   bool is_noted_ = false;
   bool ranked_is_due_ = false;
   bool last_is_due_ = false;
-  bool catches_up_ = false;
+  bool catches_up_ = false;  // a resumed run makes the saves that were due in its checkpoint
   bool restarts_timer_ = false;
-  std::int64_t ranked_step_ = -1;
+  std::int64_t ranked_step_ = -1;   // when a file was last ranked
   std::int64_t due_step_ = 0;       // when a save last fell due
   std::int64_t interim_step_ = -1;  // when one did although no epoch ended
   std::int64_t validations_ = 0;
-  std::int64_t validated_step_ = -1;  // when a validation last logged the monitor
-  std::optional<std::pair<std::int64_t, std::int64_t>> last_saved_at_;
+  std::int64_t validated_step_ = -1;                                    // when a validation last logged the monitor
+  std::optional<std::pair<std::int64_t, std::int64_t>> last_saved_at_;  // updates and batches
   Clock::time_point timer_ = Clock::now();
   detail::Saver saver_;  // last, since its thread uses the folder
 };

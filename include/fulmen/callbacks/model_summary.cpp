@@ -12,7 +12,7 @@
 #include <fulmen/callbacks/model_summary.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
-namespace fulmen::detail {
+namespace fulmen {
 
 namespace {
 
@@ -23,7 +23,7 @@ struct ParameterCount {
   std::int64_t bytes = 0;
 
   explicit ParameterCount(const torch::nn::Module& module) {
-    for (const at::Tensor& parameter : distinct(module.parameters())) {
+    for (const at::Tensor& parameter : detail::distinct(module.parameters())) {
       all += parameter.numel();
       trainable += parameter.requires_grad() ? parameter.numel() : 0;
       bytes += parameter.numel() * parameter.element_size();
@@ -51,7 +51,7 @@ void add_summary_rows(const torch::nn::Module& parent, const std::string& prefix
   if (depth == 0) return;
   for (const auto& child : parent.named_children()) {
     const torch::nn::Module& module = *child.value();
-    rows.push_back({printable(prefix + child.key()), printable(short_type_name(module)),
+    rows.push_back({detail::printable(prefix + child.key()), detail::printable(short_type_name(module)),
                     with_thousands(ParameterCount{module}.all), module.is_training() ? "train" : "eval"});
     add_summary_rows(module, prefix + child.key() + '.', depth - 1, rows);
   }
@@ -59,13 +59,9 @@ void add_summary_rows(const torch::nn::Module& parent, const std::string& prefix
 
 }  // namespace
 
-}  // namespace fulmen::detail
-
-namespace fulmen {
-
 std::string summarize(const torch::nn::Module& model, const ModelSummaryOptions& options) {
-  std::vector<detail::SummaryRow> rows{{"Name", "Type", "Params", "Mode"}};
-  detail::add_summary_rows(model, "", options.max_depth, rows);
+  std::vector<SummaryRow> rows{{"Name", "Type", "Params", "Mode"}};
+  add_summary_rows(model, "", options.max_depth, rows);
   const auto width = [&](std::size_t column) {
     std::size_t widest = 0;
     for (const auto& row : rows) widest = std::max(widest, row.at(column).size());
@@ -78,10 +74,9 @@ std::string summarize(const torch::nn::Module& model, const ModelSummaryOptions&
       text +=
           fmt::format("{:<{}}  {:<{}}  {:>{}}  {}\n", name, widths[0], type, widths[1], parameters, widths[2], mode);
   }
-  const detail::ParameterCount count{model};
-  return text + fmt::format("{} parameters ({} trainable, {} frozen), {:.2f} MB\n", detail::with_thousands(count.all),
-                            detail::with_thousands(count.trainable),
-                            detail::with_thousands(count.all - count.trainable),
+  const ParameterCount count{model};
+  return text + fmt::format("{} parameters ({} trainable, {} frozen), {:.2f} MB\n", with_thousands(count.all),
+                            with_thousands(count.trainable), with_thousands(count.all - count.trainable),
                             static_cast<double>(count.bytes) / 1e6);
 }
 

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
-#include <iterator>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,17 +28,17 @@ struct ProfilerOptions {
 };
 // [/profiler-options]
 
-/// Measures time and calls per hook, and the loop's data wait, backward and update. Without it no clock is read.
+/// Times each hook, and the loop's data wait, backward and update. Without it no clock is read.
 class Profiler {
  public:
   /// One hook of one class, or one part of the loop.
   struct Row {
-    Section section = Section::loop;  ///< Whose it is.
+    Section section = Section::loop;  ///< The table's section.
     std::string_view owner;           ///< The class; empty for the loop.
     std::string_view name;            ///< The hook, or "data", "backward" or "update".
     std::int64_t calls = 0;           ///< How often it ran.
     double seconds = 0;               ///< Its time on the clock.
-    double self_seconds = 0;          ///< That, less the time of other rows that ran inside it.
+    double self_seconds = 0;          ///< `seconds`, less the time of other rows that ran inside it.
   };
 
   Profiler() = default;
@@ -54,33 +51,13 @@ class Profiler {
   [[nodiscard]] std::string table() const;
 
   /// Takes one measurement. The first after a teardown begins a new profile.
-  void on_span(const RunContext& /*run*/, const auto& /*module*/, const Span& span) {
-    static std::mutex mutex;  // a strategy may run steps on several threads
-    const std::scoped_lock lock{mutex};
-    if (span.name == "teardown") return;
-    if (std::exchange(finished_, false)) *this = Profiler{options_};
-    if (rows_.empty() && options_.trace_path) trace_ = detail::FixedPath{*options_.trace_path};
-    Row& row = rows_.try_emplace({span.name, span.owner, span.section}, Row{span.section, span.owner, span.name})
-                   .first->second;
-    ++row.calls;
-    row.seconds += Seconds{span.end - span.start}.count();
-    row.self_seconds += Seconds{span.end - span.start - span.nested}.count();
-    if (options_.trace_path && std::ssize(events_) < options_.max_trace_events) {
-      events_.emplace_back(span, std::this_thread::get_id());
-    }
-  }
+  void on_span(const RunContext& /*run*/, const auto& /*module*/, const Span& span) { record(span); }
 
   /// Prints the table and writes the trace, on rank 0.
   void teardown(const RunContext& run);
 
  private:
-  using Seconds = std::chrono::duration<double>;
-  using Microseconds = std::chrono::duration<double, std::micro>;
-
-  static std::string_view title(Section section);
-
-  static std::string label(std::string_view owner, std::string_view name);
-
+  void record(const Span& span);
   void write_trace(const std::filesystem::path& path) const;
 
   ProfilerOptions options_;

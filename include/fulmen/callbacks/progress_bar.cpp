@@ -1,13 +1,47 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/terminal.hpp>
 #include <fulmen/callbacks/progress_bar.hpp>
 
-namespace fulmen {
+namespace fulmen::detail {
 
-ProgressBar::ProgressBar() : ProgressBar(ProgressBarOptions{}) {}
+std::string ProgressLine::clock(double seconds) {
+  const auto whole = std::llround(std::min(seconds, 1e9));
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+std::string ProgressLine::text(const Metrics& metrics, bool with_bar, std::size_t width) const {
+  constexpr std::int64_t cells = 16;
+  std::string line = title;
+  if (total && with_bar) {
+    const auto filled = static_cast<std::size_t>(*total > 0 ? std::min(done, *total) * cells / *total : 0);
+    line += fmt::format(" [{:<{}}]", std::string(filled, '='), cells);
+  }
+  line += total ? fmt::format(" {}/{}", done, *total) : fmt::format(" {}", done);
+  if (timed > 0 && seconds > 0) {
+    const double rate = static_cast<double>(timed) / seconds;
+    line +=
+        rate >= 1 ? fmt::format("  {:.{}f} it/s", rate, rate < 100 ? 1 : 0) : fmt::format("  {:.1f} s/it", 1 / rate);
+    line += total && done < *total ? fmt::format("  {} left", clock(static_cast<double>(*total - done) / rate))
+                                   : fmt::format("  in {}", clock(seconds));
+  }
+  line.resize(std::min(line.size(), width));
+  for (const auto& [name, value] : metrics) {
+    const std::string entry = fmt::format("  {} {:.4g}", printable(name), value);
+    if (line.size() + entry.size() <= width) line += entry;
+  }
+  return line;
+}
+
+}  // namespace fulmen::detail
+
+namespace fulmen {
 
 ProgressBar::ProgressBar(ProgressBarOptions options) : options_{std::move(options)} {
   if (options_.stream == nullptr) detail::misconfigured("[ProgressBar] stream is null. Pass stdout or an open file.");
@@ -22,33 +56,9 @@ void ProgressBar::setup() {
   drawn_at_ = Clock::now();
 }
 
-void ProgressBar::on_train_start(const RunContext& run) { begin_epoch(run); }  // a resumed epoch has begun already
-
-void ProgressBar::on_train_epoch_start(const RunContext& run) { begin_epoch(run); }
-
-void ProgressBar::on_train_batch_end(const RunContext& run) { advance(run, training_); }
-
-void ProgressBar::on_train_epoch_end(const RunContext& run) { draw(run, training_, /*final=*/true); }
-
 void ProgressBar::on_validation_start(const RunContext& run) {
   begin(run, run.sanity_checking() ? "Sanity check" : "Validation");
 }
-
-void ProgressBar::on_validation_batch_end(const RunContext& run) { advance(run, evaluation_); }
-
-void ProgressBar::on_validation_end(const RunContext& run) { end(run); }
-
-void ProgressBar::on_test_start(const RunContext& run) { begin(run, "Test"); }
-
-void ProgressBar::on_test_batch_end(const RunContext& run) { advance(run, evaluation_); }
-
-void ProgressBar::on_test_end(const RunContext& run) { end(run); }
-
-void ProgressBar::on_predict_start(const RunContext& run) { begin(run, "Prediction"); }
-
-void ProgressBar::on_predict_batch_end(const RunContext& run) { advance(run, evaluation_); }
-
-void ProgressBar::on_predict_end(const RunContext& run) { end(run); }
 
 void ProgressBar::teardown() {
   if (std::exchange(line_open_, false)) write("\n");
@@ -75,9 +85,13 @@ void ProgressBar::draw(const RunContext& run, Loop& loop, bool final) {
   drawn_at_ = Clock::now();
   if (!run.is_global_zero()) return;
   loop.line.seconds = std::chrono::duration<double>{drawn_at_ - loop.started}.count();
-  // A finished line may wrap, as it is never drawn over.
-  const std::string text = loop.line.text(shown(run), terminal_, terminal_ && !final ? width() : 400);
   line_open_ = terminal_ && !final;
+  std::size_t width = 400;  // a finished line may wrap, as it is never drawn over
+  if (line_open_) {
+    const std::size_t columns = detail::terminal_columns(options_.stream);
+    width = columns > 1 ? columns - 1 : 79;
+  }
+  const std::string text = loop.line.text(shown(run), terminal_, width);
   write(fmt::format("{}{}{}", terminal_ ? "\r\x1b[K" : "", text, line_open_ ? "" : "\n"));
 }
 
@@ -91,26 +105,9 @@ Metrics ProgressBar::shown(const RunContext& run) const {
   return chosen;
 }
 
-std::size_t ProgressBar::width() const {
-  const std::size_t columns = detail::terminal_columns(options_.stream);
-  return columns > 1 ? columns - 1 : 79;
-}
-
 void ProgressBar::write(const std::string& text) const {
   std::fputs(text.c_str(), options_.stream);
   std::fflush(options_.stream);
 }
-
-ProgressBar::ProgressBar(const ProgressBar&) = default;
-
-ProgressBar& ProgressBar::operator=(const ProgressBar&) = default;
-
-ProgressBar::ProgressBar(ProgressBar&&) noexcept = default;
-
-ProgressBar& ProgressBar::operator=(ProgressBar&&) noexcept = default;
-
-ProgressBar::~ProgressBar() = default;
-
-void ProgressBar::begin(const RunContext& run, const char* title) { evaluation_ = {{title, 0, run.num_batches()}}; }
 
 }  // namespace fulmen

@@ -2,12 +2,55 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
+#include <ATen/core/Tensor.h>
 #include <torch/nn/module.h>
 
 #include <fulmen/base/interval.hpp>
-#include <fulmen/callbacks/averaged_weights.hpp>
 #include <fulmen/run/context.hpp>
+#include <fulmen/tensor/state.hpp>
+
+namespace fulmen::detail {
+
+/// A running average of a module's floating and complex tensors, which can stand in for them. Values are copied in and
+/// out, since optimizers and strategies hold on to the tensors' memory.
+class AveragedWeights {
+ public:
+  AveragedWeights() = default;
+
+  /// Starts at the present values. The average is at least float32, in which small steps do not round away.
+  AveragedWeights(const torch::nn::Module& module, bool use_buffers);
+
+  /// Moves the average by `share` of the way to the present values.
+  void move_average(double share);
+
+  void show_average();
+
+  void show_trained();
+
+  /// Writes the average under each of the names that its tensor has in the module.
+  void put_average(const torch::nn::Module& module, State& state_dict) const;
+
+  [[nodiscard]] State state() const;
+
+  /// Also gives the module its trained values.
+  void load(const State& state);
+
+ private:
+  struct Entry {
+    at::Tensor live;
+    at::Tensor average;
+    at::Tensor trained{};  ///< Defined while the module shows the average.
+
+    /// A tensor that has been given another shape starts its average anew.
+    void follow_shape();
+  };
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace fulmen::detail
 
 namespace fulmen {
 
@@ -47,7 +90,7 @@ class WeightAveraging {
     WeightAveraging& owner_;
   };
 
-  /// While the result lives the model holds the average, for you to run, save or export between steps.
+  /// Gives the model the average while the result lives. Use it to run, save or export between steps.
   Scope use_average() { return Scope{*this}; }
 
   void on_train_batch_start() const;
@@ -58,13 +101,13 @@ class WeightAveraging {
   /// The validation that ends an epoch must score the average that its checkpoint holds.
   void on_validation_start(RunContext& run, torch::nn::Module& module);
 
-  void on_validation_end();
-  void on_test_start();
-  void on_test_end();
-  void on_predict_start();
-  void on_predict_end();
-  void on_train_end();
-  void on_exception();
+  void on_validation_end() { show(false); }
+  void on_test_start() { show(true); }
+  void on_test_end() { show(false); }
+  void on_predict_start() { show(true); }
+  void on_predict_end() { show(false); }
+  void on_train_end() { show(true); }
+  void on_exception() { show(false); }
 
   void teardown() { *this = WeightAveraging{options_}; }
 
@@ -75,19 +118,21 @@ class WeightAveraging {
   void load_state_dict(RunContext& /*run*/, torch::nn::Module& module, const State& state);
 
  private:
+  /// Gives the module the average, or its trained values.
   void show(bool average);
 
   /// The weight of the newest values in the average. A young exponential average covers about the last tenth of its
   /// steps, or the untrained weights would dominate it for thousands.
   [[nodiscard]] double share(const RunContext& run) const;
 
+  /// Takes the weights into the average, if that is due after so many intervals.
   void reach(const RunContext& run, std::int64_t intervals, torch::nn::Module& module);
 
   WeightAveragingOptions options_;
-  std::int64_t reached_ = 0;
-  std::int64_t count_ = 0;
-  std::int64_t scopes_ = 0;
-  bool shows_average_ = false;  // for a loop, whatever the scopes
+  std::int64_t reached_ = 0;    // the intervals so far
+  std::int64_t count_ = 0;      // the weights in the average
+  std::int64_t scopes_ = 0;     // the results of `use_average` that live
+  bool shows_average_ = false;  // because a loop needs it, whatever the scopes
   detail::AveragedWeights weights_;
 };
 

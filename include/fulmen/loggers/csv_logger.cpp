@@ -1,4 +1,5 @@
 #include <utility>
+#include <vector>
 
 #include <fulmen/loggers/csv/csv_writer.hpp>
 #include <fulmen/loggers/csv_logger.hpp>
@@ -14,8 +15,6 @@ CsvLogger& CsvLogger::operator=(CsvLogger&&) noexcept = default;
 
 CsvLogger::~CsvLogger() = default;
 
-void CsvLogger::on_train_start(RunContext& run) { open(run); }
-
 void CsvLogger::teardown() {
   auto writer = std::exchange(writer_, nullptr);
   folder_.teardown();
@@ -23,13 +22,17 @@ void CsvLogger::teardown() {
 }
 
 State CsvLogger::state_dict() const {
-  State state = at_stop_.value_or(writer_ ? writer_->progress() : saved_).state();
-  state["folder"] = folder_.state();
-  return state;
+  const auto [rows, columns] = at_stop_.value_or(writer_ ? writer_->progress() : saved_);
+  return {{"rows", rows},
+          {"columns", columns ? State(State::List(columns->begin(), columns->end())) : State{}},
+          {"folder", folder_.state()}};
 }
 
 void CsvLogger::load_state_dict(const State& state) {
-  saved_ = detail::CsvProgress::from(state);
+  const std::int64_t rows = detail::saved_count(state, "rows");
+  const auto names = state.at("columns").as<std::optional<std::vector<std::string>>>();
+  saved_ = {.rows = rows};
+  if (names) saved_.columns.emplace(names->begin(), names->end());
   folder_.load(state.at("folder"));
 }
 

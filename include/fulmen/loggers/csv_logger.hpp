@@ -4,15 +4,25 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 
-#include <fulmen/loggers/csv/csv_progress.hpp>
 #include <fulmen/loggers/log_folder.hpp>
 #include <fulmen/run/context.hpp>
 
 namespace fulmen {
 
 namespace detail {
+
 class CsvWriter;
+
+/// What a fit has written. Its rows are those with a value in one of its columns, which tells them from the rows that
+/// a separate `test` has added since.
+struct CsvProgress {
+  std::int64_t rows = 0;
+  std::optional<std::set<std::string>> columns{};  ///< Without them, all rows count.
+};
+
 }  // namespace detail
 
 /// Writes `metrics.csv` and `hparams.yaml` in Lightning's layout. Each row reaches the file when it is logged.
@@ -35,8 +45,7 @@ class CsvLogger {
   void on_fit_start(auto& run, const auto& module) { folder_.settle(run, module); }
   void on_validation_start(auto& run, const auto& module) { folder_.settle(run, module); }
   void on_test_start(auto& run, const auto& module) { folder_.settle(run, module); }
-  void on_train_start(RunContext& run);
-
+  void on_train_start(RunContext& run) { open(run); }
   void on_log_metrics(RunContext& run, const auto& /*module*/, const Metrics& metrics, std::int64_t step) {
     write(run, metrics, step);
   }
@@ -49,6 +58,7 @@ class CsvLogger {
  private:
   void write(const RunContext& run, const Metrics& metrics, std::int64_t step);
 
+  /// False if this process writes no logs now.
   bool open(const RunContext& run);
 
   detail::LogFolder folder_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <map>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -7,8 +8,37 @@
 #include <fulmen/base/os/atomic_file.hpp>
 #include <fulmen/base/os/log_file.hpp>
 #include <fulmen/loggers/log_folder.hpp>
+#include <fulmen/tensor/state_text.hpp>
 
 namespace fulmen::detail {
+
+/// A run's loggers take the same number under one root.
+struct AgreedVersions {
+  std::map<std::filesystem::path, std::optional<std::int64_t>> by_root;
+};
+
+namespace {
+
+std::string hparams_yaml(const State& hparams) {
+  if (!hparams.is<State::Dict>() || hparams.dict().empty()) return "{}\n";
+  std::string text;
+  for (const auto& [key, value] : hparams.dict()) text += fmt::format("{:?}: {}\n", key, yaml_value(value));
+  return text;
+}
+
+}  // namespace
+
+State::Dict flattened(const State& hparams, const std::string& prefix) {
+  State::Dict leaves;
+  for (const auto& [key, value] : hparams.dict()) {
+    if (value.is<State::Dict>()) {
+      leaves.splice(leaves.end(), flattened(value, prefix + key + '/'));
+    } else {
+      leaves.emplace_back(prefix + key, value);
+    }
+  }
+  return leaves;
+}
 
 LogFolder::LogFolder(const std::filesystem::path& save_dir, LoggerOptions options)
     : given_root_{save_dir / options.name}, root_{given_root_}, fixed_version_{std::move(options.version)} {}
@@ -45,8 +75,6 @@ void LogFolder::load(const State& state) {
   number_ = state.at("version").as<std::int64_t>();
   is_continued_ = owned_ = true;
 }
-
-std::string LogFolder::name() const { return fixed_version_.value_or(fmt::format("version_{}", number_)); }
 
 void LogFolder::claim(const RunContext& run) {
   if (fixed_version_) return;

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,8 +9,8 @@
 #include <fulmen/base/fixed_path.hpp>
 #include <fulmen/base/named.hpp>
 #include <fulmen/base/os/file_lock.hpp>
-#include <fulmen/loggers/hparams.hpp>
 #include <fulmen/run/context.hpp>
+#include <fulmen/tensor/secret.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen {
@@ -24,6 +23,16 @@ struct LoggerOptions {
 };
 
 namespace detail {
+
+/// The module's hyperparameters with their secrets masked, or nothing if it has no `hparams()`.
+State hparams_of([[maybe_unused]] const auto& module) {
+  State hparams;
+  if constexpr (requires { State{module.hparams()}; }) hparams = module.hparams();
+  return masked(hparams);
+}
+
+/// The entries of nested dictionaries, under names such as `optimizer/lr`.
+State::Dict flattened(const State& hparams, const std::string& prefix = "");
 
 /// Chooses a logger's folder. The first logger of a run claims it by creating it, and tells the others of its root. It
 /// stays locked while the run lasts.
@@ -48,7 +57,7 @@ class LogFolder {
     if (!run.run_options().ckpt_path) settle(run, module);
   }
 
-  /// Once a checkpoint has had its say. All ranks call it.
+  /// Makes the choice final, once any checkpoint has been loaded. All ranks call it.
   void settle(auto& run, const auto& module) {
     if (run.options().fast_dev_run > 0 || run.entry_point() == Stage::predict || is_shared_) return;
     hparams_ = hparams_of(module);
@@ -78,12 +87,7 @@ class LogFolder {
   void load(const State& state);
 
  private:
-  /// A run's loggers take the same number under one root.
-  struct AgreedVersions {
-    std::map<std::filesystem::path, std::optional<std::int64_t>> by_root;
-  };
-
-  [[nodiscard]] std::string name() const;
+  [[nodiscard]] std::string name() const { return fixed_version_.value_or("version_" + std::to_string(number_)); }
 
   /// What goes wrong here shows when a writer opens its file.
   void claim(const RunContext& run);
@@ -99,7 +103,7 @@ class LogFolder {
   FixedPath root_;
   std::optional<std::string> fixed_version_;
   std::int64_t number_ = 0;
-  bool owned_ = false;
+  bool owned_ = false;  // whether this logger has claimed the folder, or has it from a checkpoint
   bool is_settled_ = false;
   bool is_shared_ = false;  // with the other ranks
   bool is_continued_ = false;

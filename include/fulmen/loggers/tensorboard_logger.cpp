@@ -7,6 +7,16 @@
 
 namespace fulmen {
 
+namespace {
+
+/// TensorBoard reads a folder's files in the order of their names, and takes a step that goes back for a restart. So
+/// a later `validate` gets a subfolder, or it would erase the fit's curves.
+std::string event_file_name(Stage stage, std::int64_t number) {
+  return fmt::format("{}/events.out.tfevents.{:06}.fulmen", stage == Stage::fit ? "." : format_as(stage), number);
+}
+
+}  // namespace
+
 TensorBoardLogger::TensorBoardLogger(const std::filesystem::path& save_dir, LoggerOptions options)
     : folder_{save_dir, std::move(options)} {}
 
@@ -17,15 +27,13 @@ TensorBoardLogger& TensorBoardLogger::operator=(TensorBoardLogger&&) noexcept = 
 TensorBoardLogger::~TensorBoardLogger() = default;
 
 void TensorBoardLogger::log_image(const RunContext& run, std::string_view name, const at::Tensor& image) {
-  if (open(run)) write(detail::last_update(run), detail::image_summary(name, image));
+  if (open(run)) writer_->write_value(detail::last_update(run), detail::image_summary(name, image));
 }
 
 void TensorBoardLogger::log_histogram(const RunContext& run, std::string_view name, const at::Tensor& values) {
   if (!values.defined()) detail::misconfigured("[TensorBoardLogger] histogram '{}' got an undefined tensor.", name);
-  if (open(run)) write(detail::last_update(run), detail::histogram_summary(name, values));
+  if (open(run)) writer_->write_value(detail::last_update(run), detail::histogram_summary(name, values));
 }
-
-void TensorBoardLogger::on_train_start(RunContext& run) { open(run); }
 
 void TensorBoardLogger::teardown() {
   writer_.reset();
@@ -52,7 +60,7 @@ std::optional<TensorBoardLogger::Place> TensorBoardLogger::end() const {
 
 void TensorBoardLogger::cut_back_to(Place place) const {
   for (std::error_code error;; place = {.file = place.file + 1}) {
-    const std::filesystem::path file = folder_.place() / file_name(Stage::fit, place.file);
+    const std::filesystem::path file = folder_.place() / event_file_name(Stage::fit, place.file);
     const auto size = std::filesystem::file_size(file, error);
     if (error) return;
     if (std::cmp_less_equal(size, place.bytes)) continue;
@@ -60,10 +68,6 @@ void TensorBoardLogger::cut_back_to(Place place) const {
     std::filesystem::resize_file(file, place.bytes, error);
     if (error) throw IoError{file, "cannot shorten it: " + error.message()};
   }
-}
-
-std::string TensorBoardLogger::file_name(Stage stage, std::int64_t number) {
-  return fmt::format("{}/events.out.tfevents.{:06}.fulmen", stage == Stage::fit ? "." : format_as(stage), number);
 }
 
 bool TensorBoardLogger::open(const RunContext& run) {
@@ -81,14 +85,13 @@ void TensorBoardLogger::begin_file(const RunContext& run) {
   const bool is_exact = is_fit_ && saved_ && folder_.is_continued();
   if (is_exact) cut_back_to(*saved_);
   number_ = 0;  // each run adds a file, since the one before may end in half a record
-  while (!detail::claim_file(folder_.place() / file_name(stage, number_))) ++number_;
-  detail::EventWriter writer{folder_.place() / file_name(stage, number_)};
+  while (!detail::claim_file(folder_.place() / event_file_name(stage, number_))) ++number_;
+  detail::EventWriter writer{folder_.place() / event_file_name(stage, number_)};
   if (is_fit_ && !is_exact) writer.start_session(run.global_step());
-  if (folder_.hparams().is<State::Dict>()) {
-    writer.write(detail::last_update(run), detail::Proto{}.message(1, detail::hparams_summary(folder_.hparams())));
-  }
-  writer_ = std::make_unique<detail::EventWriter>(
-      std::move(writer));  // only now, so that after a failure the next file begins anew
+  if (folder_.hparams().is<State::Dict>())
+    writer.write_value(detail::last_update(run), detail::hparams_summary(folder_.hparams()));
+  // Only now, so that after a failure the next file begins anew.
+  writer_ = std::make_unique<detail::EventWriter>(std::move(writer));
 }
 
 void TensorBoardLogger::write(const RunContext& run, const Metrics& metrics, std::int64_t step) {
@@ -96,10 +99,6 @@ void TensorBoardLogger::write(const RunContext& run, const Metrics& metrics, std
   detail::Proto summary;
   for (const auto& [name, value] : metrics) summary.message(1, detail::scalar_summary(name, value));
   writer_->write(step, summary);
-}
-
-void TensorBoardLogger::write(std::int64_t step, const detail::Proto& value) {
-  writer_->write(step, detail::Proto{}.message(1, value));
 }
 
 }  // namespace fulmen

@@ -16,10 +16,9 @@ namespace fulmen {
 
 namespace detail {
 class EventWriter;
-class Proto;
 }  // namespace detail
 
-/// Writes scalars, hyperparameters, images and histograms for TensorBoard, with no Python or protobuf in the process.
+/// Writes scalars, hyperparameters, images and histograms for TensorBoard. It needs no Python or protobuf.
 class TensorBoardLogger {
  public:
   explicit TensorBoardLogger(const std::filesystem::path& save_dir, LoggerOptions options = {});
@@ -31,7 +30,7 @@ class TensorBoardLogger {
   /// The folder of the present or latest run.
   [[nodiscard]] std::filesystem::path log_dir() const { return folder_.path(); }
 
-  /// Logs an `[H, W]` or `[C, H, W]` image, or `[N, C, H, W]` images as a grid. Values are uint8, or from 0 to 1.
+  /// Logs an image, or a grid of them. It is `[H, W]`, `[C, H, W]` or `[N, C, H, W]`, as uint8 or from 0 to 1.
   void log_image(const RunContext& run, std::string_view name, const at::Tensor& image);
 
   /// Logs the distribution of a tensor's finite values.
@@ -45,7 +44,7 @@ class TensorBoardLogger {
   void on_fit_start(auto& run, const auto& module) { folder_.settle(run, module); }
   void on_validation_start(auto& run, const auto& module) { folder_.settle(run, module); }
   void on_test_start(auto& run, const auto& module) { folder_.settle(run, module); }
-  void on_train_start(RunContext& run);
+  void on_train_start(RunContext& run) { open(run); }
   void on_log_metrics(RunContext& run, const auto& /*module*/, const Metrics& metrics, std::int64_t step) {
     write(run, metrics, step);
   }
@@ -64,21 +63,16 @@ class TensorBoardLogger {
 
   [[nodiscard]] std::optional<Place> end() const;
 
-  /// Takes out the events after a checkpoint, and keeps their files under names that TensorBoard passes over. Its own
-  /// way to forget them goes by their step, which for an evaluation's step values counts batches.
+  /// Takes out the events after a checkpoint, and keeps their files under names that TensorBoard passes over.
+  /// TensorBoard's own way to forget events goes by their step, which for an evaluation's step values counts batches.
   void cut_back_to(Place place) const;
 
-  /// TensorBoard reads a folder's files in the order of their names.
-  /// It also takes a step that goes back for a restart, so a later `validate` would erase the fit's curves in its
-  /// folder.
-  static std::string file_name(Stage stage, std::int64_t number);
-
+  /// False if this process writes no logs now.
   bool open(const RunContext& run);
 
   void begin_file(const RunContext& run);
 
   void write(const RunContext& run, const Metrics& metrics, std::int64_t step);
-  void write(std::int64_t step, const detail::Proto& value);
 
   detail::LogFolder folder_;
   std::optional<Place> saved_;

@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include <ATen/ops/cat.h>
 
@@ -10,6 +13,39 @@
 #include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen {
+
+namespace {
+
+/// Every `MetricFormula` that exists, so that a saved metric can find its own by name.
+struct FormulaRegistry {
+  std::mutex mutex;
+  std::vector<const MetricFormula*> formulas;
+};
+
+FormulaRegistry& formula_registry() {
+  static FormulaRegistry registry;
+  return registry;
+}
+
+}  // namespace
+
+MetricFormula::MetricFormula(const char* name, Compute compute, Merge merge, std::optional<Mode> better) noexcept
+    : name_{name}, compute_{compute}, merge_{merge}, better_{better} {
+  const std::scoped_lock lock{formula_registry().mutex};
+  formula_registry().formulas.push_back(this);
+}
+
+MetricFormula::~MetricFormula() {
+  const std::scoped_lock lock{formula_registry().mutex};
+  std::erase(formula_registry().formulas, this);
+}
+
+const MetricFormula* MetricFormula::find(std::string_view name) {
+  FormulaRegistry& registry = formula_registry();
+  const std::scoped_lock lock{registry.mutex};
+  const auto found = std::ranges::find(registry.formulas, name, &MetricFormula::name_);
+  return found != registry.formulas.end() ? *found : nullptr;
+}
 
 Metric::Metric(const MetricFormula& formula, const at::Tensor& statistics)
     : formula_{&formula}, parts_{detail::copy_of(statistics, at::kDouble)} {}

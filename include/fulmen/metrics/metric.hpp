@@ -1,20 +1,55 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
 
-#include <fulmen/metrics/formula.hpp>
+#include <fulmen/base/mode.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen {
+
 namespace detail {
-
 struct Series;
-
+struct StockFormulas;
 }  // namespace detail
+
+/// How a kind of metric gets from statistics to a value. Define each one once, at namespace scope: a state that comes
+/// from a checkpoint or another rank finds its formula by name.
+class MetricFormula {
+ public:
+  /// From float64 statistics on the CPU to the value.
+  using Compute = at::Tensor (*)(const at::Tensor& statistics);
+  /// From the statistics of two sets of samples to those of their union. It must leave its arguments unchanged.
+  using Merge = at::Tensor (*)(const at::Tensor& left, const at::Tensor& right);
+
+  /// The `Merge` of statistics that add up.
+  static at::Tensor sum(const at::Tensor& left, const at::Tensor& right) { return left.add(right); }
+  /// The `Merge` of statistics that are a row per sample, all of which are kept.
+  static constexpr Merge concatenate = nullptr;
+
+  /// `name` must outlive the formula, as a literal does. `better` is for monitors that are given no `mode`.
+  MetricFormula(const char* name, Compute compute, Merge merge = sum, std::optional<Mode> better = {}) noexcept;
+  MetricFormula(const MetricFormula&) = delete;
+  MetricFormula& operator=(const MetricFormula&) = delete;
+  ~MetricFormula();
+
+ private:
+  friend class Metric;
+  friend class ScalarValue;
+  friend struct detail::StockFormulas;
+
+  static const MetricFormula* find(std::string_view name);
+
+  std::string_view name_;
+  Compute compute_;
+  Merge merge_;
+  std::optional<Mode> better_;
+  const MetricFormula* in_lightning_ = this;  // what `lightning_compatible` logs in its place
+};
 
 /// The statistics of some samples, with the formula that evaluates them. Adding two gives the metric of all their
 /// samples together, which is not the mean of their values. Only `compute` and `value` read a tensor.

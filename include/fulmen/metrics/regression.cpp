@@ -7,7 +7,6 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/metrics/inputs.hpp>
-#include <fulmen/metrics/mean.hpp>
 #include <fulmen/metrics/regression.hpp>
 #include <fulmen/metrics/stock_formulas.hpp>
 
@@ -50,6 +49,18 @@ Metric r2_score(const at::Tensor& predictions, const at::Tensor& targets) {
   const at::Tensor sums = at::stack({center.new_full(center.sizes(), values.size(0)), center,
                                      values.sub(center).square().sum(0), errors.square().sum(0)});
   return {detail::stock_formulas().r2, sums};
+}
+
+Metric mean(const at::Tensor& values) {
+  detail::require_real("mean", values, values);
+  const at::Tensor sum = values.detach().sum(at::kDouble);
+  return {detail::stock_formulas().mean, at::stack({sum, sum.new_full({}, values.numel())})};
+}
+
+Metric mean(const at::Tensor& values, const at::Tensor& weights) {
+  detail::require_real("mean", values, weights);
+  const at::Tensor each = weights.detach().to(values.device(), at::kDouble).expand_as(values);
+  return {detail::stock_formulas().mean, at::stack({each.mul(values.detach().to(at::kDouble)).sum(), each.sum()})};
 }
 
 }  // namespace fulmen::metrics

@@ -46,20 +46,19 @@ double area_under_roc(const at::Tensor& scores, const at::Tensor& is_positive) {
   return twice_beaten.to(at::kDouble).mean().item<double>() / (2 * static_cast<double>(negatives.numel()));
 }
 
-/// Rows of R²'s statistics, which have a column per output. `spread` sums the targets' squared distances from `mean`.
-enum R2Row : std::uint8_t { count_row, mean_row, spread_row, error_row };
-
-}  // namespace
-
-at::Tensor is_no_class(const at::Tensor& labels, std::int64_t classes) {
-  return labels.lt(0).logical_or(labels.ge(classes));
-}
-
 at::Tensor class_ratios(const at::Tensor& counts) {
   require_none_invalid(counts[invalid_row]);
   return divide_or_zero(counts[hits_row], counts[chances_row]);
 }
 
+/// An entry for each column of scores.
+struct ClassAreas {
+  at::Tensor areas;
+  at::Tensor support;    ///< The samples of the class.
+  at::Tensor is_ranked;  ///< Whether there are samples both of the class and of others.
+};
+
+/// Each row holds whether the sample counts, its target, and then its scores.
 ClassAreas class_areas(const at::Tensor& all_rows) {
   const at::Tensor rows = all_rows.index_select(0, all_rows.select(1, 0).nonzero().flatten());
   const at::Tensor targets = rows.select(1, 1);
@@ -79,6 +78,10 @@ ClassAreas class_areas(const at::Tensor& all_rows) {
   return {areas, support, support.gt(0).logical_and(support.lt(rows.size(0)))};
 }
 
+/// Rows of R²'s statistics, which have a column per output. `spread` sums the targets' squared distances from `mean`.
+enum R2Row : std::uint8_t { count_row, mean_row, spread_row, error_row };
+
+/// Merges about the means, since raw sums of squares cancel when the targets lie far from 0.
 at::Tensor merge_r2(const at::Tensor& left, const at::Tensor& right) {
   const at::Tensor count = left[count_row].add(right[count_row]);
   const at::Tensor gap = right[mean_row].sub(left[mean_row]);
@@ -116,6 +119,7 @@ at::Tensor weighted_ratio_of(const at::Tensor& counts) {
   return mean_over_classes(class_ratios(counts), counts[as_target_row]);
 }
 
+/// The matrix has one more row, for the invalid samples.
 at::Tensor confusion_of(const at::Tensor& counts) {
   require_none_invalid(counts[-1]);
   return counts.slice(0, 0, -1).clone();
@@ -136,7 +140,30 @@ at::Tensor weighted_auroc_of(const at::Tensor& rows) {
   return classes.areas.dot(classes.support).div(classes.support.mul(classes.is_ranked).sum());
 }
 
-StockFormulas::StockFormulas() {
+}  // namespace
+
+// Checkpoints store these names.
+StockFormulas::StockFormulas()
+    : accuracy{"accuracy", accuracy_of, MetricFormula::sum, Mode::max},
+      confusion{"confusion matrix", confusion_of},
+      macro{"macro-averaged ratio", macro_ratio_of, MetricFormula::sum, Mode::max},
+      macro_auroc{"macro-averaged AUROC", macro_auroc_of, MetricFormula::concatenate, Mode::max},
+      mean{"mean", [](const at::Tensor& sums) { return sums[0].div(sums[1]); }},
+      per_class{"per-class ratio", class_ratios, MetricFormula::sum, Mode::max},
+      per_class_auroc{"per-class AUROC", per_class_auroc_of, MetricFormula::concatenate, Mode::max},
+      perplexity{"perplexity", perplexity_of, MetricFormula::sum, Mode::min},
+      r2{"R2", compute_r2, merge_r2, Mode::max},
+      weighted{"support-weighted ratio", weighted_ratio_of, MetricFormula::sum, Mode::max},
+      weighted_auroc{"support-weighted AUROC", weighted_auroc_of, MetricFormula::concatenate, Mode::max},
+      macro_auroc_with_zeros{"macro-averaged AUROC with zeros",
+                             [](const at::Tensor& rows) { return class_areas(rows).areas.mean(); },
+                             MetricFormula::concatenate},
+      per_class_auroc_with_zeros{"per-class AUROC with zeros",
+                                 [](const at::Tensor& rows) { return class_areas(rows).areas; },
+                                 MetricFormula::concatenate},
+      weighted_auroc_with_zeros{"support-weighted AUROC with zeros",
+                                [](const at::Tensor& rows) { return weighted_auroc_of(rows).nan_to_num(); },
+                                MetricFormula::concatenate} {
   macro_auroc.in_lightning_ = &macro_auroc_with_zeros;
   per_class_auroc.in_lightning_ = &per_class_auroc_with_zeros;
   weighted_auroc.in_lightning_ = &weighted_auroc_with_zeros;

@@ -12,6 +12,7 @@
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/base/errors.hpp>
+#include <fulmen/base/traits.hpp>
 #include <fulmen/optim/detail/groups.hpp>
 #include <fulmen/optim/detail/torch_state.hpp>
 #include <fulmen/tensor/finite.hpp>
@@ -20,7 +21,26 @@
 
 // One way to treat fulmen's optimizers, LibTorch's and a user's own.
 
+namespace fulmen::optim {
+class Adam;
+class AdamW;
+class Muon;
+class SGD;
+template <class First, class Second>
+class Handover;
+}  // namespace fulmen::optim
+
 namespace fulmen::detail {
+
+template <class... Optimizers>
+class OptimizerVariant;
+
+/// An optimizer whose `step` does nothing but its fused update, or one that passes `skip_step_if` and `delegate_step`
+/// on to such alone. A class derived from these may have a `step` of its own.
+template <class Optimizer>
+concept KnownOptimizer = std::same_as<Optimizer, optim::SGD> || std::same_as<Optimizer, optim::Adam> ||
+                         std::same_as<Optimizer, optim::AdamW> || Specializes<Optimizer, OptimizerVariant> ||
+                         Specializes<Optimizer, optim::Handover>;
 
 template <class O>
 concept TorchOptimizer = std::derived_from<std::remove_cvref_t<O>, torch::optim::Optimizer>;
@@ -30,16 +50,16 @@ template <class O>
 constexpr bool always_needs_closure_v = std::derived_from<std::remove_cvref_t<O>, torch::optim::LBFGS> ||
                                         requires { requires std::remove_cvref_t<O>::needs_closure; };
 
-/// It stands for one of several optimizers.
+/// An optimizer that stands for one of several, as `AnyOptimizer` and `Handover` do.
 template <class O>
 concept ChosenAtRunTime = requires(const O& optimizer) { optimizer.takes_closure(); };
 
-/// Whether it might: LibTorch's base class can hide an LBFGS too.
+/// Whether an optimizer of this type might need a closure: LibTorch's base class can hide an LBFGS too.
 template <class O>
 constexpr bool may_need_closure_v =
     always_needs_closure_v<O> || ChosenAtRunTime<O> || std::same_as<std::remove_cvref_t<O>, torch::optim::Optimizer>;
 
-/// Whether this one does.
+/// Whether this optimizer needs a closure at any of its steps.
 template <class O>
 bool needs_closure([[maybe_unused]] const O& optimizer) {
   if constexpr (std::same_as<O, torch::optim::Optimizer>) {
@@ -51,7 +71,7 @@ bool needs_closure([[maybe_unused]] const O& optimizer) {
   }
 }
 
-/// Whether its very next step does, which for one that stands for several may differ from step to step.
+/// Whether its very next step needs a closure, which for a `Handover` changes on the way.
 template <class O>
 bool needs_closure_now(O& optimizer) {
   if constexpr (ChosenAtRunTime<O> && requires { optimizer.visit([](auto&) { return true; }); }) {
@@ -100,20 +120,19 @@ void drop_duplicate_parameters([[maybe_unused]] O& optimizer) {
 
 inline constexpr std::string_view stateless_optimizer_kind = "an optimizer without state_dict";
 
-/// It says that its updates depend on nothing but the gradients and the rates.
+/// An optimizer which declares that its updates depend on nothing but the gradients and the rates.
 template <class O>
 concept Stateless = requires { requires O::stateless; };
 
 inline constexpr std::string_view how_to_save_an_optimizer =
     "Give it `State state_dict() const` and `void load_state_dict(const State&)`, or `static constexpr bool stateless "
-    "= "
-    "true` if it remembers nothing between steps";
+    "= true` if it remembers nothing between steps";
 
 }  // namespace fulmen::detail
 
 namespace fulmen::optim {
 
-/// Updates parameters: one of fulmen's or LibTorch's optimizers, or a class whose `param_groups()` can be indexed and
+/// One of fulmen's or LibTorch's optimizers, or your own. Yours has `param_groups()` that can be indexed and
 /// have `params` and `options.lr`, as `ParamGroup` does. With `needs_closure = true`, its `step` takes a closure.
 template <class O>
 concept Optimizer = requires(O& optimizer) {

@@ -16,8 +16,8 @@ struct HandoverOptions {
   std::optional<Count> after_steps{};  ///< The updates that the first one makes. Required.
 };
 
-/// One optimizer and then another, in one run: `Handover{Adam{...}, LBFGS{...}, {.after_steps = 5000}}`. A schedule
-/// around it applies to the first.
+/// One optimizer and then another, in one run. Write `Handover{Adam{...}, LBFGS{...}, {.after_steps = 5000}}`. A
+/// schedule around it applies to the first.
 template <class First, class Second>
 class Handover : public detail::OneOf<Handover<First, Second>> {
   static_assert(

@@ -1,20 +1,36 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
-#include <c10/core/GradMode.h>
-#include <range/v3/view/zip.hpp>
+#include <c10/util/FunctionRef.h>
 
 #include <fulmen/base/count.hpp>
 #include <fulmen/base/named.hpp>
-#include <fulmen/optim/detail/lbfgs_memory.hpp>
-#include <fulmen/optim/detail/line_search.hpp>
 #include <fulmen/optim/param_group.hpp>
 #include <fulmen/tensor/state.hpp>
+
+namespace fulmen::detail {
+
+/// What L-BFGS carries from one iteration to the next. Its vectors span all parameters.
+struct LbfgsMemory {
+  std::int64_t evaluations = 0;
+  std::int64_t iterations = 0;
+  double length = 0;  ///< Of the last move, along `direction`.
+  double loss = 0;    ///< Before that move, as is `gradient`.
+  at::Tensor direction;
+  at::Tensor gradient;
+  at::Tensor scale;  ///< Of the inverse Hessian's first estimate.
+  std::deque<at::Tensor> gradient_changes;
+  std::deque<at::Tensor> moves;
+  std::deque<at::Tensor> inverse_curvatures;
+};
+
+}  // namespace fulmen::detail
 
 namespace fulmen::optim {
 
@@ -51,28 +67,10 @@ class LBFGS {
   /// Drops the gradients, leaving them undefined.
   void zero_grad();
 
-  /// `closure` clears the gradients, runs forward and backward, and returns the loss. Returns the first of those.
+  /// Makes one step, and returns the first loss. `closure` clears the gradients, runs forward and backward, and returns
+  /// the loss.
   at::Tensor step(auto&& closure) {
-    validate(options());
-    const std::int64_t until = memory_.evaluations + max_eval();
-    const auto loss = [&]() -> at::Tensor {
-      const c10::AutoGradMode gradients_on{true};
-      return closure();
-    };
-    const c10::NoGradGuard no_grad;
-    at::Tensor first_loss = loss();
-    detail::LinePoint here = measure(first_loss);
-    for (std::int64_t left = options().max_iter; left > 0 && !is_stationary(here) && plan_move(here); --left) {
-      if (options().line_search_fn == LineSearch::strong_wolfe) {
-        here = search(loss, here, until - memory_.evaluations);
-        move(memory_.length = here.length);
-      } else {
-        move(memory_.length);
-        if (left > 1) here = measure(loss());
-      }
-      if (memory_.evaluations >= until || has_settled(here)) break;
-    }
-    return first_loss;
+    return take_step([&]() -> at::Tensor { return closure(); });
   }
 
   /// Options and history in PyTorch's layout, where the first parameter holds all of it.
@@ -82,39 +80,10 @@ class LBFGS {
   void load_state_dict(const State& state);
 
  private:
-  static void validate(const Options& options);
-
-  static Options read_options(const State& saved);
-
   [[nodiscard]] const Options& options() const { return groups_.front().options; }
   [[nodiscard]] const std::vector<at::Tensor>& parameters() const { return groups_.front().params; }
-  [[nodiscard]] std::int64_t max_eval() const { return options().max_eval.value_or(options().max_iter * 5 / 4); }
 
-  static double largest(const at::Tensor& vector) { return vector.abs().max().item<double>(); }
-  [[nodiscard]] double slope(const at::Tensor& gradient) const;
-  [[nodiscard]] bool is_stationary(const detail::LinePoint& here) const;
-  [[nodiscard]] bool has_settled(const detail::LinePoint& here) const;
-
-  /// What a call of the closure has left behind.
-  detail::LinePoint measure(const at::Tensor& loss);
-
-  /// False if the move would not lead downhill.
-  bool plan_move(const detail::LinePoint& here);
-
-  void move(double length);
-
-  detail::LinePoint search(const auto& loss, const detail::LinePoint& here, std::int64_t retries) {
-    std::vector<at::Tensor> start;
-    for (const at::Tensor& parameter : parameters()) start.push_back(parameter.clone());
-    const auto probe = [&](double length) {
-      move(length);
-      const detail::LinePoint there = measure(loss());
-      for (const auto& [parameter, before] : ranges::views::zip(parameters(), start)) parameter.copy_(before);
-      return detail::LinePoint{length, there.loss, there.gradient, slope(there.gradient)};
-    };
-    const detail::LinePoint origin{0, here.loss, here.gradient, slope(here.gradient)};
-    return detail::WolfeSearch{probe, origin, largest(memory_.direction), retries}.from(memory_.length);
-  }
+  at::Tensor take_step(c10::function_ref<at::Tensor()> closure);
 
   std::vector<Group> groups_;
   detail::LbfgsMemory memory_;

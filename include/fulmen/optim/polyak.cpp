@@ -7,32 +7,29 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/optim/polyak.hpp>
 
-namespace fulmen::detail {
+namespace fulmen::optim {
 
 namespace {
 
 void require_alike(const std::vector<at::Tensor>& target, const std::vector<at::Tensor>& online) {
   if (target.size() != online.size()) {
-    misconfigured("[polyak_update] the target has {} tensors and the online network {}. Build both alike.",
-                  target.size(), online.size());
+    detail::misconfigured("[polyak_update] the target has {} tensors and the online network {}. Build both alike.",
+                          target.size(), online.size());
   }
   for (std::size_t i = 0; i < target.size(); ++i) {
     if (target[i].sizes() == online[i].sizes() && target[i].dtype() == online[i].dtype()) continue;
-    misconfigured("[polyak_update] tensor {} is {} {} in the target and {} {} in the online network. Build both alike.",
-                  i, c10::toString(target[i].scalar_type()), c10::str(target[i].sizes()),
-                  c10::toString(online[i].scalar_type()), c10::str(online[i].sizes()));
+    detail::misconfigured(
+        "[polyak_update] tensor {} is {} {} in the target and {} {} in the online network. Build both alike.", i,
+        c10::toString(target[i].scalar_type()), c10::str(target[i].sizes()), c10::toString(online[i].scalar_type()),
+        c10::str(online[i].sizes()));
   }
 }
 
 }  // namespace
 
-}  // namespace fulmen::detail
-
-namespace fulmen::optim {
-
 void polyak_update(const std::vector<at::Tensor>& target, const std::vector<at::Tensor>& online, double tau) {
   detail::OptionChecks{"polyak_update"}.fraction("tau", tau);
-  detail::require_alike(target, online);
+  require_alike(target, online);
   std::vector<at::Tensor> moved;
   std::vector<at::Tensor> goals;
   moved.reserve(target.size());
@@ -59,7 +56,7 @@ void polyak_update(const std::vector<at::Tensor>& target, const std::vector<at::
 void polyak_update(torch::nn::Module& target, const torch::nn::Module& online, double tau) {
   const std::vector<at::Tensor> copies = target.buffers();
   const std::vector<at::Tensor> originals = online.buffers();
-  detail::require_alike(copies, originals);
+  require_alike(copies, originals);
   polyak_update(target.parameters(), online.parameters(), tau);
   polyak_update(copies, originals, 1);
 }

@@ -7,7 +7,8 @@
 
 namespace fulmen::optim {
 
-/// Moves each tensor of `target` the share `tau` of the way to that of `online`. One that is listed twice moves once.
+/// Moves `target` the share `tau` of the way to `online`. A tensor that is listed twice moves once. Lists that you
+/// keep are faster than modules, whose `parameters()` builds its list anew each time.
 void polyak_update(const std::vector<at::Tensor>& target, const std::vector<at::Tensor>& online, double tau);
 
 /// The same for two modules' parameters. Their buffers are copied, and so is everything with a `tau` of 1.

@@ -17,7 +17,7 @@ struct RowChange {
   std::function<at::Tensor(const at::Tensor& old, double fill)> follow;
 };
 
-/// The state of an optimizer of `held` once the changes are made.
+/// The optimizer's `state` once the changes are made. `held` lists that optimizer's parameters.
 State state_after(std::string_view caller, State state, const std::vector<at::Tensor>& held,
                   const std::vector<RowChange>& changes);
 
@@ -40,7 +40,7 @@ std::vector<RowChange> changes_to_append(const std::vector<at::Tensor>& paramete
 
 namespace fulmen::optim {
 
-/// Leaves each parameter with these rows, which are a mask or indices. Its gradient and the optimizer's state follow,
+/// Prunes parameters to these rows, given as a mask or indices. Each gradient and the optimizer's state follow,
 /// so an index that repeats clones a row with its state. Buffers with the same rows may be listed too.
 template <Optimizer O>
 void keep_rows(O& optimizer, const std::vector<at::Tensor>& parameters, const at::Tensor& rows) {
@@ -48,7 +48,8 @@ void keep_rows(O& optimizer, const std::vector<at::Tensor>& parameters, const at
   detail::change_rows("keep_rows", optimizer, detail::changes_to_keep(parameters, rows));
 }
 
-/// Adds `rows[i]` to the end of `parameters[i]`. The new rows have no gradient and no momentum yet.
+/// Adds `rows[i]` to the end of `parameters[i]`. The new rows have no gradient and no momentum yet. Adam's count
+/// of steps belongs to the whole parameter, and goes on.
 template <Optimizer O>
 void append_rows(O& optimizer, const std::vector<at::Tensor>& parameters, const std::vector<at::Tensor>& rows) {
   const c10::NoGradGuard no_grad;

@@ -6,8 +6,11 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
+
+#include <fulmen/base/checks.hpp>
 
 namespace fulmen::optim {
 
@@ -18,18 +21,18 @@ struct GroupRates {
   std::optional<double> momentum{};  ///< The momentum or beta1, if the optimizer has one.
 };
 
-/// Sets rates by the step: `update` is called with 0 at the start, then with 1, 2 and so on. A schedule that remembers
+/// Sets rates by the step. Its `update` is called with 0 at the start, then with 1, 2 and so on. One that remembers
 /// anything else also has `state_dict` and `load_state_dict`. One that ends may tell when, by `total_steps()`.
 template <class S>
 concept Schedule =
     requires(S& schedule, std::int64_t step, std::span<GroupRates> groups) { schedule.update(step, groups); };
 
-/// Sets rates by a monitored metric: `observe` is called with each new value.
+/// Sets rates by a monitored metric. Its `observe` is called with each new value.
 template <class S>
 concept MetricSchedule =
     requires(S& schedule, double metric, std::span<GroupRates> groups) { schedule.observe(metric, groups); };
 
-/// An option with one value for all parameter groups, `0.1`, or one for each, `{0.1, 0.01}`.
+/// One value for all parameter groups, or one for each. Write `0.1` or `{0.1, 0.01}`.
 class PerGroup {
  public:
   PerGroup(double value) : values_{value} {}
@@ -50,10 +53,32 @@ class PerGroup {
 
 namespace fulmen::detail {
 
-struct ScheduleLength;
-
-double step_fraction(std::int64_t step, std::int64_t steps);
-
 void check_per_group(std::string_view owner, std::string_view option, const optim::PerGroup& given, std::size_t groups);
 
+template <class F>
+concept RateFactor = std::is_invocable_r_v<double, F&, std::int64_t>;
+
 }  // namespace fulmen::detail
+
+namespace fulmen::optim {
+
+/// Sets each rate to its initial value times `factor(step)`.
+template <class F>
+class LambdaLR {
+  static_assert(detail::RateFactor<F>, "fulmen: LambdaLR needs a callable from the step (std::int64_t) to a factor.");
+
+ public:
+  explicit LambdaLR(F factor) : factor_(std::move(factor)) {}
+
+  /// Sets the rates for `step`.
+  void update(std::int64_t step, std::span<GroupRates> groups) {
+    const auto factor = static_cast<double>(factor_(step));
+    detail::OptionChecks{"LambdaLR"}.not_negative("the factor", factor);
+    for (GroupRates& group : groups) group.lr = group.initial_lr * factor;
+  }
+
+ private:
+  F factor_;
+};
+
+}  // namespace fulmen::optim

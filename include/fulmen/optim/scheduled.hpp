@@ -16,12 +16,10 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/interval.hpp>
 #include <fulmen/base/named.hpp>
+#include <fulmen/optim/access.hpp>
 #include <fulmen/optim/detail/groups.hpp>
-#include <fulmen/optim/detail/known.hpp>
-#include <fulmen/optim/detail/momentum.hpp>
 #include <fulmen/optim/detail/schedule_traits.hpp>
 #include <fulmen/optim/schedule.hpp>
-#include <fulmen/optim/schedules/lambda.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen::detail {
@@ -76,7 +74,7 @@ class Scheduled {
   Scheduled(O its_optimizer, S its_schedule, ScheduledOptions its_options = {})
       : optimizer(std::move(its_optimizer)), schedule(std::move(its_schedule)), options(std::move(its_options)) {}
 
-  /// Whether `advance` takes it now, which an `AnySchedule` knows only at run time.
+  /// Whether `advance` takes the metric. An `AnySchedule` knows that only at run time.
   [[nodiscard]] bool takes_metric() const {
     if constexpr (detail::ScheduleChoice<S>) {
       return schedule.takes_metric();
@@ -85,7 +83,7 @@ class Scheduled {
     }
   }
 
-  /// Checks the options, records the initial rates and applies step 0, unless started or loaded already.
+  /// Checks the options and applies step 0. A schedule that has started or been loaded is left as it is.
   void start() {
     detail::OptionChecks{"Scheduled"}.at_least("frequency", options.frequency, 1);
     if (takes_metric() && options.monitor.empty()) {
@@ -139,8 +137,7 @@ class Scheduled {
       throw StateError{fmt::format("[Scheduled] the state has {} parameter groups, the optimizer has {}.",
                                    initial.size(), std::size(groups()))};
     }
-    const auto saved_length =
-        state.contains("length") ? state.at("length").as<std::optional<std::int64_t>>() : std::nullopt;
+    const auto saved_length = detail::saved_or<std::optional<std::int64_t>>(state, "length", {});
     if constexpr (has_state) schedule.load_state_dict(state);
     step_ = step;
     rates_.clear();
@@ -166,7 +163,7 @@ class Scheduled {
   }
 
  private:
-  static constexpr std::int64_t most_steps = 1'000'000'000;  // to replay
+  static constexpr std::int64_t max_replayed_steps = 1'000'000'000;
   static constexpr bool has_state = requires(S& stateful) { stateful.state_dict(); };
 
   /// A schedule around a `Handover` is for its first optimizer.
@@ -193,14 +190,14 @@ class Scheduled {
 
   /// Takes the rates from their initial values to the present step.
   void replay() {
-    if (step_ > most_steps) return;
+    if (step_ > max_replayed_steps) return;
     for (GroupRates& group : rates_) group.lr = group.initial_lr;
     for (std::int64_t step = 0; step <= step_; ++step) update(step);
   }
 
   /// The saved rates belong to the old length. At its end they are often 0, from where a schedule would never rise.
   void follow_new_length(std::optional<std::int64_t> old_length) {
-    if (rates_.empty() || step_ > most_steps || (!old_length && step_ >= length())) return;
+    if (rates_.empty() || step_ > max_replayed_steps || (!old_length && step_ >= length())) return;
     read_rates();
     const std::vector<GroupRates> saved = rates_;
     if (!old_length) {  // the state does not tell, but a schedule that had ended is at 0, or does not move any more

@@ -2,20 +2,64 @@
 #include <system_error>
 #include <utility>
 
-#include <fulmen/callbacks/model_checkpoint/file_name.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
-#include <fulmen/callbacks/model_checkpoint/signature.hpp>
+#include <fulmen/checkpoint/checkpoint_file.hpp>
+#include <fulmen/checkpoint/latest_checkpoint.hpp>
 #include <fulmen/checkpoint/set_aside.hpp>
 #include <fulmen/checkpoint/shards.hpp>
 
 namespace fulmen::detail {
+
+namespace {
+
+/// `stem.ckpt`, or the first of `stem-v1.ckpt`, `stem-v2.ckpt`, ... that is free.
+std::string free_file_name(const std::string& stem, auto is_free) {
+  std::string name = stem + ".ckpt";
+  for (int version = 1; !is_free(name); ++version) name = fmt::format("{}-v{}.ckpt", stem, version);
+  return name;
+}
+
+}  // namespace
+
+State FileSignature::state() const {
+  return {{"id", id},       {"name", name},
+          {"step", step},   {"is_ranked", is_ranked},
+          {"score", score}, {"is_for_restarts", is_for_restarts}};
+}
+
+std::optional<FileSignature> FileSignature::from(const State& entry, const std::filesystem::path& file) try {
+  // One state is written under two names, and so bears two signatures.
+  const State* twin = entry.find("twin");
+  const State& author = twin != nullptr && twin->at("name").as<std::string>() == file.filename() ? *twin : entry;
+  if (author.is_none() || author.at("name").as<std::string>() != file.filename()) return std::nullopt;
+  const auto step = author.at("step").as<std::int64_t>();
+  const auto score = author.at("score").as<std::optional<double>>();
+  return FileSignature{author.at("id").as<std::string>(),
+                       file.filename(),
+                       step,
+                       author.at("is_ranked").as<bool>(),
+                       score,
+                       saved_or(author, "is_for_restarts", !score || score == static_cast<double>(step))};
+} catch (const StateError&) {
+  return std::nullopt;
+}
+
+std::optional<FileSignature> FileSignature::of(const std::filesystem::path& file) {
+  return from(peek(file, "written_by"), file);
+}
 
 CheckpointFolder::CheckpointFolder(const std::filesystem::path& given, Ranking empty)
     : path{given}, ranking{std::move(empty)} {}
 
 bool CheckpointFolder::carry_on() {
   std::vector<Ranking::Entry> recorded = ranking.take_entries();
-  const std::vector<FileSignature> files = FileSignature::all_with(id_, path.full());
+  std::vector<FileSignature> files;
+  for (const std::filesystem::path& file : checkpoints_in(path.full())) {
+    if (auto signature = FileSignature::of(file); signature && signature->id == id_ && !is_symlink(file))
+      files.push_back(*std::move(signature));
+  }
+  std::ranges::sort(files, {}, [](const FileSignature& each) { return std::pair{each.step, each.name}; });
   const bool is_same_folder =
       !recorded_path_.empty() && (FixedPath{recorded_path_}.full() == path.full() ||
                                   (resumed_from && resumed_from->full().parent_path() == path.full()));
@@ -76,9 +120,15 @@ void CheckpointFolder::discard(const std::optional<Ranking::Entry>& loser, const
 }
 
 State CheckpointFolder::state(bool lists_all) const {
-  const auto is_listed = [&](const std::string& name) { return lists_all || unsigned_.contains(name); };
+  State::List listed;
+  if (lists_all || !unsigned_.empty()) {
+    for (const Ranking::Entry& entry : ranking.entries()) {
+      if (lists_all || unsigned_.contains(entry.name))
+        listed.push_back({{"name", entry.name}, {"score", entry.score}, {"step", entry.step}});
+    }
+  }
   return {{"dirpath", path.full().string()},
-          {"best_k_models", lists_all || !unsigned_.empty() ? ranking.state(is_listed) : State(State::List{})},
+          {"best_k_models", std::move(listed)},
           {"last_name", last_name},
           {"id", id_},
           {"unsigned", State::List(unsigned_.begin(), unsigned_.end())}};

@@ -13,8 +13,26 @@
 #include <fulmen/base/os/file_lock.hpp>
 #include <fulmen/base/run_id.hpp>
 #include <fulmen/callbacks/model_checkpoint/ranking.hpp>
+#include <fulmen/tensor/state.hpp>
 
 namespace fulmen::detail {
+
+/// What a `ModelCheckpoint` writes into each of its files, by which it knows them later.
+struct FileSignature {
+  std::string id;    ///< Of the saver.
+  std::string name;  ///< A copy under another name is the user's.
+  std::int64_t step = 0;
+  bool is_ranked = false;
+  std::optional<double> score{};
+  bool is_for_restarts = true;  ///< It is kept for being new, and not for being good.
+
+  [[nodiscard]] State state() const;
+
+  /// From the file's entry "written_by".
+  static std::optional<FileSignature> from(const State& entry, const std::filesystem::path& file);
+
+  static std::optional<FileSignature> of(const std::filesystem::path& file);
+};
 
 /// One saver's share of a checkpoint folder. Its files bear its id, so it knows them after a kill or a move, and it
 /// touches no others. It claims a new name until the file has it.

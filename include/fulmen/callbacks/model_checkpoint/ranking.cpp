@@ -7,8 +7,6 @@
 
 namespace fulmen::detail {
 
-Ranking::Ranking(std::int64_t capacity) : capacity_{capacity} {}
-
 std::vector<Ranking::Entry> Ranking::entries() const {
   std::vector<Entry> all;
   all.reserve(by_rank_.size());

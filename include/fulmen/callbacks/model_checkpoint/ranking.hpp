@@ -23,7 +23,7 @@ class Ranking {
   };
 
   /// A negative `capacity` keeps all.
-  explicit Ranking(std::int64_t capacity);
+  explicit Ranking(std::int64_t capacity) : capacity_{capacity} {}
 
   [[nodiscard]] bool keeps_any() const { return capacity_ != 0; }
   [[nodiscard]] const Entry* best() const { return by_rank_.empty() ? nullptr : &by_rank_.begin()->second; }
@@ -46,16 +46,7 @@ class Ranking {
   /// Undoes `add`, for a file that was not written.
   void take_back(const std::string& name, const std::optional<Entry>& loser);
 
-  /// The entries that are `wanted`.
-  [[nodiscard]] State state(const auto& wanted) const {
-    State::List list;
-    for (const auto& [rank, entry] : by_rank_) {
-      if (wanted(entry.name)) list.push_back({{"name", entry.name}, {"score", entry.score}, {"step", entry.step}});
-    }
-    return list;
-  }
-
-  /// These files may be deleted later, so only checkpoints directly within the folder count.
+  /// Reads `best_k_models`. These files may be deleted later, so only checkpoints directly within the folder count.
   void load(const State& state);
 
   static bool is_plain_name(const std::string& name);
@@ -63,7 +54,7 @@ class Ranking {
  private:
   using Rank = std::tuple<bool, double, std::int64_t>;
 
-  /// Behind its equals, and NaN behind everything.
+  /// A new entry ranks behind its equals, and NaN behind everything.
   [[nodiscard]] Rank rank_of(const Entry& entry) const;
 
   void insert(const Entry& entry);

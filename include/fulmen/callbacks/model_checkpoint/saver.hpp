@@ -10,8 +10,7 @@
 #include <vector>
 
 #include <fulmen/callbacks/model_checkpoint/folder.hpp>
-#include <fulmen/callbacks/model_checkpoint/signature.hpp>
-#include <fulmen/callbacks/saving_run.hpp>
+#include <fulmen/callbacks/saving.hpp>
 #include <fulmen/checkpoint/spoiled_weights.hpp>
 #include <fulmen/checkpoint/staging.hpp>
 #include <fulmen/optim/access.hpp>
@@ -32,8 +31,8 @@ class Saver {
   /// Whether it has met a weight that is not finite, after which earlier files are worth more.
   [[nodiscard]] bool has_met_spoilage() const { return has_refused_ || has_spared_; }
 
-  /// Call it after an update, when the optimizers have their state. It acts once, and not for a GPU, which would have
-  /// to be asked for its step counts.
+  /// Reserves the memory for a background save's copy. Call it after an update, when the optimizers have their state.
+  /// It acts once, and not for a GPU, which would have to be asked for its step counts.
   void reserve_memory(auto& run) {
     using Bound = std::remove_reference_t<decltype(run.accelerator())>;
     if (!run.device().is_cpu()) return;
@@ -46,7 +45,7 @@ class Saver {
 
   void start(const SavingRun& run, CheckpointFolder& folder, Save save, bool in_background);
 
-  /// All ranks call it. If the save has ended, it throws what that has thrown.
+  /// Moves a pending save on, and rethrows its failure once it has ended. All ranks call it.
   void advance(const SavingRun& run, CheckpointFolder& folder, bool waits);
 
   /// For the end of a run, when the other ranks may have gone.

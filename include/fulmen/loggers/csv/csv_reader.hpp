@@ -19,14 +19,42 @@
 #include <fmt/format.h>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/loggers/csv/csv_cells.hpp>
 
 namespace fulmen::detail {
+
+struct CsvLine {
+  /// What ended it: its line break, or the end of the input, outside or inside quotes.
+  enum class End : std::uint8_t { line_break, cut, open_quote };
+
+  std::vector<std::string> cells;
+  End end;
+};
+
+/// Reads up to the next LF or CRLF outside quotes. Only a quote at the start of a cell opens them.
+inline CsvLine read_csv_line(std::istream& input) {
+  std::vector<std::string> cells(1);
+  bool quoted = false;
+  for (char letter = 0; input.get(letter);) {
+    if (letter == '"' && quoted && input.peek() == '"') {
+      cells.back() += static_cast<char>(input.get());
+    } else if (letter == '"' && (quoted || cells.back().empty())) {
+      quoted = !quoted;
+    } else if (!quoted && letter == '\n') {
+      return {.cells = std::move(cells), .end = CsvLine::End::line_break};
+    } else if (!quoted && letter == ',') {
+      cells.emplace_back();
+    } else if (quoted || letter != '\r') {
+      cells.back() += letter;
+    }
+  }
+  return {.cells = std::move(cells), .end = quoted ? CsvLine::End::open_quote : CsvLine::End::cut};
+}
 
 /// The cells of a row that are not empty, by column.
 using CsvRow = std::map<std::string, std::string>;
 
-/// Reads a `metrics.csv` row by row. A file that is not there has none.
+/// Reads a `metrics.csv` row by row. A file that is not there has none. It takes LF or CRLF and a byte order mark, and
+/// skips blank rows.
 class CsvReader {
  public:
   explicit CsvReader(std::filesystem::path path) : path_{std::move(path)}, input_{path_, std::ios::binary} {

@@ -4,21 +4,99 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <optional>
 #include <set>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include <fmt/format.h>
+#include <range/v3/view/zip.hpp>
 
 #include <fulmen/base/os/atomic_file.hpp>
 #include <fulmen/base/os/log_file.hpp>
-#include <fulmen/loggers/csv/csv_backlog.hpp>
-#include <fulmen/loggers/csv/csv_progress.hpp>
+#include <fulmen/loggers/csv/csv_reader.hpp>
+#include <fulmen/loggers/csv_logger.hpp>
 
 namespace fulmen::detail {
+
+/// `name` as a spreadsheet must see it to take it for text: what could start a formula gets an apostrophe in front.
+inline std::string defused(std::string_view name) {
+  const std::size_t first = name.find_first_not_of(' ');
+  const bool risky =
+      first != std::string_view::npos && std::string_view{"=+-@\t\r\n'"}.find(name[first]) != std::string_view::npos;
+  return (risky ? "'" : "") + std::string{name};
+}
+
+/// One line of CSV, quoted as RFC 4180 asks. Semicolons and tabs are quoted too, since some spreadsheets split at them.
+inline std::string csv_line(const std::vector<std::string>& cells) {
+  std::string line;
+  for (const std::string& cell : cells) {
+    if (&cell != cells.data()) line += ',';
+    if (cell.find_first_of(",\"\r\n;\t") == std::string::npos) {
+      line += cell;
+      continue;
+    }
+    line += '"';
+    for (const char letter : cell) line.append(letter == '"' ? 2 : 1, letter);
+    line += '"';
+  }
+  return line + '\n';
+}
+
+/// Rows that wait until the log has been rewritten with their columns. They are in `metrics.csv.waiting` too, so
+/// that a kill loses none. That file has the log's size, which tells that the log has not taken them yet, and then a
+/// line of names and a line of values for each row.
+class CsvBacklog {
+ public:
+  explicit CsvBacklog(const std::filesystem::path& log) : log_{log}, path_{log.string() + ".waiting"} {
+    std::ifstream input{path_, std::ios::binary};
+    if (read_csv_line(input).cells != std::vector{size_of_log()}) return;
+    for (;;) {
+      const CsvLine names = read_csv_line(input);
+      const CsvLine values = read_csv_line(input);
+      CsvRow row;
+      for (const auto& [name, value] : ranges::views::zip(names.cells, values.cells)) row[name] = value;
+      if (values.end != CsvLine::End::line_break || !CsvReader::step_of(row)) return;
+      rows_.push_back(std::move(row));
+    }
+  }
+
+  [[nodiscard]] const std::vector<CsvRow>& rows() const { return rows_; }
+
+  void add(CsvRow row) {
+    std::vector<std::string> names;
+    std::vector<std::string> values;
+    for (const auto& [name, value] : row) {
+      names.push_back(name);
+      values.push_back(value);
+    }
+    if (!file_) file_.emplace(path_);
+    file_->append((rows_.empty() ? csv_line({size_of_log()}) : "") + csv_line(names) + csv_line(values));
+    rows_.push_back(std::move(row));
+  }
+
+  void clear() {
+    rows_.clear();
+    file_.reset();
+    std::error_code absent;
+    std::filesystem::remove(path_, absent);
+  }
+
+ private:
+  [[nodiscard]] std::string size_of_log() const {
+    std::error_code absent;
+    return std::to_string(std::filesystem::file_size(log_, absent));
+  }
+
+  std::filesystem::path log_;
+  std::filesystem::path path_;
+  std::vector<CsvRow> rows_;
+  std::optional<LogFile> file_;
+};
 
 /// Lightning's `metrics.csv`: a sorted header, a row per call, and empty cells for what a row lacks.
 class CsvWriter {
@@ -48,7 +126,7 @@ class CsvWriter {
     add(row);
   }
 
-  /// Brings in the rows that wait.
+  /// Writes the rows of the backlog into the log.
   void catch_up() {
     if (!backlog_.rows().empty()) rewrite(keep_all);
   }
@@ -132,7 +210,8 @@ class CsvWriter {
     file_.emplace(path_);
   }
 
-  /// Each new name means copying the file. Beyond these, that gets a twentieth of the time, and rows wait meanwhile.
+  /// Each new name means copying the file. After this many copies, copying gets at most a twentieth of the time, and
+  /// rows wait in the backlog meanwhile.
   static constexpr int free_rewrites = 16;
 
   std::filesystem::path path_;

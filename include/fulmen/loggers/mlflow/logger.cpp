@@ -21,22 +21,21 @@ MlflowLogger::MlflowLogger(MlflowLoggerOptions options)
   };
   const std::string experiment = or_variable(options_.experiment, "MLFLOW_EXPERIMENT_NAME");
   options_.run_id = or_variable(options_.run_id, "MLFLOW_RUN_ID");
-  to_ = {.tracking_uri = or_variable(options_.tracking_uri, "MLFLOW_TRACKING_URI"),
-         .artifact_server = options_.artifact_server,
-         .unsent_dir = detail::FixedPath{options_.unsent_dir}.full()};
+  options_.tracking_uri = or_variable(options_.tracking_uri, "MLFLOW_TRACKING_URI");
+  options_.unsent_dir = detail::FixedPath{options_.unsent_dir}.full();
   description_ = {.experiment = experiment.empty() ? "Default" : experiment,
                   .experiment_id = experiment.empty() ? detail::environment_variable("MLFLOW_EXPERIMENT_ID") : "",
                   .name = options_.run_name,
                   .id = {},
                   .key = {},
                   .tags = options_.tags};
-  [[maybe_unused]] const detail::mlflow::Client checked{to_.tracking_uri, {}, to_.artifact_server};
+  [[maybe_unused]] const detail::mlflow::Client checked{options_.tracking_uri, {}, options_.artifact_server};
 }
 
 std::string MlflowLogger::run_id() const { return sender_ ? sender_->run_id() : latest_id_; }
 
 void MlflowLogger::send_unsent(const std::filesystem::path& file) const {
-  detail::mlflow::Client client{to_.tracking_uri, {}, to_.artifact_server};
+  detail::mlflow::Client client{options_.tracking_uri, {}, options_.artifact_server};
   try {
     detail::mlflow::send_unsent(file, client);
   } catch (const std::exception& error) {
@@ -47,6 +46,7 @@ void MlflowLogger::send_unsent(const std::filesystem::path& file) const {
 State MlflowLogger::state_dict() const {
   return {{"id", description_.id}, {"key", description_.key}, {"unsent", outbox_->state()}};
 }
+
 void MlflowLogger::load_state_dict(const State& state) {
   const auto key = state.at("key").as<std::string>();
   if (key.find_first_not_of("0123456789abcdef") != std::string::npos)
@@ -74,7 +74,7 @@ void MlflowLogger::begin(Stage stage) {
 
 bool MlflowLogger::open(const RunContext& run, const State& hparams) {
   if (!detail::LogFolder::is_writing(run)) return false;
-  if (!sender_) sender_ = std::make_shared<detail::mlflow::Sender>(to_, description_, hparams, outbox_);
+  if (!sender_) sender_ = std::make_shared<detail::mlflow::Sender>(options_, description_, hparams, outbox_);
   return true;
 }
 

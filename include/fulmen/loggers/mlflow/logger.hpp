@@ -9,20 +9,34 @@
 #include <string>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/loggers/hparams.hpp>
-#include <fulmen/loggers/mlflow/description.hpp>
+#include <fulmen/loggers/log_folder.hpp>
 #include <fulmen/protocol/callbacks.hpp>
 #include <fulmen/run/context.hpp>
 
 namespace fulmen {
 
 namespace detail::mlflow {
+
 class Outbox;
 class Sender;
+
+/// Which run on the server is meant, and how to make it if there is none.
+struct RunDescription {
+  std::string experiment;  ///< By name, unless there is an id.
+  std::string experiment_id;
+  std::string name;
+  std::string id;   ///< Of a run that exists, or empty.
+  std::string key;  ///< Tags a new run, so that it is found again though the server never told its id.
+  std::map<std::string, std::string> tags;
+  std::int64_t start_time = 0;
+  bool is_fit = false;
+  bool is_resumed = false;  ///< Whether the server may have some of its values already.
+};
+
 }  // namespace detail::mlflow
 
 // [mlflow-options]
-/// Where an `MlflowLogger` logs. What is left empty comes from the variable that is named beside it.
+/// Where an `MlflowLogger` logs. An empty option comes from the variable beside it.
 struct MlflowLoggerOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
   std::string artifact_server{};  ///< Another server, as "https://...", that may get the credentials with an upload.
@@ -46,7 +60,8 @@ class MlflowLogger {
   /// MLflow's id of the present or latest run. It is empty until the server has answered, and on all ranks but 0.
   [[nodiscard]] std::string run_id() const;
 
-  /// Sends a file of `unsent_dir` to this logger's server now, and removes it. If that fails, it throws an `IoError`.
+  /// Sends a file of `unsent_dir` to this logger's server now. It removes the file, or if sending fails, it throws an
+  /// `IoError`.
   void send_unsent(const std::filesystem::path& file) const;
 
   /// A fit starts a new run. Evaluation joins the one before it, if there was one.
@@ -68,7 +83,7 @@ class MlflowLogger {
   void load_state_dict(const State& state);
 
  private:
-  /// Nothing if no callback could have one.
+  /// The best file of the first callback that keeps one. Nothing if there is no such callback.
   static std::optional<std::filesystem::path> best_checkpoint(auto& run) {
     std::optional<std::filesystem::path> best;
     detail::for_each_callback<hooks::state_dict>(run.trainer().callbacks(), [&]([[maybe_unused]] auto& callback) {
@@ -79,7 +94,7 @@ class MlflowLogger {
     return best;
   }
 
-  /// Only a run that is yet to be opened needs them.
+  /// Only a run that is yet to be opened needs the hyperparameters.
   [[nodiscard]] State hparams(const auto& module) const { return sender_ ? State{} : detail::hparams_of(module); }
 
   void begin(Stage stage);
@@ -90,8 +105,7 @@ class MlflowLogger {
 
   void end(const RunContext& run, const State& hparams, const std::filesystem::path& best);
 
-  MlflowLoggerOptions options_;
-  detail::mlflow::Destination to_;
+  MlflowLoggerOptions options_;  // with the server and the run's id from MLflow's variables
   detail::mlflow::RunDescription description_;
   std::shared_ptr<detail::mlflow::Outbox> outbox_;
   std::shared_ptr<detail::mlflow::Sender> sender_;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,17 +12,72 @@
 #include <utility>
 
 #include <fulmen/loggers/mlflow/client.hpp>
-#include <fulmen/loggers/mlflow/description.hpp>
-#include <fulmen/loggers/mlflow/history.hpp>
+#include <fulmen/loggers/mlflow/logger.hpp>
 #include <fulmen/loggers/mlflow/names.hpp>
 
 namespace fulmen::detail::mlflow {
+
+/// The values that a run had on the server before it was resumed. MLflow cannot take a value back, so the steps that
+/// are trained again must not send theirs again. It fetches only what such steps could repeat.
+class History {
+ public:
+  History() = default;
+  /// `latest` has each metric's value at its highest step.
+  History(std::string run_id, const Json& latest) : run_id_{std::move(run_id)} {
+    for (const Json& entry : latest) metrics_[entry.at("key").get<std::string>()].last_step = value_of(entry).first;
+  }
+
+  bool has(Client& client, const Json& entry) {
+    const auto found = metrics_.find(entry.at("key").get<std::string>());
+    const Value value = value_of(entry);
+    if (found == metrics_.end() || value.first > found->second.last_step) return false;
+    if (value.first < found->second.first_step) fetch(client, found->first, found->second, value.first);
+    return found->second.values.contains(value);
+  }
+
+ private:
+  using Value = std::pair<std::int64_t, double>;  // at a step
+
+  struct Metric {
+    std::int64_t first_step = std::numeric_limits<std::int64_t>::max();  ///< Of those that have been fetched.
+    std::int64_t last_step = 0;
+    std::set<Value> values;
+  };
+
+  /// MLflow's databases keep an infinity as the largest number. That leaves infinity free to stand for NaN.
+  static Value value_of(const Json& entry) {
+    const Json value = entry.value("value", Json(0));
+    const auto step = entry.value("step", std::int64_t{0});
+    constexpr double largest = std::numeric_limits<double>::max();
+    if (value.is_number()) return {step, value.get<double>()};
+    if (value == "NaN") return {step, std::numeric_limits<double>::infinity()};
+    return {step, value == "Infinity" ? largest : -largest};
+  }
+
+  void fetch(Client& client, const std::string& key, Metric& metric, std::int64_t first_step) const {
+    std::string page;
+    do {
+      const std::string query = fmt::format("run_id={}&max_results=25000&{}metric_key", percent_encoded(run_id_),
+                                            page.empty() ? "" : "page_token=" + percent_encoded(page) + '&');
+      const Json reply = client.get("metrics/get-history", query, key);
+      for (const Json& entry : reply.value("metrics", Json::array())) {
+        if (const Value value = value_of(entry); value.first >= first_step) metric.values.insert(value);
+      }
+      page = reply.value("next_page_token", "");
+    } while (!page.empty());
+    metric.first_step = first_step;
+  }
+
+  std::string run_id_;
+  std::map<std::string, Metric> metrics_;
+};
 
 inline std::int64_t milliseconds_now() {
   using namespace std::chrono;
   return duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
 }
 
+/// How a run has ended.
 struct Ending {
   std::string status;
   std::string checkpoint;  ///< To upload, or empty.
@@ -31,7 +87,7 @@ struct Ending {
 /// A run on the server. Each call may be repeated after a `Failure`, without harm.
 class RemoteRun {
  public:
-  /// Why each key's entries were not taken.
+  /// The server's reason for each key whose entries it refused.
   using Refused = std::map<std::string, std::string>;
 
   RemoteRun(Client& client, RunDescription description) : client_{&client}, wanted_{std::move(description)} {}

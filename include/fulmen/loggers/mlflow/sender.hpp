@@ -17,7 +17,7 @@
 #include <vector>
 
 #include <fulmen/base/metrics.hpp>
-#include <fulmen/loggers/hparams.hpp>
+#include <fulmen/loggers/log_folder.hpp>
 #include <fulmen/loggers/mlflow/outbox.hpp>
 #include <fulmen/loggers/mlflow/remote_run.hpp>
 #include <fulmen/loggers/mlflow/unsent_file.hpp>
@@ -28,10 +28,11 @@ namespace fulmen::detail::mlflow {
 /// Sends one run from a thread of its own. Whatever fails is tried again, and what is left at the end goes to a file.
 class Sender {
  public:
-  Sender(const Destination& to, RunDescription description, const State& hparams, std::shared_ptr<Outbox> outbox)
-      : unsent_dir_{to.unsent_dir},
+  Sender(const MlflowLoggerOptions& options, RunDescription description, const State& hparams,
+         std::shared_ptr<Outbox> outbox)
+      : unsent_dir_{options.unsent_dir},
         outbox_{std::move(outbox)},
-        client_{to.tracking_uri, abort_.get_token(), to.artifact_server},
+        client_{options.tracking_uri, abort_.get_token(), options.artifact_server},
         run_{client_, std::move(description)},
         params_(params_of(hparams)),
         thread_{[this] { work(); }} {}

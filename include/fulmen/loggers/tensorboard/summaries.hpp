@@ -7,17 +7,35 @@
 
 #include <ATen/core/Tensor.h>
 #include <fmt/ranges.h>
+#include <png.h>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/loggers/hparams.hpp>
-#include <fulmen/loggers/tensorboard/png.hpp>
-#include <fulmen/loggers/tensorboard/protobuf.hpp>
+#include <fulmen/loggers/log_folder.hpp>
+#include <fulmen/loggers/tensorboard/event_writer.hpp>
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/state_text.hpp>
 
-// Each function gives a `Summary.Value` of TensorBoard's summary.proto, whose field numbers these are.
+// Each `*_summary` gives a `Summary.Value` of TensorBoard's summary.proto, whose field numbers these are.
 
 namespace fulmen::detail {
+
+/// A PNG file of at least one pixel, from rows of 1 (grey), 3 (RGB) or 4 (RGBA) bytes a pixel.
+inline std::string encode_png(std::string_view pixels, std::uint32_t height, std::uint32_t width,
+                              std::uint32_t channels) {
+  png_image image{};
+  image.version = PNG_IMAGE_VERSION;
+  image.width = width;
+  image.height = height;
+  image.format = (channels >= 3 ? PNG_FORMAT_FLAG_COLOR : 0) | (channels == 4 ? PNG_FORMAT_FLAG_ALPHA : 0);
+  image.flags = PNG_IMAGE_FLAG_FAST;
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(size, '\0');
+  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels.data(), 0, nullptr) == 0)
+    misconfigured("[TensorBoardLogger] an image of {} by {} pixels cannot be written: {}.", height, width,
+                  static_cast<const char*>(image.message));
+  file.resize(size);
+  return file;
+}
 
 inline Proto scalar_summary(std::string_view name, double value) {
   return Proto{}.text(1, name).float32(2, static_cast<float>(value));

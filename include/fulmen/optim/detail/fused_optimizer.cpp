@@ -1,46 +1,121 @@
 #include <algorithm>
 
+#include <ATen/OpMathType.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 
-#include <fulmen/optim/adam.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/optim/detail/fused_optimizer.hpp>
 #include <fulmen/optim/detail/groups.hpp>
-#include <fulmen/optim/detail/state_fields.hpp>
 #include <fulmen/optim/detail/state_layout.hpp>
-#include <fulmen/optim/detail/unfused.hpp>
-#include <fulmen/optim/muon.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/detail/update_rules.hpp>
 #include <fulmen/tensor/gradients.hpp>
+#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
 
+namespace {
+
+/// Updates one parameter of any layout with ordinary operations. Like the fused kernels it computes 16-bit types in
+/// float32, where Adam's `eps` does not vanish. Like PyTorch it treats a complex number as two real ones.
 template <class Rule>
-FusedOptimizer<Rule>::FusedOptimizer(std::vector<at::Tensor> parameters, Options options) {
-  add_param_group({std::move(parameters), options});
+void update_unfused(const typename Rule::Options& options, const at::Tensor& parameter,
+                    std::span<const at::Tensor> buffers, UpdateCount count) {
+  at::Tensor gradient = parameter.grad();
+  if (gradient.layout() != at::kStrided) {
+    if (Rule::update_sparse(options, parameter, gradient)) return;
+    gradient = gradient.to_dense();
+  }
+  const at::ScalarType type = at::toOpMathType(parameter.scalar_type());
+  const auto widened = [&](const at::Tensor& tensor) { return as_real(tensor.to(parameter.device(), type)); };
+  const at::Tensor wide_parameter = widened(parameter);
+  OptimizerBuffers wide_buffers;
+  for (std::size_t i = 0; i < buffers.size(); ++i) wide_buffers[i] = widened(buffers[i]);
+  gradient = widened(gradient.resolve_conj());
+  if constexpr (requires { options.maximize; }) {
+    if (options.maximize) gradient = gradient.neg();
+  }
+
+  Rule::update_one(options, wide_parameter, gradient, wide_buffers, count);
+
+  if (type == parameter.scalar_type()) return;
+  const auto store = [](const at::Tensor& target, const at::Tensor& wide) { as_real(target).copy_(wide); };
+  store(parameter, wide_parameter);
+  for (std::size_t i = 0; i < buffers.size(); ++i) store(buffers[i], wide_buffers[i]);
 }
 
 template <class Rule>
-FusedOptimizer<Rule>::FusedOptimizer(const std::vector<Group>& groups) {
+void slot_fields(auto& slot, auto&& field) {
+  // Only the default options' buffers must be there, since an option may have been turned on after the last step.
+  const std::size_t required_buffers = Rule::buffer_count({});
+  if constexpr (Rule::counts_steps) field("step", slot.step);
+  for (std::size_t i = 0; i < Rule::buffer_names.size(); ++i) {
+    field.buffer(Rule::buffer_names[i], slot.buffers[i], i < required_buffers);
+  }
+}
+
+template <class Rule>
+void check_parameters(const std::vector<at::Tensor>& parameters) {
+  if (parameters.empty()) {
+    misconfigured("[{}] got an empty list of parameters. Register them with register_module or register_parameter.",
+                  Rule::name);
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].defined() || !(parameters[i].is_leaf() || parameters[i].retains_grad())) {
+      misconfigured("[{}] parameter {} is undefined or computed from other tensors. Pass leaf tensors.", Rule::name, i);
+    }
+    Rule::check_parameter(parameters[i]);
+  }
+}
+
+/// Buffers are made on first use, and follow a parameter that was cast, moved or laid out anew since.
+template <class Rule>
+void conform_buffer(at::Tensor& buffer, const at::Tensor& parameter, bool fusable) {
+  if (!buffer.defined()) {
+    buffer = at::zeros_like(parameter);
+  } else if (buffer.sizes() != parameter.sizes()) {
+    misconfigured(
+        "[{}] a parameter changed shape from {} to {}. Change its rows with keep_rows or append_rows, or build a new "
+        "optimizer for it.",
+        Rule::name, c10::str(buffer.sizes()), c10::str(parameter.sizes()));
+  } else if (!(fusable ? has_same_layout(parameter, buffer) : has_same_type_and_device(parameter, buffer))) {
+    buffer = at::empty_like(parameter).copy_(buffer);
+  }
+}
+
+template <class Rule>
+bool suits_kernel(const at::Tensor& parameter) {
+  return has_same_layout(parameter, parameter.grad()) && Rule::has_kernel(parameter);
+}
+
+}  // namespace
+
+template <class O>
+FusedOptimizer<O>::FusedOptimizer(std::vector<at::Tensor> parameters, Options options) {
+  add_param_group({std::move(parameters), options});
+}
+
+template <class O>
+FusedOptimizer<O>::FusedOptimizer(const std::vector<Group>& groups) {
   if (groups.empty()) misconfigured("[{}] got no parameter groups. Pass the module's parameters().", Rule::name);
   for (const Group& group : groups) add_param_group(group);
 }
 
-template <class Rule>
-FusedOptimizer<Rule>::FusedOptimizer(FusedOptimizer&&) noexcept = default;
+template <class O>
+FusedOptimizer<O>::FusedOptimizer(FusedOptimizer&&) noexcept = default;
 
-template <class Rule>
-FusedOptimizer<Rule>& FusedOptimizer<Rule>::operator=(FusedOptimizer&&) noexcept = default;
+template <class O>
+FusedOptimizer<O>& FusedOptimizer<O>::operator=(FusedOptimizer&&) noexcept = default;
 
-template <class Rule>
-FusedOptimizer<Rule>::~FusedOptimizer() = default;
+template <class O>
+FusedOptimizer<O>::~FusedOptimizer() = default;
 
-template <class Rule>
-void FusedOptimizer<Rule>::add_param_group(const Group& group) {
+template <class O>
+void FusedOptimizer<O>::add_param_group(const Group& group) {
   Rule::validate(group.options);
-  check_parameters(group.params);
+  check_parameters<Rule>(group.params);
   const auto is_loaded = [&](const Group& known) {
     return std::ranges::equal(known.params, distinct(group.params), &at::Tensor::is_same);
   };
@@ -51,8 +126,8 @@ void FusedOptimizer<Rule>::add_param_group(const Group& group) {
   slots_.resize(slots_.size() + groups_.back().params.size());
 }
 
-template <class Rule>
-void FusedOptimizer<Rule>::step() {
+template <class O>
+void FusedOptimizer<O>::step() {
   for (const Group& group : groups_) Rule::validate(group.options);
   const c10::NoGradGuard no_grad;
   batch_.clear();  // An exception may have left it filled.
@@ -64,14 +139,15 @@ void FusedOptimizer<Rule>::step() {
   }
 }
 
-template <class Rule>
-bool FusedOptimizer<Rule>::skip_step_if(const at::Tensor& flag) {
+template <class O>
+bool FusedOptimizer<O>::skip_step_if(const at::Tensor& flag) {
   auto next = slots_.begin();
   for (const Group& group : groups_) {
     for (const at::Tensor& parameter : group.params) {
       const bool is_ordinary = (next++)->buffers[0].defined() || Rule::starts_from_zeros(group.options);
       if (!parameter.grad().defined()) continue;
-      if (!is_ordinary || !is_fusable(parameter) || !suits_kernel(parameter) || parameter.device() != flag.device())
+      if (!is_ordinary || !is_fusable(parameter) || !suits_kernel<Rule>(parameter) ||
+          parameter.device() != flag.device())
         return false;
     }
   }
@@ -79,9 +155,9 @@ bool FusedOptimizer<Rule>::skip_step_if(const at::Tensor& flag) {
   return true;
 }
 
-template <class Rule>
-void FusedOptimizer<Rule>::delegate_step(c10::function_ref<bool(const at::Tensor&)> wants,
-                                         c10::function_ref<void(const optim::DelegatedUpdate<Options>&)> take) {
+template <class O>
+void FusedOptimizer<O>::delegate_step(c10::function_ref<bool(const at::Tensor&)> wants,
+                                      c10::function_ref<void(const optim::DelegatedUpdate<Options>&)> take) {
   for (const Group& group : groups_) Rule::validate(group.options);
   auto next = slots_.begin();
   for (const Group& group : groups_) {
@@ -97,8 +173,8 @@ void FusedOptimizer<Rule>::delegate_step(c10::function_ref<bool(const at::Tensor
   }
 }
 
-template <class Rule>
-bool FusedOptimizer<Rule>::has_delegated_all() const {
+template <class O>
+bool FusedOptimizer<O>::has_delegated_all() const {
   auto slot = slots_.begin();
   for (const Group& group : groups_) {
     for (const at::Tensor& parameter : group.params) {
@@ -108,15 +184,15 @@ bool FusedOptimizer<Rule>::has_delegated_all() const {
   return true;
 }
 
-template <class Rule>
-void FusedOptimizer<Rule>::zero_grad() {
+template <class O>
+void FusedOptimizer<O>::zero_grad() {
   for (const Group& group : groups_) drop_gradients(group.params);
   for (Slot& slot : slots_) slot.delegated = false;
   skip_.reset();
 }
 
-template <class Rule>
-State FusedOptimizer<Rule>::state_dict() const {
+template <class O>
+State FusedOptimizer<O>::state_dict() const {
   OptimizerStateBuilder builder;
   auto slot = slots_.begin();
   for (const Group& group : groups_) {
@@ -125,7 +201,7 @@ State FusedOptimizer<Rule>::state_dict() const {
       if (slot->buffers[0].defined()) {
         Slot counted = *slot;
         counted.read_step();
-        slot_fields(counted, entry);
+        slot_fields<Rule>(counted, entry);
       }
       builder.add_parameter(std::move(entry.state));
     }
@@ -136,8 +212,8 @@ State FusedOptimizer<Rule>::state_dict() const {
   return std::move(builder).finish(Rule::name);
 }
 
-template <class Rule>
-void FusedOptimizer<Rule>::load_state_dict(const State& state) {
+template <class O>
+void FusedOptimizer<O>::load_state_dict(const State& state) {
   const std::vector<SavedGroup> saved = matching_saved_groups(state, Rule::name, groups_);
   std::vector<Options> options(groups_.size());
   std::vector<Slot> slots;
@@ -146,7 +222,7 @@ void FusedOptimizer<Rule>::load_state_dict(const State& state) {
     for (std::size_t i = 0; i < saved[g].entries.size(); ++i) {
       Slot& slot = slots.emplace_back();
       if (const State* entry = saved[g].entries[i]) {
-        slot_fields(slot, FieldReader{Rule::name, entry, groups_[g].params[i]});
+        slot_fields<Rule>(slot, FieldReader{Rule::name, entry, groups_[g].params[i]});
       }
     }
   }
@@ -155,49 +231,11 @@ void FusedOptimizer<Rule>::load_state_dict(const State& state) {
   loaded_groups_ = groups_.size();
 }
 
-template <class Rule>
-void FusedOptimizer<Rule>::slot_fields(auto& slot, auto&& field) {
-  const std::size_t required_buffers =
-      Rule::buffer_count({});  // An option may have been turned on since the last step.
-  if constexpr (Rule::counts_steps) field("step", slot.step);
-  for (std::size_t i = 0; i < Rule::buffer_names.size(); ++i) {
-    field.buffer(Rule::buffer_names[i], slot.buffers[i], i < required_buffers);
-  }
-}
-
-template <class Rule>
-void FusedOptimizer<Rule>::check_parameters(const std::vector<at::Tensor>& parameters) {
-  if (parameters.empty()) {
-    misconfigured("[{}] got an empty list of parameters. Register them with register_module or register_parameter.",
-                  Rule::name);
-  }
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (!parameters[i].defined() || !(parameters[i].is_leaf() || parameters[i].retains_grad())) {
-      misconfigured("[{}] parameter {} is undefined or computed from other tensors. Pass leaf tensors.", Rule::name, i);
-    }
-    if constexpr (requires { Rule::check_parameter(parameters[i]); }) Rule::check_parameter(parameters[i]);
-  }
-}
-
-template <class Rule>
-void FusedOptimizer<Rule>::conform(at::Tensor& buffer, const at::Tensor& parameter, bool fusable) {
-  if (!buffer.defined()) {
-    buffer = at::zeros_like(parameter);
-  } else if (buffer.sizes() != parameter.sizes()) {
-    misconfigured(
-        "[{}] a parameter changed shape from {} to {}. Change its rows with keep_rows or append_rows, or build a new "
-        "optimizer for it.",
-        Rule::name, c10::str(buffer.sizes()), c10::str(parameter.sizes()));
-  } else if (!(fusable ? has_same_layout(parameter, buffer) : has_same_type_and_device(parameter, buffer))) {
-    buffer = at::empty_like(parameter).copy_(buffer);
-  }
-}
-
-template <class Rule>
-UpdateCount FusedOptimizer<Rule>::begin_update(const at::Tensor& parameter, Slot& slot, std::span<at::Tensor> buffers,
-                                               bool fusable, bool may_be_skipped) {
+template <class O>
+UpdateCount FusedOptimizer<O>::begin_update(const at::Tensor& parameter, Slot& slot, std::span<at::Tensor> buffers,
+                                            bool fusable, bool may_be_skipped) {
   const bool is_first = !buffers.empty() && !buffers.front().defined();
-  for (at::Tensor& buffer : buffers) conform(buffer, parameter, fusable);
+  for (at::Tensor& buffer : buffers) conform_buffer<Rule>(buffer, parameter, fusable);
   if (Rule::counts_steps && may_be_skipped) {
     if (!slot.device_step.defined()) slot.device_step = parameter.new_full({}, slot.step, at::kFloat);
     slot.device_step = slot.device_step.to(parameter.device());
@@ -207,19 +245,14 @@ UpdateCount FusedOptimizer<Rule>::begin_update(const at::Tensor& parameter, Slot
   return {Rule::counts_steps ? ++slot.step : 0, is_first};
 }
 
-template <class Rule>
-bool FusedOptimizer<Rule>::suits_kernel(const at::Tensor& parameter) {
-  return has_same_layout(parameter, parameter.grad()) && Rule::has_kernel(parameter);
-}
-
-template <class Rule>
-void FusedOptimizer<Rule>::update(const Options& options, const at::Tensor& parameter, Slot& slot) {
+template <class O>
+void FusedOptimizer<O>::update(const Options& options, const at::Tensor& parameter, Slot& slot) {
   const at::Tensor& gradient = parameter.grad();
   if (std::exchange(slot.delegated, false) || !gradient.defined()) return;
   const bool fusable = is_fusable(parameter);
   const std::span buffers{slot.buffers.data(), Rule::buffer_count(options)};
   const UpdateCount count = begin_update(parameter, slot, buffers, fusable, batch_.skip.has_value());
-  if (fusable && suits_kernel(parameter)) {
+  if (fusable && suits_kernel<Rule>(parameter)) {
     if (!batch_.accepts(parameter, count)) flush(options);
     batch_.add(parameter, buffers, count);
     if (slot.device_step.defined()) batch_.device_steps.push_back(slot.device_step);
@@ -228,8 +261,8 @@ void FusedOptimizer<Rule>::update(const Options& options, const at::Tensor& para
   }
 }
 
-template <class Rule>
-void FusedOptimizer<Rule>::flush(const Options& options) {
+template <class O>
+void FusedOptimizer<O>::flush(const Options& options) {
   if (batch_.parameters.empty()) return;
   // The kernels bump no version, and autograd needs that to notice a graph made stale by this step.
   for (const at::Tensor& parameter : batch_.parameters) parameter.unsafeGetTensorImpl()->bump_version();
@@ -238,9 +271,9 @@ void FusedOptimizer<Rule>::flush(const Options& options) {
   batch_.clear();
 }
 
-template class FusedOptimizer<AdamRule<optim::AdamOptions>>;
-template class FusedOptimizer<AdamRule<optim::AdamWOptions>>;
-template class FusedOptimizer<MuonRule>;
-template class FusedOptimizer<SgdRule>;
+template class FusedOptimizer<optim::AdamOptions>;
+template class FusedOptimizer<optim::AdamWOptions>;
+template class FusedOptimizer<optim::MuonOptions>;
+template class FusedOptimizer<optim::SGDOptions>;
 
 }  // namespace fulmen::detail

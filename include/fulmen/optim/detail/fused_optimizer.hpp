@@ -11,21 +11,21 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/FunctionRef.h>
 
-#include <fulmen/base/errors.hpp>
 #include <fulmen/optim/detail/fused_batch.hpp>
 #include <fulmen/optim/param_group.hpp>
 #include <fulmen/tensor/state.hpp>
-#include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {
 
-/// All that SGD, Adam, AdamW and Muon share. `Rule` supplies the options, the names of the buffers and the arithmetic,
-/// once for a batch of dense tensors (`update_fused`) and once for any single tensor (`update_one`).
-template <class Rule>
+template <class Options>
+struct UpdateRule;
+
+/// All that SGD, Adam, AdamW and Muon share. What differs is in update_rules.hpp.
+template <class RuleOptions>
 class FusedOptimizer {
  public:
   /// The options of one group.
-  using Options = Rule::Options;
+  using Options = RuleOptions;
   /// Parameters and their options.
   using Group = optim::ParamGroup<Options>;
 
@@ -61,8 +61,8 @@ class FusedOptimizer {
     return loss;
   }
 
-  /// Has the next `step` change nothing if `flag`, a float32 scalar on the parameters' device, holds 1 and not 0. The
-  /// host never reads it. False, and nothing is arranged, if some gradient does not suit the fused kernel.
+  /// Has the next `step` change nothing if `flag` holds 1. The flag is a float32 scalar on the parameters' device,
+  /// which the host never reads. False, and nothing is arranged, if some gradient does not suit the fused kernel.
   [[nodiscard]] bool skip_step_if(const at::Tensor& flag);
 
   /// Leaves the next `step` of some parameters to the caller, such as a backward pass that is about to make their whole
@@ -83,6 +83,9 @@ class FusedOptimizer {
   void load_state_dict(const State& state);
 
  private:
+  using Rule = UpdateRule<Options>;
+
+  /// One parameter's state.
   struct Slot {
     std::int64_t step = 0;
     OptimizerBuffers buffers;
@@ -94,17 +97,8 @@ class FusedOptimizer {
     }
   };
 
-  static void slot_fields(auto& slot, auto&& field);
-
-  static void check_parameters(const std::vector<at::Tensor>& parameters);
-
-  // Buffers are made on first use, and follow a parameter that was cast, moved or laid out anew since.
-  static void conform(at::Tensor& buffer, const at::Tensor& parameter, bool fusable);
-
   static UpdateCount begin_update(const at::Tensor& parameter, Slot& slot, std::span<at::Tensor> buffers, bool fusable,
                                   bool may_be_skipped = false);
-
-  static bool suits_kernel(const at::Tensor& parameter);
 
   void update(const Options& options, const at::Tensor& parameter, Slot& slot);
 

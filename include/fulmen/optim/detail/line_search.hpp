@@ -21,7 +21,16 @@ struct LinePoint {
 };
 
 /// Where, from `least` to `most`, the cubic through two points is lowest.
-double cubic_minimum(const LinePoint& a, const LinePoint& b, double least, double most);
+inline double cubic_minimum(const LinePoint& a, const LinePoint& b, double least, double most) {
+  const auto& [left, right] = a.length <= b.length ? std::pair{a, b} : std::pair{b, a};
+  const double bend = a.slope + b.slope - (3 * (a.loss - b.loss) / (a.length - b.length));
+  const double discriminant = (bend * bend) - (a.slope * b.slope);
+  if (!(discriminant >= 0)) return (least + most) / 2;
+  const double root = std::sqrt(discriminant);
+  const double share = (right.slope + root - bend) / (right.slope - left.slope + (2 * root));
+  const double lowest = right.length - ((right.length - left.length) * share);
+  return std::isnan(lowest) ? (least + most) / 2 : std::min(std::max(lowest, least), most);
+}
 
 /// `probe(length)` gives a `LinePoint`. It is called once, and then up to `retries` times more.
 template <class Probe>

@@ -5,12 +5,11 @@
 #include <ATen/core/Tensor.h>
 
 #include <fulmen/optim/access.hpp>
-#include <fulmen/optim/detail/known.hpp>
-#include <fulmen/optim/detail/momentum.hpp>
+#include <fulmen/optim/detail/groups.hpp>
 
 namespace fulmen::detail {
 
-/// What all optimizers' groups have. It refers to the group itself.
+/// References to what a parameter group of any optimizer has.
 struct GroupView {
   struct Options {
     double& lr;
@@ -21,21 +20,18 @@ struct GroupView {
   double* momentum;  ///< Null if there is none.
 };
 
-template <class O>
-std::vector<GroupView> group_views(O& optimizer) {
-  std::vector<GroupView> views;
-  for (auto&& group : optimizer.param_groups())
-    views.push_back({group.params, {group.options.lr}, group_momentum(group)});
-  return views;
-}
-
-/// An optimizer that stands for another: the one that `Self::visit` gives.
+/// The base of `AnyOptimizer` and `Handover`, which pass each call on to the optimizer that `Self::visit` gives.
 template <class Self>
 class OneOf {
  public:
   /// Each group's `params` and `options.lr`.
   [[nodiscard]] std::vector<GroupView> param_groups() {
-    return self().visit([](auto& optimizer) { return group_views(optimizer); });
+    return self().visit([](auto& optimizer) {
+      std::vector<GroupView> views;
+      for (auto&& group : optimizer.param_groups())
+        views.push_back({group.params, {group.options.lr}, group_momentum(group)});
+      return views;
+    });
   }
 
   /// Updates the parameters. An optimizer that needs a closure is an error here.

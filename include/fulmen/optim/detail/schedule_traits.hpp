@@ -7,9 +7,8 @@
 #include <utility>
 
 #include <fulmen/base/traits.hpp>
-#include <fulmen/optim/schedules/cosine.hpp>
-#include <fulmen/optim/schedules/decay.hpp>
-#include <fulmen/optim/schedules/plateau.hpp>
+#include <fulmen/optim/plateau.hpp>
+#include <fulmen/optim/schedules.hpp>
 
 // What `Scheduled` and the trainer ask of a schedule of any type.
 
@@ -38,7 +37,7 @@ constexpr bool is_libtorch_scheduler_v = is_libtorch_scheduler<std::remove_cvref
 template <class... Schedules>
 class ScheduleVariant;
 
-/// It stands for one of several schedules.
+/// An `AnySchedule`, which stands for one of several schedules.
 template <class S>
 concept ScheduleChoice = Specializes<S, ScheduleVariant>;
 
@@ -67,16 +66,6 @@ struct ScheduleLength {
       return std::nullopt;
     }
   }
-};
-
-/// What a trainer tells a plateau schedule.
-struct PlateauAccess {
-  /// For `lightning_compatible`: PyTorch takes a relative threshold the wrong way round below 0.
-  static void use_pytorch_threshold(optim::ReduceLROnPlateau& schedule) { schedule.as_pytorch_ = true; }
-
-  static std::optional<Mode> given_mode(const optim::ReduceLROnPlateau& schedule) { return schedule.options_.mode; }
-
-  static void set_mode(optim::ReduceLROnPlateau& schedule, Mode mode);
 };
 
 }  // namespace fulmen::detail
