@@ -1,6 +1,6 @@
 #pragma once
 
-// `checkpoint_activations`. `fulmen.hpp` leaves it out, since it brings autograd's headers.
+// `checkpoint_activations`. `fulmen.hpp` leaves it out.
 
 #include <fulmen/base/requirements.hpp>
 

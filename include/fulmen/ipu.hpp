@@ -6,7 +6,6 @@
 
 #include <fulmen/fulmen.hpp>
 #include <fulmen/policies/ipu/accelerator.hpp>
-#include <fulmen/policies/ipu/config/error.hpp>
 #include <fulmen/policies/ipu/options.hpp>
 #include <fulmen/policies/ipu/precision.hpp>
 #include <fulmen/policies/ipu/stage_model.hpp>

@@ -5,7 +5,6 @@
 #include <fulmen/base/requirements.hpp>
 
 #include <fulmen/optim/param_group.hpp>
-#include <fulmen/policies/devices/auto_device.hpp>
 #include <fulmen/policies/devices/cpu.hpp>
 #include <fulmen/policies/devices/cuda.hpp>
 #include <fulmen/policies/devices/single_device.hpp>

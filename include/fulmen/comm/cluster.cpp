@@ -50,6 +50,12 @@ std::string master_address(Environment environment, bool one_machine) {
   misconfigured("[Cluster] the job may span several machines. Set MASTER_ADDR to the address of rank 0 on every rank.");
 }
 
+int master_port(Environment environment) {
+  if (const auto given = number_variable(environment, "MASTER_PORT", 1, 65535)) return *given;
+  const auto job = number_variable(environment, "SLURM_JOB_ID", 0);  // jobs that share a machine need different ports
+  return job ? 15000 + (*job % 10000) : Cluster{}.master_port;
+}
+
 /// `srun -n4 --pty bash` gives task 0 a terminal, and the other shells end at once. The variable of the terminal does
 /// not tell by itself: real ranks have it too, under `srun --pty program` or an `srun` that is typed into such a shell.
 bool is_typed_into_srun(Environment environment) {
@@ -77,12 +83,6 @@ std::string first_node(std::string_view nodes) {
     }
   }
   return node;
-}
-
-int master_port(Environment environment) {
-  if (const auto given = number_variable(environment, "MASTER_PORT", 1, 65535)) return *given;
-  const auto job = number_variable(environment, "SLURM_JOB_ID", 0);  // jobs that share a machine need different ports
-  return job ? 15000 + (*job % 10000) : Cluster{}.master_port;
 }
 
 std::optional<Cluster> read_cluster(Environment environment) {

@@ -33,8 +33,6 @@ using Environment = std::string (*)(const char* name);
 /// The first machine of a SLURM list: `gpu[07-09,12]-ib,cpu1` gives `gpu07-ib`.
 std::string first_node(std::string_view nodes);
 
-int master_port(Environment environment);
-
 std::optional<Cluster> read_cluster(Environment environment);
 
 }  // namespace detail

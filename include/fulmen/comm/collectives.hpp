@@ -19,7 +19,7 @@
 
 namespace fulmen::detail {
 
-/// A message of any length travels behind its length. The first round has a fixed size, and is enough for most.
+/// A `State` as bytes, preceded by their count. The head has a fixed size; a longer message needs a second collective.
 class Envelope {
  public:
   static constexpr std::size_t head_size = 1024;
@@ -75,7 +75,7 @@ at::ScalarType wire_type(at::ScalarType type);
 /// The wire type of a tensor, on its device.
 at::TensorOptions wire_options(const at::Tensor& tensor);
 
-/// The elements that it takes in that type, where a complex number is two.
+/// The elements that a tensor takes in its wire type, where a complex number is two.
 inline std::int64_t wire_size(const at::Tensor& tensor) { return tensor.numel() * (tensor.is_complex() ? 2 : 1); }
 
 /// A new tensor, in the wire type. The argument may have any strides.

@@ -2,11 +2,29 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string_view>
 #include <utility>
 
 #include <ATen/core/Tensor.h>
 
+#include <fulmen/base/text.hpp>
+
 namespace fulmen {
+
+/// The ranks could not meet, or another rank failed.
+class DistributedError : public std::runtime_error {
+ public:
+  explicit DistributedError(std::string_view message, std::optional<int> rank = {})
+      : std::runtime_error{detail::printable(message)}, rank_{rank} {}
+
+  /// The rank at fault, if it is known.
+  [[nodiscard]] std::optional<int> rank() const noexcept { return rank_; }
+
+ private:
+  std::optional<int> rank_;
+};
 
 /// How a communicator combines the ranks' values.
 enum class ReduceOp : std::uint8_t { sum, min, max };
@@ -38,6 +56,16 @@ concept SumsInBackground = requires(T& communicator, const at::Tensor& tensor) {
   communicator.start_sum(tensor);
   communicator.finish_sums();
 };
+
+/// Begins a sum in the background or, if the communicator cannot, makes it at once.
+template <Communicator C>
+void start_sum(C& communicator, const at::Tensor& tensor) {
+  if constexpr (SumsInBackground<C>) {
+    communicator.start_sum(tensor);
+  } else {
+    communicator.all_reduce(tensor, ReduceOp::sum);
+  }
+}
 
 }  // namespace detail
 }  // namespace fulmen

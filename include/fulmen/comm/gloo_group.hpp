@@ -71,8 +71,8 @@ void check_gloo_options() {
 
 inline auto gloo_device(const Cluster& cluster, std::string interface) {
   using Group = c10d::ProcessGroupGloo;
-  // The device's thread spins while another holds a socket's lock. Where it has pushed that one off its core, each
-  // message takes a millisecond or two.
+  // Gloo's socket thread spins while another thread holds a socket's lock. If it pre-empts that thread, each message
+  // takes a millisecond or two. So it starts under SCHED_BATCH.
   const PatientThreads patient;
   if (interface.empty() && !is_loopback(cluster.master_addr)) interface = environment_variable("GLOO_SOCKET_IFNAME");
   if (!interface.empty()) return Group::createDeviceForInterface(interface);

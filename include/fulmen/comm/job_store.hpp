@@ -18,7 +18,7 @@
 #include <fulmen/base/os/descriptor.hpp>
 #include <fulmen/base/text.hpp>
 #include <fulmen/comm/cluster.hpp>
-#include <fulmen/comm/error.hpp>
+#include <fulmen/comm/communicator.hpp>
 #include <fulmen/comm/master_address.hpp>
 
 namespace fulmen::detail {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <concepts>
 #include <filesystem>
@@ -27,20 +26,15 @@ struct LaunchOptions {
   std::optional<std::chrono::milliseconds> time_limit{};  ///< The job is ended as failed after this long.
 };
 
-/// Runs a command as the ranks of a job on this machine, which listen on loopback only, and waits for them. If one
-/// fails, ends the rest and throws a `DistributedError` that names it.
+/// Runs a command as the ranks of a job on this machine. They listen on loopback only. It waits for them and, if one
+/// fails, ends the rest and throws a `DistributedError` that names it. Ranks get five seconds to end by themselves.
+/// SIGTERM, SIGINT and SIGHUP reach them as SIGTERM, unless you have a handler, and so does the death of this process.
+/// They share the cores, unless `OMP_NUM_THREADS` is set.
 void launch_command(const std::vector<std::string>& command, const LaunchOptions& options = {});
 
 namespace detail {
 
-std::vector<std::string> own_command();
-
-/// A lone `srun` task, such as an interactive shell, is a machine to launch on and not yet a job.
-std::optional<int> launched_rank();
-
-void run_as_rank(int rank, c10::function_ref<void()> body);
-
-inline std::atomic_flag launched_before;
+void launch_body(const LaunchOptions& options, c10::function_ref<void()> body);
 
 }  // namespace detail
 
@@ -49,14 +43,7 @@ inline std::atomic_flag launched_before;
 /// precedes and follows the call runs in every process, so make it the last thing in `main`.
 template <std::invocable Body>
 void launch(const LaunchOptions& options, Body&& body) {
-  if (detail::launched_before.test_and_set()) {
-    detail::misconfigured("[launch] a program can launch itself only once. Put all its fits into one body.");
-  }
-  if (const auto rank = detail::launched_rank()) {
-    detail::run_as_rank(*rank, [&] { std::forward<Body>(body)(); });
-  } else {
-    launch_command(detail::own_command(), options);
-  }
+  detail::launch_body(options, [&] { std::forward<Body>(body)(); });
 }
 
 }  // namespace fulmen

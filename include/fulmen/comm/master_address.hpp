@@ -7,7 +7,7 @@
 
 #include <fulmen/base/os/socket.hpp>
 #include <fulmen/comm/cluster.hpp>
-#include <fulmen/comm/error.hpp>
+#include <fulmen/comm/communicator.hpp>
 
 // Which of this machine's addresses a job uses.
 
@@ -26,8 +26,8 @@ inline std::string address_towards(const std::string& master, int port) {
   return with_master(master, port, Socket::Type::datagram, &Socket::own_address);
 }
 
-/// The master's address in digits. Nothing where only other machines know it: Debian, for one, gives a machine's own
-/// name the address 127.0.1.1.
+/// The master's address in digits. Nothing if only other machines can resolve it: Debian, for one, gives a machine's
+/// own name the address 127.0.1.1.
 inline std::optional<std::string> resolved_master(const Cluster& cluster) {
   std::string address = with_master(cluster.master_addr, cluster.master_port, Socket::Type::datagram, &Socket::address);
   const bool is_whole_job_here = cluster.one_machine || cluster.world_size == 1 || is_loopback(cluster.master_addr);
@@ -35,7 +35,8 @@ inline std::optional<std::string> resolved_master(const Cluster& cluster) {
   return address;
 }
 
-/// A socket that listens for the other ranks on one interface. Nothing if rank 0 cannot know by which they will come.
+/// A socket that listens for the other ranks on one interface. Nothing if rank 0 cannot know which one they will use;
+/// it then listens on all.
 inline std::optional<int> listen_as_master(const Cluster& cluster) {
   std::optional<std::string> address = resolved_master(cluster);
   if (!address) return std::nullopt;

@@ -12,7 +12,7 @@
 #include <ATen/ops/empty.h>
 #include <c10/util/safe_numerics.h>
 
-#include <fulmen/comm/error.hpp>
+#include <fulmen/comm/communicator.hpp>
 #include <fulmen/tensor/state.hpp>
 #include <fulmen/tensor/tensors.hpp>
 

@@ -18,7 +18,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 #endif
 
-#include <fulmen/comm/connection.hpp>
+#include <fulmen/comm/gloo.hpp>
 
 namespace fulmen {
 

@@ -85,6 +85,7 @@ class Rendezvous {
     return judge(absent.front(), absence_message(cluster_, fmt::format("{}", fmt::join(absent, ", ")), timeout));
   }
 
+  /// A rank that is busy for longer than `patience` is taken for dead too.
   DistributedError investigate(std::string_view symptom) {
     const auto absent = roll_call("alive", patience);
     if (absent.empty()) return verdict().value_or(DistributedError{fmt::format("a collective failed: {}", symptom)});
@@ -129,6 +130,7 @@ class Rendezvous {
   }
 
   /// The store may live in rank 0, which therefore stays until all but the rank at fault have their finding.
+  /// A rank that comes later blames rank 0. While rank 0 is suspended, the others wait beyond their timeout.
   void sign_off(std::optional<int> culprit) {
     if (cluster_.rank != culprit) store_->add("informed", 1);
     if (cluster_.rank != 0) return;

@@ -155,7 +155,10 @@ template <class Batch>
 }
 
 /// What a tensor becomes when the floating type is `type`. No complex type has parts of bfloat16.
-c10::ScalarType cast_type(const at::Tensor& tensor, c10::ScalarType type);
+inline c10::ScalarType cast_type(const at::Tensor& tensor, c10::ScalarType type) {
+  if (tensor.is_complex() && type == c10::kDouble) return c10::kComplexDouble;
+  return tensor.is_floating_point() ? type : tensor.scalar_type();
+}
 
 template <class Batch>
 void cast_batch(Batch& batch, c10::ScalarType type) {

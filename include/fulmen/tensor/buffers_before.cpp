@@ -13,6 +13,50 @@
 
 namespace fulmen::detail {
 
+namespace {
+
+/// The buffers of one type and device, each joined into one vector, so that a GPU needs few kernels.
+struct JoinedBuffers {
+  at::TensorList buffers;
+  at::Tensor now, before, spoiled;
+};
+
+void copy_each(at::TensorList to, at::TensorList from) {
+  for_each_alike(to, [&](at::TensorList alike) {
+    at::_foreach_copy_(alike, from.slice(static_cast<std::size_t>(alike.data() - to.data()), alike.size()));
+  });
+}
+
+/// Restores the spoiled numbers on their device, so the host does not wait. Returns whether there were any.
+at::Tensor restore_spoiled(at::TensorList buffers, at::TensorList before, const at::Tensor& loss, c10::Device device) {
+  std::vector<JoinedBuffers> parts;
+  at::Tensor any;
+  const bool has_loss = loss.defined() && (device.is_cpu() || !loss.is_cpu());
+  const at::Tensor loss_is_finite = has_loss ? loss.isfinite().all().to(device) : at::Tensor{};
+  for_each_alike(buffers, [&](at::TensorList alike) {
+    const auto first = static_cast<std::size_t>(alike.data() - buffers.data());
+    JoinedBuffers& part = parts.emplace_back(JoinedBuffers{
+        alike, at::flatten_dense_tensors(alike), at::flatten_dense_tensors(before.slice(first, alike.size())), {}});
+    if (!is_inexact(part.now)) return;
+    // A mask holds minus infinity by design, so that counts only with a bad loss, and a running minimum begins at
+    // infinity.
+    at::Tensor is_wrong = part.now.isposinf();
+    if (has_loss) is_wrong = is_wrong.logical_or(part.now.isneginf().gt(loss_is_finite.to(part.now.device())));
+    part.spoiled = part.now.isnan().gt(part.before.isnan()).logical_or(is_wrong.logical_and(part.before.isfinite()));
+    any = any.defined() ? any.logical_or(part.spoiled.any().to(device)) : part.spoiled.any().to(device);
+  });
+  const at::Tensor all = any.gt(has_loss ? loss_is_finite : any);
+  for (const JoinedBuffers& part : parts) {
+    const at::Tensor here = all.to(part.now.device());
+    const at::Tensor mended =
+        part.before.where(part.spoiled.defined() ? part.spoiled.logical_or(here) : here, part.now);
+    copy_each(part.buffers, at::unflatten_dense_tensors(mended, part.buffers));
+  }
+  return any;
+}
+
+}  // namespace
+
 void BuffersBefore::keep(const torch::nn::Module& module, std::int64_t epoch) {
   if (std::exchange(epoch_, epoch) != epoch) list(module);
   if (!buffers_.empty()) copy();
@@ -74,13 +118,7 @@ void BuffersBefore::copy() {
   copy_each(to, from);
 }
 
-void BuffersBefore::copy_each(at::TensorList to, at::TensorList from) {
-  for_each_alike(to, [&](at::TensorList alike) {
-    at::_foreach_copy_(alike, from.slice(static_cast<std::size_t>(alike.data() - to.data()), alike.size()));
-  });
-}
-
-at::Tensor BuffersBefore::look(const at::Tensor& loss) {
+at::Tensor BuffersBefore::find_and_restore(const at::Tensor& loss) {
   const auto is_compared = [](const Buffer& each) {
     return each.may_have_changed() && each.fits() && each.live.numel() > 0;
   };
@@ -94,43 +132,12 @@ at::Tensor BuffersBefore::look(const at::Tensor& loss) {
     now.push_back(as_real(buffer.live.variable_data()));
     before.push_back(as_real(buffer.before));
   }
-  return mend(now, before, loss, suspect->live.device());
-}
-
-at::Tensor BuffersBefore::mend(at::TensorList buffers, at::TensorList before, const at::Tensor& loss,
-                               c10::Device device) {
-  std::vector<Joined> parts;
-  at::Tensor any;
-  const bool has_loss = loss.defined() && (device.is_cpu() || !loss.is_cpu());
-  const at::Tensor loss_is_finite = has_loss ? loss.isfinite().all().to(device) : at::Tensor{};
-  for_each_alike(buffers, [&](at::TensorList alike) {
-    const auto first = static_cast<std::size_t>(alike.data() - buffers.data());
-    Joined& part = parts.emplace_back(Joined{
-        alike, at::flatten_dense_tensors(alike), at::flatten_dense_tensors(before.slice(first, alike.size())), {}});
-    if (!is_inexact(part.now)) return;
-    // A mask holds minus infinity by design, so that counts only with a bad loss, and a running minimum begins at
-    // infinity.
-    at::Tensor is_wrong = part.now.isposinf();
-    if (has_loss) is_wrong = is_wrong.logical_or(part.now.isneginf().gt(loss_is_finite.to(part.now.device())));
-    part.spoiled = part.now.isnan().gt(part.before.isnan()).logical_or(is_wrong.logical_and(part.before.isfinite()));
-    any = any.defined() ? any.logical_or(part.spoiled.any().to(device)) : part.spoiled.any().to(device);
-  });
-  const at::Tensor all = any.gt(has_loss ? loss_is_finite : any);
-  for (const Joined& part : parts) {
-    const at::Tensor here = all.to(part.now.device());
-    const at::Tensor mended =
-        part.before.where(part.spoiled.defined() ? part.spoiled.logical_or(here) : here, part.now);
-    copy_each(part.buffers, at::unflatten_dense_tensors(mended, part.buffers));
-  }
-  return any;
+  return restore_spoiled(now, before, loss, suspect->live.device());
 }
 
 BuffersBefore::BuffersBefore() = default;
-
 BuffersBefore::BuffersBefore(BuffersBefore&&) noexcept = default;
-
 BuffersBefore& BuffersBefore::operator=(BuffersBefore&&) noexcept = default;
-
 BuffersBefore::~BuffersBefore() = default;
 
 }  // namespace fulmen::detail

@@ -10,8 +10,8 @@
 
 namespace fulmen::detail {
 
-/// A module's buffers and small frozen parameters before a batch. A bad one spoils batch norm's statistics long before
-/// its update is dropped.
+/// A module's buffers and small frozen parameters before a batch. A bad batch spoils batch norm's statistics long
+/// before its update is dropped.
 class BuffersBefore {
  public:
   BuffersBefore();
@@ -24,7 +24,9 @@ class BuffersBefore {
 
   /// Gives the numbers that the batch has made NaN or infinite their earlier values, and all the others too if the
   /// `loss` is not finite either. Returns whether it did, on the buffers' device, or nothing if it surely did not.
-  at::Tensor put_back_if_spoiled(const at::Tensor& loss) { return buffers_.empty() ? at::Tensor{} : look(loss); }
+  at::Tensor put_back_if_spoiled(const at::Tensor& loss) {
+    return buffers_.empty() ? at::Tensor{} : find_and_restore(loss);
+  }
 
   void put_back();
 
@@ -47,21 +49,11 @@ class BuffersBefore {
     [[nodiscard]] bool is_surely_sound() const;
   };
 
-  /// The buffers of one type and device, each joined into one vector, so that a GPU needs few kernels.
-  struct Joined {
-    at::TensorList buffers;
-    at::Tensor now, before, spoiled;
-  };
-
   void list(const torch::nn::Module& module);
 
   void copy();
 
-  static void copy_each(at::TensorList to, at::TensorList from);
-
-  at::Tensor look(const at::Tensor& loss);
-
-  static at::Tensor mend(at::TensorList buffers, at::TensorList before, const at::Tensor& loss, c10::Device device);
+  at::Tensor find_and_restore(const at::Tensor& loss);
 
   std::vector<Buffer> buffers_;
   std::int64_t epoch_ = -1;

@@ -33,22 +33,16 @@ void order_streams(c10::Stream earlier, c10::Stream later) {
   done.block(later);
 }
 
-DeviceScope::DeviceScope(c10::Device device, const std::optional<c10::Stream>& stream) {
-  if (device.is_cuda()) enter(device, stream);
-}
-
-DeviceScope::~DeviceScope() {
-  if (entered_) leave();
-}
-
-void DeviceScope::enter(c10::Device gpu, const std::optional<c10::Stream>& stream) {
+DeviceScope::DeviceScope(c10::Device gpu, const std::optional<c10::Stream>& stream) {
+  if (!gpu.is_cuda()) return;
   entered_.emplace(gpu);
   if (!stream || *stream == current_stream(gpu)) return;
   order_streams(current_stream(gpu), *stream);
   entered_->stream.reset_stream(*stream);
 }
 
-void DeviceScope::leave() noexcept {
+DeviceScope::~DeviceScope() {
+  if (!entered_) return;
   try {
     if (const auto own = entered_->stream.current_stream()) order_streams(*own, *entered_->stream.original_stream());
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a GPU that has failed says so at its next use

@@ -18,20 +18,19 @@ inline int gpu_of_local_rank(int local_rank) { return visible_gpus() == 1 ? 0 : 
 
 c10::Stream current_stream(c10::Device gpu);
 
-/// What another thread must make current to work where this one does. Nothing if no GPU is in use.
+/// The current stream, for handing to a worker thread. Nothing if no GPU is in use.
 std::optional<c10::Stream> stream_of_this_thread();
 
 /// Makes `later` wait for what `earlier` has been given so far. The host goes on.
 void order_streams(c10::Stream earlier, c10::Stream later);
 
-/// Makes a GPU current, and a stream of it if one is given. Work on that stream comes after what the caller's stream
-/// has been given before, and before what it is given afterwards.
+/// Makes a GPU current, and a stream of it if one is given. Work on that stream is ordered between the earlier and the
+/// later work of the caller's stream. For another kind of device it does nothing.
 class [[nodiscard]] DeviceScope {
  public:
-  DeviceScope(c10::Device device, const std::optional<c10::Stream>& stream);
+  DeviceScope(c10::Device gpu, const std::optional<c10::Stream>& stream);
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
-
   ~DeviceScope();
 
  private:
@@ -40,10 +39,6 @@ class [[nodiscard]] DeviceScope {
     c10::DeviceGuard device;
     c10::OptionalStreamGuard stream;
   };
-
-  void enter(c10::Device gpu, const std::optional<c10::Stream>& stream);
-
-  void leave() noexcept;
 
   std::optional<Guards> entered_;
 };
@@ -67,7 +62,7 @@ class Download {
 
   [[nodiscard]] bool has_arrived() const { return !arrival_ || arrival_->query(); }
 
-  /// It waits if need be.
+  /// Waits until the copy has arrived.
   [[nodiscard]] const at::Tensor& get() const;
 
  private:

@@ -24,7 +24,7 @@ State deep_copy(const State& state);
 /// The bytes of all its tensors.
 std::int64_t tensor_bytes(const State& state);
 
-/// A hash of all that it holds, by which ranks can compare their states without sending them.
+/// A hash of a whole state, by which ranks can compare their states without sending them.
 std::uint64_t digest_of(const State& state);
 
 /// One place where two states differ.
@@ -36,6 +36,7 @@ struct Difference {
 
 bool have_same_keys(const State& left, const State& right);
 
+/// Whether both hold the same number, string or tensor, bit for bit. Lists and dictionaries never do.
 bool same_leaf(const State& left, const State& right);
 
 /// The innermost places that differ. A list of another length or a dictionary with other keys differs as a whole.

@@ -1,15 +1,13 @@
-#include <ATen/core/Tensor.h>
-
 #include <fulmen/tensor/freeze.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
-namespace fulmen::detail {
+namespace fulmen {
 
 namespace {
 
 void set_frozen(torch::nn::Module& module, bool is_frozen) {  // NOLINT(misc-no-recursion)
-  for (const at::Tensor& parameter : defined_only(module.parameters(/*recurse=*/false))) {
-    if (is_inexact(parameter)) parameter.set_requires_grad(!is_frozen);
+  for (const at::Tensor& parameter : detail::defined_only(module.parameters(/*recurse=*/false))) {
+    if (detail::is_inexact(parameter)) parameter.set_requires_grad(!is_frozen);
     if (is_frozen) parameter.mutable_grad().reset();
   }
   if (module.named_buffers(/*recurse=*/false).contains("running_mean")) module.train(!is_frozen);
@@ -18,12 +16,8 @@ void set_frozen(torch::nn::Module& module, bool is_frozen) {  // NOLINT(misc-no-
 
 }  // namespace
 
-}  // namespace fulmen::detail
+void freeze(torch::nn::Module& module) { set_frozen(module, true); }
 
-namespace fulmen {
-
-void freeze(torch::nn::Module& module) { detail::set_frozen(module, true); }
-
-void unfreeze(torch::nn::Module& module) { detail::set_frozen(module, false); }
+void unfreeze(torch::nn::Module& module) { set_frozen(module, false); }
 
 }  // namespace fulmen

@@ -17,7 +17,6 @@ void ModelSnapshot::restore() const {
   const c10::NoGradGuard no_grad;
   for (const Entry& entry : entries_) {
     const at::Tensor values = values_of(entry);
-
     entry.live.mutable_grad().reset();
     if (!same_tensor(entry.memory, values)) entry.memory.copy_(values);  // an expanded view refuses
     entry.live.set_data(entry.memory);
@@ -46,12 +45,11 @@ void ModelSnapshot::add(const at::Tensor& tensor, std::size_t& memory_left) {
       entries_.emplace_back(Entry{.live = tensor, .memory = tensor.variable_data(), .gradient = tensor.grad()});
   const std::size_t bytes = tensor.layout() == at::kStrided && !tensor.is_meta() ? tensor.nbytes() : 0;
   if (bytes > memory_left) {
-    const at::Tensor dense = entry.memory.cpu().resolve_conj().resolve_neg().contiguous();
-    entry.offset = file_.append(dense.const_data_ptr(), bytes);
+    entry.offset = file_.append(plain_on_host(entry.memory).const_data_ptr(), bytes);
   } else {
     memory_left -= bytes;
+    entry.values = copy_of(tensor, at::kCPU);
   }
-  if (!entry.offset) entry.values = copy_of(tensor, at::kCPU);
 }
 
 }  // namespace fulmen::detail

@@ -46,11 +46,6 @@ RandomDetour::RandomDetour(const Devices& devices, std::uint64_t salt, std::opti
 
 RandomDetour::~RandomDetour() { set_random_state(devices_, before_); }
 
-std::atomic<std::uint64_t>& RandomDetour::taken() {
-  static std::atomic<std::uint64_t> count = 0;
-  return count;
-}
-
 }  // namespace fulmen::detail
 
 namespace fulmen {

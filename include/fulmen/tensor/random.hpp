@@ -15,6 +15,9 @@
 
 namespace fulmen {
 
+/// Seeds LibTorch's generators on all devices. Loaders made afterwards take their seeds from there.
+void seed_everything(std::uint64_t seed);
+
 namespace detail {
 
 std::uint64_t present_seed();
@@ -32,13 +35,6 @@ inline Seeding seeding;
 /// Whether the program has seeded the generators, with `seed_everything` or through LibTorch.
 inline bool is_seeded() { return present_seed() != seeding.unchosen; }
 
-}  // namespace detail
-
-/// Seeds LibTorch's generators on all devices. Loaders made afterwards take their seeds from there.
-void seed_everything(std::uint64_t seed);
-
-namespace detail {
-
 /// SplitMix64's finalizer. Every bit of both inputs reaches the low 32 bits, which are all that LibTorch uses.
 constexpr std::uint64_t mix_seed(std::uint64_t seed, std::uint64_t salt) noexcept {
   std::uint64_t mixed = seed + (0x9e3779b97f4a7c15ULL * (salt + 1));
@@ -50,7 +46,7 @@ constexpr std::uint64_t mix_seed(std::uint64_t seed, std::uint64_t salt) noexcep
 /// A seed drawn from LibTorch's global generator.
 std::uint64_t draw_seed();
 
-/// Those on which a process computes. The host goes without saying.
+/// The devices on which a process computes. The host need not be listed.
 using Devices = std::vector<c10::Device>;
 
 /// Calls `visitor(name, generator)` with the locked global generators of the host and of the devices. A name tells a
@@ -82,8 +78,8 @@ std::uint64_t digest_of_state(const at::Tensor& state);
 /// is drawn meanwhile changes nothing that follows, and no thread sees a number twice, as it would after a rewind.
 class [[nodiscard]] RandomDetour {
  public:
-  /// One that no earlier detour of this process has taken.
-  explicit RandomDetour(const Devices& devices) : RandomDetour{devices, ++taken()} {}
+  /// A stream that no earlier detour of this process has taken.
+  explicit RandomDetour(const Devices& devices) : RandomDetour{devices, ++taken} {}
 
   /// The stream follows from `salt` and the generators' state, or from `seed` if that is given.
   RandomDetour(const Devices& devices, std::uint64_t salt, std::optional<std::uint64_t> seed = {});
@@ -95,7 +91,7 @@ class [[nodiscard]] RandomDetour {
   [[nodiscard]] const State& main_stream() const { return before_; }
 
  private:
-  static std::atomic<std::uint64_t>& taken();
+  static inline std::atomic<std::uint64_t> taken = 0;
 
   Devices devices_;
   State before_;

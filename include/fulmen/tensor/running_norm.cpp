@@ -21,7 +21,7 @@ RunningNormImpl::RunningNormImpl(std::int64_t features, const RunningNormOptions
 
 at::Tensor RunningNormImpl::forward(const at::Tensor& input) {
   const at::Tensor wide = widened(input);
-  if (is_training()) take(wide);
+  if (is_training()) update_statistics(wide);
   return like(input, (wide - mean) / deviation());
 }
 
@@ -52,7 +52,7 @@ at::Tensor RunningNormImpl::on_all_ranks(const at::Tensor& own) const {
 }
 
 // The squares are taken about the new mean, so that a large mean costs no digits. That needs two sums over the ranks.
-void RunningNormImpl::take(const at::Tensor& wide) {
+void RunningNormImpl::update_statistics(const at::Tensor& wide) {
   const c10::NoGradGuard no_grad;
   const std::int64_t features = mean.size(0);
   const at::Tensor rows = wide.reshape({-1, features});

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
+#include <memory>
 
 #include <ATen/core/Tensor.h>
 #include <torch/nn/module.h>
@@ -19,14 +19,9 @@ struct RunningNormOptions {
   double eps = 0;         ///< Added to the variance. A feature whose variance is still 0 is only shifted.
 };
 
-class RunningNormImpl;
-
-namespace detail {
-inline void link_ranks(RunningNormImpl& layer, c10::intrusive_ptr<RankLink> link);
-}  // namespace detail
-
-/// Standardizes each feature by the mean and variance of all that it has seen in training mode, on all ranks.
-class RunningNormImpl : public torch::nn::Module {
+/// Standardizes each feature by its running mean and variance. They cover all input seen in training mode, on all
+/// ranks.
+class RunningNormImpl : public torch::nn::Module, public detail::LinkedToRanks {
  public:
   explicit RunningNormImpl(std::int64_t features, const RunningNormOptions& options = {});
 
@@ -49,24 +44,17 @@ class RunningNormImpl : public torch::nn::Module {
   void to(c10::Device device, bool non_blocking = false) override { Module::to(device, non_blocking); }
 
  private:
-  friend void detail::link_ranks(RunningNormImpl& layer, c10::intrusive_ptr<detail::RankLink> link);
-
   /// In float64, with the features last.
   [[nodiscard]] at::Tensor widened(const at::Tensor& input) const;
   [[nodiscard]] at::Tensor like(const at::Tensor& input, const at::Tensor& wide) const;
   [[nodiscard]] at::Tensor deviation() const;
   [[nodiscard]] at::Tensor on_all_ranks(const at::Tensor& own) const;
-  void take(const at::Tensor& wide);
+  void update_statistics(const at::Tensor& wide);
 
   RunningNormOptions options_;
-  c10::intrusive_ptr<detail::RankLink> link_;
 };
 
-namespace detail {
-inline void link_ranks(RunningNormImpl& layer, c10::intrusive_ptr<RankLink> link) { layer.link_ = std::move(link); }
-}  // namespace detail
-
-/// Holds one, as LibTorch's layers are held: `RunningNorm{48}`.
+/// The holder of a `RunningNormImpl`, as in `RunningNorm{48}`.
 class RunningNorm : public torch::nn::ModuleHolder<RunningNormImpl> {
  public:
   explicit RunningNorm(std::int64_t features, const RunningNormOptions& options = {})

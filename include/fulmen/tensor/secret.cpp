@@ -1,9 +1,9 @@
 #include <fulmen/base/passwords.hpp>
 #include <fulmen/tensor/secret.hpp>
 
-namespace fulmen::detail {
+namespace fulmen {
 
-State masked(const State& state) {
+State detail::masked(const State& state) {
   if (state.is<std::string>()) return without_passwords(state.as<std::string>());
   if (state.is<State::List>()) {
     State::List elements;
@@ -15,10 +15,6 @@ State masked(const State& state) {
   for (const auto& [key, value] : state.dict()) entries.emplace_back(without_passwords(key), masked(value));
   return entries;
 }
-
-}  // namespace fulmen::detail
-
-namespace fulmen {
 
 Secret::operator State() const { return text_.empty() ? State("") : State(detail::secret_mask); }
 

@@ -25,8 +25,8 @@ class StateError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// What checkpoints are made of: nothing, a bool, an integer, a number, a string, a tensor, or a list or dictionary of
-/// states. Copies share their tensors.
+/// What checkpoints are made of. It holds nothing, a bool, an integer, a number, a string, a tensor, or a list or
+/// dictionary of states. Copies share their tensors.
 class State {
  public:
   /// States in order.
@@ -128,7 +128,7 @@ class State {
 
   [[noreturn]] void mismatch(std::size_t wanted) const;
 
-  /// Without one, going through a large dictionary by name would take quadratic time.
+  /// Without an index, going through a large dictionary by name would take quadratic time.
   void make_index();
 
   Value value_;

@@ -53,7 +53,7 @@ void for_each_alike(at::TensorList tensors, const auto& visit) {
   }
 }
 
-/// It rises when one of the tensors is changed in place.
+/// The sum of the tensors' versions, which rises when one is changed in place.
 std::int64_t count_writes(const std::vector<at::Tensor>& tensors);
 
 /// Each tensor once, in order: a module lists a tied one under each of its names.

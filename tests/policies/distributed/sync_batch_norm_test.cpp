@@ -13,7 +13,7 @@ SyncBatchNorm beside_an_empty_rank(std::optional<double> momentum) {
   const auto link = c10::make_intrusive<fulmen::detail::RankLink>();
   link->sum = [](const torch::Tensor& own) { return own.clone(); };
   link->loss_divisor = [] { return 1.0; };
-  fulmen::detail::link_ranks(*norm, link);
+  norm->link_ranks(link);
   return norm;
 }
 

@@ -8,7 +8,7 @@ namespace fulmen {
 class Cpu {
  public:
   Cpu() = default;
-  explicit Cpu(const AcceleratorOptions& options);
+  explicit Cpu(const AcceleratorOptions& options) : devices_{detail::checked_devices("Cpu", options)} {}
 
   /// The host, for every rank.
   [[nodiscard]] c10::Device device(int /*local_rank*/) const { return c10::kCPU; }

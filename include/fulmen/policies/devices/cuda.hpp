@@ -2,10 +2,12 @@
 
 #include <concepts>
 #include <optional>
+#include <variant>
 
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 
+#include <fulmen/policies/devices/cpu.hpp>
 #include <fulmen/protocol/accelerator.hpp>
 
 namespace fulmen {
@@ -46,8 +48,32 @@ class Cuda {
 
   int devices_;
   std::optional<int> index_;
-  // The CPU's stands for none. GCC warns of uninitialized memory when it copies an empty optional one.
+  // A CPU stream stands for none, since GCC warns of uninitialized memory when it copies an empty optional stream.
   c10::Stream stream_{c10::Stream::DEFAULT, c10::Device{c10::kCPU}};
+};
+
+/// `Cuda` if the machine has a GPU, and `Cpu` otherwise.
+class AutoDevice {
+ public:
+  AutoDevice() : AutoDevice(AcceleratorOptions{}) {}
+  explicit AutoDevice(const AcceleratorOptions& options)
+      : chosen_{Cuda::available() > 0 ? Choice{Cuda{options}} : Choice{Cpu{options}}} {}
+  /// Uses the accelerator that your program has chosen.
+  template <class Chosen>
+    requires std::same_as<Chosen, Cpu> || std::same_as<Chosen, Cuda>
+  explicit AutoDevice(Chosen chosen) : chosen_{chosen} {}
+
+  /// The chosen accelerator's device.
+  [[nodiscard]] c10::Device device(int local_rank) const;
+  /// The devices asked for.
+  [[nodiscard]] int device_count() const;
+
+  /// The stream that `Cuda` was given.
+  [[nodiscard]] std::optional<c10::Stream> stream() const;
+
+ private:
+  using Choice = std::variant<Cpu, Cuda>;
+  Choice chosen_;
 };
 
 }  // namespace fulmen

@@ -68,6 +68,9 @@ class DataParallelRun {
 }  // namespace detail
 
 /// Splits each batch among the accelerator's devices, within one process. The module needs `Model replicate() const`.
+/// Parts of a batch that are no tensors reach every replica whole, and such parts of an output come from the first. A
+/// batch with fewer rows than devices leaves some idle. Batch norm sees one part at a time, so use `drop_last` to avoid
+/// a part of one row.
 struct DataParallel {
   /// A step that updates the weights itself would do so on several threads at once.
   static constexpr Capabilities capabilities{.manual_optimization = false, .several_devices = true};

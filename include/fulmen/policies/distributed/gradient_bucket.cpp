@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <ATen/ScalarOps.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/mul.h>
@@ -45,7 +46,12 @@ void GradientBucket::pack(double factor) {
   }
 }
 
-bool GradientBucket::stale() const { return std::ranges::any_of(slots_, changed); }
+bool GradientBucket::stale() const {
+  return std::ranges::any_of(slots_, [](const Slot& slot) {
+    const at::Tensor& gradient = slot.parameter.grad();
+    return !gradient.is_same(slot.packed) || (gradient.defined() && gradient._version() != slot.version);
+  });
+}
 
 void GradientBucket::unpack(double factor, std::span<const double> users) {
   const at::NoGradGuard no_grad;
@@ -56,11 +62,6 @@ void GradientBucket::unpack(double factor, std::span<const double> users) {
     if (!gradient.defined() || gradient.is_sparse()) gradient = at::empty_like(slots_[i].parameter);
     at::mul_out(gradient, slots_[i].view, at::native::wrapped_scalar_tensor(factor));
   }
-}
-
-bool GradientBucket::changed(const Slot& slot) {
-  const at::Tensor& gradient = slot.parameter.grad();
-  return !gradient.is_same(slot.packed) || (gradient.defined() && gradient._version() != slot.version);
 }
 
 std::vector<GradientBucket> make_buckets(std::span<const at::Tensor> parameters, std::int64_t capacity,

@@ -5,7 +5,6 @@
 #include <span>
 #include <vector>
 
-#include <ATen/ScalarOps.h>
 #include <ATen/core/Tensor.h>
 
 namespace fulmen::detail {
@@ -43,8 +42,6 @@ class GradientBucket {
     at::Tensor packed{};
     std::int64_t version = 0;
   };
-
-  static bool changed(const Slot& slot);
 
   at::Tensor buffer_;
   at::Tensor spare_;

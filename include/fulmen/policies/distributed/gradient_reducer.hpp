@@ -22,9 +22,10 @@ namespace fulmen::detail {
 /// Sums the gradients of one optimizer's parameters over the ranks. All ranks send the same buckets in the same order
 /// whatever their graphs were, so parameters that some or all of them did not use need no search and no option.
 ///
-/// The last bucket ends with a ledger, which saves further messages: who had which gradient, and the window's weight.
-/// Beside buckets on a device it travels alone, since the host would have to wait for the device to read it.
-/// `c10d::Reducer` is of no use here: it needs a `ProcessGroup` and one backward per sum, and it has no weights.
+/// The last bucket ends with a ledger, which saves further messages: how many ranks had each gradient, and the window's
+/// weight. If the buckets are on a GPU the ledger travels alone, since the host would have to wait for the device to
+/// read it. `c10d::Reducer` is of no use here: it needs a `ProcessGroup` and one backward per sum, and it has no
+/// weights.
 template <Communicator C>
 class GradientReducer {
  public:
@@ -114,11 +115,7 @@ class GradientReducer {
   void send_next(double factor) {
     GradientBucket& bucket = buckets_[sent_++];
     bucket.pack(factor);
-    if constexpr (SumsInBackground<C>) {
-      communicator_.start_sum(bucket.buffer());
-    } else {
-      communicator_.all_reduce(bucket.buffer(), ReduceOp::sum);
-    }
+    detail::start_sum(communicator_, bucket.buffer());
   }
 
   void finish() {

@@ -11,8 +11,8 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/comm/collectives.hpp>
-#include <fulmen/comm/error.hpp>
-#include <fulmen/policies/distributed/shard.hpp>
+#include <fulmen/comm/communicator.hpp>
+#include <fulmen/policies/distributed/data_share.hpp>
 #include <fulmen/protocol/capabilities.hpp>
 #include <fulmen/protocol/stage_hooks.hpp>
 #include <fulmen/protocol/strategy.hpp>
@@ -65,7 +65,7 @@ class ProcessPerRank {
 
   /// This rank's share of the data.
   template <class Source>
-  Shard<Source, C> prepare_dataloader(RunContext& run, Source& source, Stage stage) {
+  DataShare<Source, C> prepare_dataloader(RunContext& run, Source& source, Stage stage) {
     const bool trains = stage == Stage::fit;
     return {source,
             communicator_,

@@ -13,12 +13,11 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/comm/collectives.hpp>
-#include <fulmen/policies/distributed/sync_batch_norm.hpp>
 #include <fulmen/policies/distributed/weight_sync.hpp>
 #include <fulmen/protocol/tags.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/differences.hpp>
-#include <fulmen/tensor/running_norm.hpp>
+#include <fulmen/tensor/rank_link.hpp>
 
 namespace fulmen::detail {
 
@@ -110,13 +109,12 @@ class RanksInStep {
  private:
   void link_layers(const RunContext& run, const torch::nn::Module& module) {
     for (const auto& nested : module.modules(/*include_self=*/false)) {
-      auto* layer = dynamic_cast<SyncBatchNormImpl*>(nested.get());
-      auto* norm = dynamic_cast<RunningNormImpl*>(nested.get());
-      if (layer == nullptr && norm == nullptr) continue;
+      auto* layer = dynamic_cast<LinkedToRanks*>(nested.get());
+      if (layer == nullptr) continue;
       if (!link_) link_ = c10::make_intrusive<RankLink>();
       link_->sum = [this](const at::Tensor& own) { return all_reduced(communicator_, own, ReduceOp::sum); };
       link_->loss_divisor = [&run] { return run.gradient_window(run.optimizer_idx()).divisor; };
-      layer != nullptr ? link_ranks(*layer, link_) : link_ranks(*norm, link_);
+      layer->link_ranks(link_);
     }
   }
 

@@ -34,8 +34,8 @@ struct NoBackward {
 /// Moves the gradients of one optimizer's parameters to the ranks that own them, and the new weights back.
 ///
 /// That is a reduce-scatter and an all-gather of uneven parts, made as c10d makes those: a sum to one rank and a
-/// broadcast for each part. A round changes where the gradients are, but not their sum over the ranks, each times its
-/// window's divisor. So any number of rounds may precede an update.
+/// broadcast for each part. That is quicker than Gloo's reduce-scatter. A round changes where the gradients are, but
+/// not their sum over the ranks, each times its window's divisor. So any number of rounds may precede an update.
 template <Communicator C>
 class ShardReducer {
  public:
@@ -119,7 +119,8 @@ class ShardReducer {
     std::ranges::sort(buckets_, std::greater{}, [](const Bucket& bucket) { return bucket.members.back(); });
   }
 
-  /// The ledger has who had which gradient, then whether one came after its bucket had left, and last the weight.
+  /// The ledger counts the ranks that had each gradient. Then comes whether a gradient came after its bucket had left,
+  /// and last the weight.
   double& came_late() { return ledger_[parameters_.size()]; }
 
   void arrive(std::size_t bucket, std::size_t index) {
@@ -148,10 +149,8 @@ class ShardReducer {
     if (divisor_ != 1) message_.mul_(divisor_);
     if constexpr (SumsInBackground<C> && requires { communicator_.start_sum_on(message_, 0); }) {
       communicator_.start_sum_on(message_, bucket.owner);
-    } else if constexpr (SumsInBackground<C>) {
-      communicator_.start_sum(message_);
     } else {
-      communicator_.all_reduce(message_, ReduceOp::sum);
+      detail::start_sum(communicator_, message_);
     }
   }
 

@@ -9,21 +9,22 @@
 #include <fulmen/policies/distributed/sync_batch_norm.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
-namespace fulmen::detail {
+namespace fulmen {
 
 namespace {
 
 struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
   static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& own,
-                            const c10::intrusive_ptr<RankLink>& link) {
+                            const c10::intrusive_ptr<detail::RankLink>& link) {
     context->saved_data["link"] = c10::IValue::make_capsule(link);
     return link->sum(own);
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& seeds) {
-    const auto link = c10::static_intrusive_pointer_cast<RankLink>(context->saved_data["link"].toCapsule());
-    if (!link->sum) misconfigured("[SyncBatchNorm] backward came after the run had ended. Call it within the run.");
+    const auto link = c10::static_intrusive_pointer_cast<detail::RankLink>(context->saved_data["link"].toCapsule());
+    if (!link->sum)
+      detail::misconfigured("[SyncBatchNorm] backward came after the run had ended. Call it within the run.");
     link->awaits_backward = false;
     const double divisor = link->loss_divisor();
     return {apply(seeds[0] * divisor, link) / divisor, {}};
@@ -31,10 +32,6 @@ struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
 };
 
 }  // namespace
-
-}  // namespace fulmen::detail
-
-namespace fulmen {
 
 at::Tensor SyncBatchNormImpl::forward(const at::Tensor& input) {
   if (!is_training() || !link_ || !link_->sum) return BatchNormImplBase::forward(input);
@@ -67,7 +64,7 @@ SyncBatchNormImpl::Statistics SyncBatchNormImpl::statistics(const at::Tensor& in
   const at::Tensor precise = own_mean.to(at::kDouble);
   const at::Tensor own =
       at::stack({at::full_like(precise, own_count), precise * own_count, squares + (precise.square() * own_count)});
-  const at::Tensor all = detail::SumOverRanks::apply(own, link_);
+  const at::Tensor all = SumOverRanks::apply(own, link_);
   const at::Tensor count = all[0].detach();
   const at::Tensor divisor = count.clamp_min(1);
   const at::Tensor mean = all[1] / divisor;

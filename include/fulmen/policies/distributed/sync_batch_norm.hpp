@@ -1,7 +1,5 @@
 #pragma once
 
-#include <utility>
-
 #include <ATen/core/Tensor.h>
 #include <torch/nn/modules/batchnorm.h>
 
@@ -9,29 +7,20 @@
 
 namespace fulmen {
 
-class SyncBatchNormImpl;
-
-namespace detail {
-
-inline void link_ranks(SyncBatchNormImpl& layer, c10::intrusive_ptr<RankLink> link);
-
-}  // namespace detail
-
-/// Batch norm over the rows of all ranks, for inputs of any number of dimensions. It has the options, weights and names
-/// of LibTorch's, and is that in eval mode and outside a run of `Ddp` or `Sharded`.
-class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormImpl> {
+/// Batch norm over the rows of all ranks. It takes inputs of two or more dimensions. It has the options and weights of
+/// LibTorch's layer, and acts like that layer in eval mode and outside a run of `Ddp` or `Sharded`.
+class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormImpl>, public detail::LinkedToRanks {
  public:
   using BatchNormImplBase::BatchNormImplBase;
 
-  /// In training, all ranks must call it equally often, and all must run backward through it.
+  /// In training, all ranks must call it equally often, and all must run backward through it. Fewer than two values in
+  /// a channel leave the running statistics as they are.
   at::Tensor forward(const at::Tensor& input);
 
  protected:
   void _check_input_dim(const at::Tensor& input) override;
 
  private:
-  friend void detail::link_ranks(SyncBatchNormImpl& layer, c10::intrusive_ptr<detail::RankLink> link);
-
   struct Statistics {
     at::Tensor count, mean, variance;
   };
@@ -41,17 +30,9 @@ class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormIm
 
   /// Fewer than two values tell nothing of the variance, so such a batch does not count. No GPU waits for that choice.
   void track(const at::Tensor& count, const at::Tensor& mean, const at::Tensor& variance);
-
-  c10::intrusive_ptr<detail::RankLink> link_;
 };
 
-namespace detail {
-
-inline void link_ranks(SyncBatchNormImpl& layer, c10::intrusive_ptr<RankLink> link) { layer.link_ = std::move(link); }
-
-}  // namespace detail
-
-/// Holds one, as LibTorch's layers are held: `SyncBatchNorm{64}`.
+/// The holder of a `SyncBatchNormImpl`, as in `SyncBatchNorm{64}`.
 class SyncBatchNorm : public torch::nn::ModuleHolder<SyncBatchNormImpl> {
  public:
   using ModuleHolder::ModuleHolder;

@@ -13,12 +13,18 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/comm/collectives.hpp>
-#include <fulmen/policies/distributed/module_tensors.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
-// Makes the ranks' modules equal.
+// Checks that copies of a module match, and gives all ranks the same weights.
 
 namespace fulmen::detail {
+
+/// A line for each parameter and buffer. Modules with the same lines can exchange their tensors in order.
+std::vector<std::string> describe_tensors(const torch::nn::Module& module);
+
+/// Throws unless the two descriptions are equal.
+void require_same_tensors(const std::vector<std::string>& first, const std::vector<std::string>& second,
+                          std::string_view owner, std::string_view first_name, std::string_view second_name);
 
 /// Overwrites the tensors with those of `source`. Small ones travel together as bytes, in messages of about 4 MiB.
 template <Communicator C>

@@ -76,12 +76,12 @@ struct NoPoplar {
 
 }  // namespace detail::ipu
 
-/// IPUs emulated on the CPU: the same batching, updates and outputs, at the host's speed.
+/// IPUs emulated on the CPU. They show the same batching, updates and outputs, at the host's speed.
 struct EmulatedIpu : BasicIpu<ipu::HostRuntime> {
   using BasicIpu::BasicIpu;
 };
 
-/// Real IPUs, for which no runtime ships: constructing it throws `MisconfigurationError`, and it never falls back.
+/// Real IPUs, for which no runtime ships. Constructing it throws `MisconfigurationError`, and it never falls back.
 struct Ipu : BasicIpu<detail::ipu::NoPoplar> {
   using BasicIpu::BasicIpu;
 };

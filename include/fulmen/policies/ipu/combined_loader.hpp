@@ -13,20 +13,25 @@
 #include <fulmen/data/cursor.hpp>
 #include <fulmen/data/generate.hpp>
 #include <fulmen/policies/ipu/layout.hpp>
-#include <fulmen/policies/ipu/tensors.hpp>
+#include <fulmen/policies/ipu/stage_model.hpp>
 #include <fulmen/tensor/batch.hpp>
 #include <fulmen/tensor/random.hpp>
 
 namespace fulmen::detail::ipu {
 
-/// What the batch that a loader gave last is made of, if it is too short for a call.
+/// The micro-batches of an evaluation's last batch, if they are too few to fill a call.
 struct Tail {
   std::int64_t micro_batches;
   std::int64_t rows;
   std::int64_t rows_of_each;  // but the last
 };
 
-std::string too_few_batches(std::int64_t needed, std::int64_t full, std::int64_t processes);
+inline std::string too_few_batches(std::int64_t needed, std::int64_t full, std::int64_t processes) {
+  return fmt::format(
+      "[ipu] a training call takes {} full batches, but the data has {} for {} process(es). Lower batch_size, "
+      "device_iterations, accumulate_grad_batches or devices.",
+      needed, full, processes);
+}
 
 /// Reads one pass of the user's micro-batches and joins them into those of calls.
 template <class Source>

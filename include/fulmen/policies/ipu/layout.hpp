@@ -19,7 +19,9 @@ struct Layout {
   [[nodiscard]] std::int64_t slots() const { return iterations * accumulation * groups; }
 
   /// The input group whose micro-batches a replica reads.
-  [[nodiscard]] std::int64_t group_of(std::int64_t replica) const;
+  [[nodiscard]] std::int64_t group_of(std::int64_t replica) const {
+    return orthogonal ? replica % groups : replica / (replicas / groups);
+  }
 
   std::int64_t iterations;
   std::int64_t accumulation;

@@ -3,7 +3,6 @@
 #include <compare>
 #include <cstdint>
 #include <map>
-#include <string>
 #include <utility>
 
 #include <fulmen/policies/ipu/stage_model.hpp>
@@ -18,8 +17,6 @@ struct ModelKey {
   std::int64_t tail_rows = 0;
 
   auto operator<=>(const ModelKey&) const = default;
-
-  [[nodiscard]] std::string name() const;
 };
 
 /// The stage models of one run. They share the host's weights, and one at a time is attached.

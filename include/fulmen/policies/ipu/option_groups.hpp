@@ -30,7 +30,8 @@ class TrainingOptions : detail::ipu::Group {
   /// When the mean divides. It changes only rounding, which the host model does not emulate.
   TrainingOptions& mean_accumulation_and_replication_reduction_strategy(MeanReductionStrategy strategy);
 
-  /// Whether the loss scale follows the gradients, in half precision.
+  /// Whether the loss scale follows the gradients, in half precision. It halves when more than 1e-7 of them exceed an
+  /// eighth of float16's range, and otherwise doubles, within 2^-14 to 2^15.
   TrainingOptions& automatic_loss_scaling(bool enabled);
   [[nodiscard]] bool automatic_loss_scaling() const;
 
@@ -50,7 +51,7 @@ class PrecisionOptions : detail::ipu::Group {
  public:
   using Group::Group;
 
-  /// Whether invalid arithmetic throws.
+  /// Whether an output or a gradient that is not finite throws `FloatingPointError`.
   PrecisionOptions& enable_floating_point_exceptions(bool enabled);
   /// What `enable_floating_point_exceptions` set.
   [[nodiscard]] bool floating_point_exceptions() const { return settings().has("enableFloatingPointChecks", true); }
@@ -76,7 +77,8 @@ class DistributedOptions : detail::ipu::Group {
  public:
   using Group::Group;
 
-  /// Which of how many processes this is.
+  /// Which of how many processes this is. Each takes a contiguous block of the training calls, and evaluates all the
+  /// data. The runtime must exchange their gradients, which the host model cannot.
   DistributedOptions& configure_process_id(Count process_id, Count num_processes);
   /// The index of this process.
   [[nodiscard]] std::int64_t process_id() const { return settings().get<std::int64_t>("distributed_process_id"); }

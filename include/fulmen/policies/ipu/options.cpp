@@ -7,12 +7,18 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/atomic_file.hpp>
 #include <fulmen/base/os/environment.hpp>
-#include <fulmen/policies/ipu/config/file.hpp>
+#include <fulmen/base/text.hpp>
 #include <fulmen/policies/ipu/config/reader.hpp>
 #include <fulmen/policies/ipu/config/writer.hpp>
 #include <fulmen/policies/ipu/options.hpp>
+#include <fulmen/tensor/random.hpp>
 
 namespace fulmen::ipu {
+
+ConfigFileError::ConfigFileError(std::string_view source, std::int64_t line, std::string_view cause,
+                                 std::string_view text)
+    : MisconfigurationError{detail::printable(fmt::format("{}:{}: {} In: {:.120}", source, line, cause, text))},
+      line_{line} {}
 
 Options::Options() {
   distributed.env_var_names("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK");
@@ -169,7 +175,7 @@ Options& Options::set_positive(const std::string& key, std::int64_t value) {
 Options& Options::publish_seed() {
   if (settings_.draft) return *this;
   const auto seed = std::exchange(settings_.pending_seed, std::nullopt);
-  if (seed && detail::ipu::seed_host != nullptr) detail::ipu::seed_host(static_cast<std::uint64_t>(*seed));
+  if (seed) seed_everything(static_cast<std::uint64_t>(*seed));
   return *this;
 }
 

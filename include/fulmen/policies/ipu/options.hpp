@@ -11,11 +11,24 @@
 #include <nlohmann/json.hpp>
 
 #include <fulmen/base/count.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/enums.hpp>
 #include <fulmen/policies/ipu/option_groups.hpp>
 #include <fulmen/policies/ipu/settings.hpp>
 
 namespace fulmen::ipu {
+
+/// A line of a config file cannot be applied. The message holds the file's name, the line's number and its text.
+class ConfigFileError : public MisconfigurationError {
+ public:
+  ConfigFileError(std::string_view source, std::int64_t line, std::string_view cause, std::string_view text);
+
+  /// The line, counted from 1 as an editor does.
+  [[nodiscard]] std::int64_t line() const noexcept { return line_; }
+
+ private:
+  std::int64_t line_;
+};
 
 /// `poptorch.Options`: how a model is compiled for IPUs and run on them. Setters chain, and one that throws changes
 /// nothing. Called without arguments, a setter's name reads the value.
@@ -61,11 +74,13 @@ class Options {
   Options& broadcast_buffers(bool shared) { return set({{"broadcast_buffers", shared}}); }
   [[nodiscard]] bool broadcast_buffers() const { return settings_.get<bool>("broadcast_buffers"); }
 
-  /// Seeds the device's generator and, at once, LibTorch's.
+  /// Seeds the device's generator and, at once, LibTorch's. Each training call gets numbers of its own, which a resumed
+  /// run repeats; in evaluation they follow from `batch_idx`. The host model draws through LibTorch's global generator,
+  /// so no other thread may draw during a call.
   Options& random_seed(Count seed);
   [[nodiscard]] std::optional<std::int64_t> random_seed() const;
 
-  /// Whether normal noise replaces the inputs.
+  /// Whether normal noise replaces floating inputs, and zeros the others.
   Options& enable_synthetic_data(bool enabled) { return set({{"syntheticDataMode", enabled ? 2 : 0}}); }
 
   /// Whether an IPU normalises by its slower, stabler method. The host model does not emulate it.
@@ -158,6 +173,7 @@ class Options {
 
   Options& set_positive(const std::string& key, std::int64_t value);
 
+  /// Seeds LibTorch's generator, unless these options are the draft of a config file that may yet be refused.
   Options& publish_seed();
 };
 

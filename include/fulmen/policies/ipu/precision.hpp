@@ -17,8 +17,8 @@ class IpuStrategy;
 /// The options of an `IpuPrecision`.
 struct IpuPrecisionOptions {
   [[no_unique_address]] detail::NamedOnly named_only{};
-  double loss_scaling =
-      1;  ///< Multiplies the loss, and is divided out before the update. Automatic scaling starts here.
+  /// Multiplies the loss, and is divided out before the update. Automatic scaling starts here.
+  double loss_scaling = 1;
 };
 
 /// An IPU's number formats. With 16 the inputs and matrix products are float16, and the weights stay as they are.
@@ -27,9 +27,9 @@ class IpuPrecision {
   static_assert(bits == 16 || bits == 32, "fulmen: an IPU computes in IpuPrecision<16> or IpuPrecision<32>.");
 
  public:
-  static constexpr c10::ScalarType compute_type =
-      bits == 16 ? c10::kHalf : c10::kFloat;  ///< The type of matrix products.
-  static constexpr int precision = bits;      ///< Its bits.
+  /// The type of matrix products.
+  static constexpr c10::ScalarType compute_type = bits == 16 ? c10::kHalf : c10::kFloat;
+  static constexpr int precision = bits;  ///< Its bits.
   /// It leaves loss scaling to an IPU.
   template <class A, class S, class P>
   static constexpr bool works_with = std::derived_from<S, IpuStrategy>;

@@ -12,7 +12,11 @@
 namespace fulmen::detail::ipu {
 
 /// Refuses any schedule but the constant `accumulation`.
-void check_no_schedule(const RunContext& run, std::int64_t accumulation);
+inline void check_no_schedule(const RunContext& run, std::int64_t accumulation) {
+  if (run.accumulation_schedule() == AccumulationSchedule{{0, accumulation}}) return;
+  misconfigured(
+      "[IpuStrategy] IPUs do not support an accumulation schedule. Set accumulate_grad_batches to an integer.");
+}
 
 template <class Hook, class Model>
 void check_not_replaced() {
@@ -50,8 +54,5 @@ void check_training(const Run<Trainer<Parties...>, Model, Data>& run) {
   if (run.options().track_grad_norm)
     misconfigured("[IpuStrategy] track_grad_norm would see no gradients: they never leave the device. Leave it unset.");
 }
-
-/// The host may sum or average the losses that the device has trained on, but can no longer change them.
-void check_loss_unchanged(const at::Tensor& loss, const at::Tensor& trained_on);
 
 }  // namespace fulmen::detail::ipu

@@ -41,6 +41,10 @@ class FloatingPointError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// `build` runs at a stage's first call. One stage is attached at a time, and `detach` comes before another runs. With
+// `is_hardware`, the number of IPUs must be a power of two unless `auto_round_num_ipus` is set, and `autoreport` only
+// sets the profiling options.
+
 // [runtime]
 /// What stands between the policies and the devices. `forward` is the step on one micro-batch, whose first output is
 /// the loss when training; `update` is the optimizer's step. After `run` and `detach` the host's tensors are current.

@@ -21,9 +21,6 @@ inline constexpr int max_nesting = 8;
 /// The `max_repeat_logs` that means no limit.
 inline constexpr std::uint64_t no_log_limit = std::numeric_limits<std::uint64_t>::max();
 
-/// Seeds LibTorch's generator. Options need no LibTorch, so the header that brings it in fills this.
-inline void (*seed_host)(std::uint64_t seed) = nullptr;
-
 /// PopTorch's keys that are present from the start, with their values.
 const Json& default_values();
 

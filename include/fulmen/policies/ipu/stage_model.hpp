@@ -10,9 +10,25 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/host/runtime.hpp>
 #include <fulmen/policies/ipu/layout.hpp>
-#include <fulmen/policies/ipu/limits.hpp>
 #include <fulmen/policies/ipu/runtime.hpp>
-#include <fulmen/policies/ipu/tensors.hpp>
+
+namespace fulmen::detail::ipu {
+
+/// The types and shapes, as errors print them.
+std::string signature_of(const Tensors& tensors);
+
+std::int64_t bytes_of(const Tensors& tensors);
+
+/// Refuses a number of IPUs that hardware cannot reserve.
+void check_reservable(const Options& options, std::int64_t present);
+
+/// An IPU has no float64, bfloat16 or int64. LibTorch's losses want int64, so those only have to fit in int32.
+at::Tensor device_format(const at::Tensor& input);
+
+/// The blueprint as a runtime gets it: each tensor once, and private, frozen options with the output mode chosen.
+Blueprint finished(Blueprint blueprint);
+
+}  // namespace fulmen::detail::ipu
 
 namespace fulmen::ipu {
 
@@ -29,21 +45,7 @@ struct Usage {
   std::int64_t output_bytes = 0;     ///< of one call
 };
 
-}  // namespace fulmen::ipu
-
-namespace fulmen::detail::ipu {
-
-/// An IPU has no float64, bfloat16 or int64. LibTorch's losses want int64, so those only have to fit in int32.
-at::Tensor device_format(const at::Tensor& input);
-
-/// The blueprint as a runtime gets it: each tensor once, and private, frozen options with the output mode chosen.
-Blueprint finished(Blueprint blueprint);
-
-}  // namespace fulmen::detail::ipu
-
-namespace fulmen::ipu {
-
-/// One stage's model on a device, like the result of `poptorch.trainingModel` or `inferenceModel`. Its first call
+/// One stage's model on a device. It corresponds to `poptorch.trainingModel` or `inferenceModel`. Its first call
 /// builds it and fixes the shapes and types of its inputs.
 template <Runtime Device = HostRuntime>
 class StageModel {

@@ -1,19 +1,45 @@
 #pragma once
 
+#include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <tuple>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include <fulmen/policies/ipu/combined_loader.hpp>
 #include <fulmen/policies/ipu/models.hpp>
-#include <fulmen/policies/ipu/tensors.hpp>
+#include <fulmen/policies/ipu/stage_model.hpp>
 #include <fulmen/protocol/step_output.hpp>
 #include <fulmen/run/context.hpp>
+#include <fulmen/tensor/batch.hpp>
 
 // A module's step as the program of a stage model.
 
 namespace fulmen::detail::ipu {
+
+/// Whether splitting and joining reach all of a `T`. Anything else would silently keep one micro-batch's value.
+template <class Qualified>
+constexpr bool only_tensors() {
+  using T = std::remove_cvref_t<Qualified>;
+  if constexpr (std::same_as<T, at::Tensor> || !Something<T> || Specializes<T, torch::data::Example>) {
+    return true;
+  } else if constexpr (HasBatchMembers<T>) {
+    return only_tensors<decltype(batch_members(std::declval<T&>()))>();
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    return only_tensors<typename T::mapped_type>();
+  } else if constexpr (Specializes<T, std::optional> || MutableContainer<T>) {
+    return only_tensors<typename T::value_type>();
+  } else if constexpr (TupleLike<T>) {
+    return []<std::size_t... I>(std::index_sequence<I...>) {
+      return (only_tensors<std::tuple_element_t<I, T>>() && ...);
+    }(std::make_index_sequence<std::tuple_size_v<T>>{});
+  } else {
+    return false;
+  }
+}
 
 /// A training output may also be a struct that holds nothing but its loss.
 template <class Output>
@@ -31,7 +57,6 @@ auto call_device(Model& model, Call& call, const Batch& batch, Step step, auto u
   std::optional<Output> last;
   const auto forward = [&](const Tensors& inputs) {
     Batch part = with_tensors(batch, inputs);
-
     Tensors outputs = tensors_of(last.emplace(step(part)));
     if constexpr (training) {
       const at::Tensor* loss = loss_of(*last);

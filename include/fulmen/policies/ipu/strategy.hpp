@@ -5,14 +5,13 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
 #include <fulmen/base/fixed_path.hpp>
 #include <fulmen/optim/access.hpp>
-#include <fulmen/policies/ipu/host/report.hpp>
-#include <fulmen/policies/ipu/host/unemulated.hpp>
-#include <fulmen/policies/ipu/reconcile.hpp>
+#include <fulmen/policies/ipu/host/runtime.hpp>
 #include <fulmen/policies/ipu/refusals.hpp>
 #include <fulmen/policies/ipu/steps.hpp>
 #include <fulmen/protocol/capabilities.hpp>
@@ -32,7 +31,7 @@ struct IpuStrategyOptions {
 };
 // [/strategy-options]
 
-/// Hands the device a combined batch, and leaves accumulation, replication, backward and the updates to it.
+/// Hands an IPU several batches at a time. The device accumulates, replicates, differentiates and updates.
 class IpuStrategy {
  public:
   /// The device owns the update, so the host cannot reach into it.
@@ -71,9 +70,7 @@ class IpuStrategy {
     }
     training_.reconcile(run.accelerator().device_count(), run.options().accumulate_grad_batches);
     inference_.reconcile(run.accelerator().device_count(), 1);
-    if (!report_dir_) return;
-    report_place_ = detail::FixedPath{*report_dir_};
-    detail::ipu::Report::make_folder(*report_dir_);
+    if (report_dir_) make_report_folder();
   }
 
   /// Makes the stage models.
@@ -89,7 +86,7 @@ class IpuStrategy {
                                 run.entry_point() == Stage::fit ? &training : nullptr, profiled(inference_opts()));
     if (!accelerator.runtime_.is_hardware) {
       for (const auto& [key, model] : accelerator.models_->all())
-        detail::ipu::warn_of_unemulated(model.options(), said_);
+        detail::ipu::warn_of_unemulated(model.options(), warnings_given_);
     }
     next();
   }
@@ -144,15 +141,28 @@ class IpuStrategy {
     if (!models) return;
     models->detach();
     if (!report_dir_ || accelerator.runtime_.is_hardware) return;
-    for (const auto& [key, model] : models->all())
-      report_.add(key.name(), model.usage(), model.options(), key.stage == Stage::fit);
-    report_.write(report_place_.shown(), accelerator.runtime_.name);
+    for (const auto& [key, model] : models->all()) add_to_report(key, model.usage(), model.options());
+    write_report(accelerator.runtime_.name);
   }
 
  private:
+  /// One of the strategy's two sets of options.
+  struct StageOptions {
+    ipu::Options options;
+    bool manual;  ///< The user gave them.
+    bool training;
+
+    /// Takes over the trainer's numbers, and warns if the user had chosen others.
+    void reconcile(std::int64_t devices, std::int64_t accumulation);
+  };
+
   [[nodiscard]] ipu::Options or_default(const std::optional<ipu::Options>& manual) const;
 
   [[nodiscard]] ipu::Options profiled(const ipu::Options& options) const;
+
+  void make_report_folder();
+  void add_to_report(const detail::ipu::ModelKey& key, const ipu::Usage& usage, const ipu::Options& options);
+  void write_report(std::string_view runtime) const;
 
   static void update(auto& optimizer) {
     if constexpr (requires { optimizer.step(); }) optimizer.step();  // the trainer refuses the others
@@ -164,12 +174,12 @@ class IpuStrategy {
   }
 
   std::int64_t device_iterations_;
-  detail::ipu::StageOptions inference_;
-  detail::ipu::StageOptions training_;
+  StageOptions inference_;
+  StageOptions training_;
   std::optional<std::filesystem::path> report_dir_;
   detail::FixedPath report_place_;
-  detail::ipu::Report report_;
-  std::set<std::string> said_;
+  nlohmann::json report_ = nlohmann::json::object();  // the newest figures of each stage model that has run
+  std::set<std::string> warnings_given_;
   std::optional<detail::ipu::Tail> tail_;
   at::Tensor trained_on_;  // the last losses, where a training_step_end could change them
   bool updated_ = false;

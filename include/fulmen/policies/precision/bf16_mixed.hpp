@@ -5,7 +5,7 @@
 
 namespace fulmen {
 
-/// Matrix products in bfloat16 over float32 weights. bfloat16 has float32's range, so it needs no loss scaling.
+/// Matrix products in bfloat16 over float32 weights. They need no loss scaling, since bfloat16 has float32's range.
 struct Bf16Mixed {
   static constexpr c10::ScalarType compute_type = c10::kBFloat16;  ///< The type of matrix products.
   static constexpr int precision = 16;                             ///< Its bits.

@@ -29,20 +29,24 @@ class Fp16Mixed {
   /// An overflow in one of a closure's many calls could not be undone.
   static constexpr Capabilities capabilities{.closures = false};
 
-  Fp16Mixed();
-  explicit Fp16Mixed(const Fp16MixedOptions& options);
+  Fp16Mixed() : Fp16Mixed(Fp16MixedOptions{}) {}
+  explicit Fp16Mixed(const Fp16MixedOptions& options) : scaler_{options} {}
 
   /// The present loss scale. It may wait for a GPU.
   [[nodiscard]] double scale() const { return scaler_.scale(); }
 
   /// A fit starts from `init_scale`.
-  void connect(const RunContext& run);
+  void connect(const RunContext& run) {
+    if (run.entry_point() == Stage::fit) scaler_.reset();
+  }
 
   /// The scope of every step.
   Autocast forward_context(const RunContext& run) const { return {run.device(), compute_type}; }
 
   /// Scales the loss, in float32 at least, where the product has room.
-  [[nodiscard]] at::Tensor pre_backward(const RunContext& /*run*/, const at::Tensor& loss) const;
+  [[nodiscard]] at::Tensor pre_backward(const RunContext& /*run*/, const at::Tensor& loss) const {
+    return scaler_.scaled(loss.to(c10::promoteTypes(loss.scalar_type(), at::kFloat)));
+  }
 
   /// Brings the gradients back to their true size, and looks for an overflow.
   void unscale_gradients(auto& run, auto& optimizer) {

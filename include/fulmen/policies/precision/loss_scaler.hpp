@@ -23,7 +23,8 @@ struct Fp16MixedOptions {
 
 namespace detail {
 
-/// Dynamic loss scaling. The scale is a float32, as PyTorch's is. It lives where its last update was decided.
+/// Dynamic loss scaling. The scale is a float32, as PyTorch's is. It stays on the GPU if its last update was made
+/// there.
 class LossScaler {
  public:
   explicit LossScaler(const Fp16MixedOptions& options);
@@ -60,7 +61,7 @@ class LossScaler {
   Fp16MixedOptions options_;
   float scale_;
   std::int64_t steady_updates_ = 0;
-  std::optional<OnDevice> on_device_;  // counts in place of those two
+  std::optional<OnDevice> on_device_;  // if set, it replaces scale_ and steady_updates_
 };
 
 }  // namespace detail

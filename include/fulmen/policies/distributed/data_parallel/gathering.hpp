@@ -12,13 +12,22 @@
 
 #include <ATen/ops/scalar_tensor.h>
 
-#include <fulmen/policies/distributed/data_parallel/replica_logs.hpp>
 #include <fulmen/protocol/step_output.hpp>
+#include <fulmen/run/context.hpp>
 #include <fulmen/tensor/batch.hpp>
 
-// Splits a batch among replicas, and brings their outputs together again.
+// Splits a batch among replicas, and joins their outputs and what they log.
 
 namespace fulmen::detail {
+
+using LogBuffer = std::vector<LogCall>;
+
+/// The mean of a vector's elements under these weights, which keeps its gradient.
+at::Tensor weighted_mean(const at::Tensor& values, std::span<const double> weights);
+
+/// Logs what the replicas have buffered, as if one module had seen the whole batch. Each replica's n-th call of a name
+/// joins the others' n-th.
+void merge_logs(RunContext& run, std::span<LogBuffer> buffers, std::span<const std::int64_t> rows);
 
 /// The rows of each part: as equal as can be, and none empty unless the batch is.
 template <class Batch>

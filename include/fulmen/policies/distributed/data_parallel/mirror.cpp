@@ -5,7 +5,7 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/policies/distributed/data_parallel/mirror.hpp>
-#include <fulmen/policies/distributed/module_tensors.hpp>
+#include <fulmen/policies/distributed/weight_sync.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {

@@ -8,7 +8,7 @@
 
 namespace fulmen::detail {
 
-/// Keeps a replica like its original, and brings its gradients home.
+/// Keeps a replica equal to the original module, and moves its gradients there.
 class Mirror {
  public:
   Mirror(torch::nn::Module& original, torch::nn::Module& replica, c10::Device device);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <iterator>
+#include <list>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -11,19 +12,32 @@
 #include <vector>
 
 #include <c10/core/DeviceGuard.h>
+#include <c10/core/thread_pool.h>
+#include <c10/util/FunctionRef.h>
 #include <c10/util/ScopeExit.h>
 
 #include <fulmen/policies/distributed/data_parallel/gathering.hpp>
 #include <fulmen/policies/distributed/data_parallel/mirror.hpp>
-#include <fulmen/policies/distributed/data_parallel/replica_logs.hpp>
-#include <fulmen/policies/distributed/data_parallel/worker_pool.hpp>
 #include <fulmen/protocol/attached_modules.hpp>
 #include <fulmen/tensor/device.hpp>
 #include <fulmen/tensor/random.hpp>
 
 namespace fulmen::detail {
 
-/// Parts a replica's graph from the gathered loss. Autograd would walk all graphs on the host in one thread.
+/// Threads that live as long as the pool. Task `i` always runs on the same one, and task 0 on the caller's.
+class WorkerPool {
+ public:
+  explicit WorkerPool(std::size_t size);
+
+  /// Calls `task(i)` for each `i` below `count` at once, under the caller's grad mode and autocast. When all have
+  /// ended, rethrows the exception of the lowest `i` that had one.
+  void run(std::size_t count, c10::function_ref<void(std::size_t)> task);
+
+ private:
+  std::list<c10::ThreadPool> threads_;  // one each
+};
+
+/// Cuts a replica's graph off the gathered loss. Otherwise autograd would walk all CPU graphs on one thread.
 class GraphCut {
  public:
   /// Replaces the tensor by a leaf that collects its gradient.

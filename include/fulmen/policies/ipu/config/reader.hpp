@@ -2,20 +2,40 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <ios>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/policies/ipu/config/arguments.hpp>
-#include <fulmen/policies/ipu/config/error.hpp>
-#include <fulmen/policies/ipu/config/file.hpp>
 #include <fulmen/policies/ipu/config/parser.hpp>
 #include <fulmen/policies/ipu/config/setters.hpp>
+#include <fulmen/policies/ipu/options.hpp>
 #include <fulmen/policies/ipu/settings.hpp>
 
 namespace fulmen::detail::ipu {
+
+/// The most that a config file may hold.
+inline constexpr std::size_t max_config_bytes = std::size_t{64} << 10U;
+
+/// The file's bytes, up to one more than a config may have.
+inline std::string read_config(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) throw IoError{path, "this is a folder, not a config file"};
+  std::ifstream file{path, std::ios::binary};
+  if (!file) throw IoError{path, std::generic_category().message(errno)};
+  std::string text(max_config_bytes + 1, '\0');
+  file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (file.bad()) throw IoError{path, std::generic_category().message(errno)};
+  text.resize(static_cast<std::size_t>(file.gcount()));
+  return text;
+}
 
 /// A setter's name without what people get wrong: its group, "set", capitals and underscores.
 inline std::string essence(std::string_view name) {
@@ -26,10 +46,9 @@ inline std::string essence(std::string_view name) {
   return result.starts_with("set") ? result.substr(3) : result;
 }
 
-template <class Options>
-void apply_call(Options& options, const std::string& name, const Link& call) {
-  const auto& table = setters<Options>();
-  if (const auto found = std::ranges::find(table, name, &Setter<Options>::name); found != table.end()) {
+inline void apply_call(Options& options, const std::string& name, const Link& call) {
+  const auto& table = setters();
+  if (const auto found = std::ranges::find(table, name, &Setter::name); found != table.end()) {
     return found->apply(options, Arguments{call, found->parameters});
   }
   for (const auto& setter : table) {
@@ -42,9 +61,8 @@ void apply_call(Options& options, const std::string& name, const Link& call) {
 }
 
 /// `device_iterations = 6` is the setter whose first parameter bears that key's name.
-template <class Options>
-void apply_assignment(Options& options, std::string_view group, const std::string& key, const Argument& value) {
-  for (const auto& setter : setters<Options>()) {
+inline void apply_assignment(Options& options, std::string_view group, const std::string& key, const Argument& value) {
+  for (const auto& setter : setters()) {
     const bool in_group = setter.name.substr(0, setter.name.find('.') + 1) == group;
     if (in_group && is_poptorch_key(key) && setter.parameters.size() == 1 && setter.parameters[0] == key) {
       return setter.apply(options, Arguments{Link{key, true, {value}}, setter.parameters});
@@ -53,8 +71,7 @@ void apply_assignment(Options& options, std::string_view group, const std::strin
   misconfigured("{}{} cannot be assigned. Call a setter, as in deviceIterations(4).", group, key);
 }
 
-template <class Options>
-void apply_statement(Options& options, const Statement& statement) {
+inline void apply_statement(Options& options, const Statement& statement) {
   std::string group;  // a group's setters return the group, so a chain stays in it
   for (const Link& link : statement.chain) {
     if (link.called) {
@@ -70,8 +87,7 @@ void apply_statement(Options& options, const Statement& statement) {
 }
 
 /// Applies a config file's lines in order, up to the first bad one.
-template <class Options>
-void apply_config(Options& options, std::string_view text, std::string_view source) {
+inline void apply_config(Options& options, std::string_view text, std::string_view source) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     throw ConfigFileError{source, 1, "the file is UTF-16. Save it as UTF-8.", "its first two bytes"};
   }
@@ -90,8 +106,7 @@ void apply_config(Options& options, std::string_view text, std::string_view sour
 }
 
 /// Applies `POPTORCH_DEFAULT_OPTIONS`: a JSON object from setters' names to an argument or a list of arguments.
-template <class Options>
-void apply_json(Options& options, std::string_view text) try {
+inline void apply_json(Options& options, std::string_view text) try {
   using Ordered = nlohmann::ordered_json;  // some setters depend on earlier ones
   const auto shallow = [](int depth, Ordered::parse_event_t /*event*/, Ordered& /*parsed*/) {
     if (depth > max_nesting) misconfigured("brackets may nest only {} deep.", max_nesting);
@@ -99,7 +114,7 @@ void apply_json(Options& options, std::string_view text) try {
   };
   const auto calls = Ordered::parse(text, shallow, /*allow_exceptions=*/false);
   if (!calls.is_object()) misconfigured(R"(it must hold a JSON object such as {{"deviceIterations": 4}}.)");
-  for (const auto& [name, value] : calls.template get_ref<const Ordered::object_t&>()) {
+  for (const auto& [name, value] : calls.get_ref<const Ordered::object_t&>()) {
     Link call{name, true, {}};
     for (const auto& argument : value.is_array() ? value : Ordered::array({value})) {
       call.arguments.push_back({{}, Json::parse(argument.dump()), {}});

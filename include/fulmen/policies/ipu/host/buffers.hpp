@@ -27,8 +27,8 @@ class ReplicaBuffers {
 
   ReplicaBuffers(Tensors buffers, const Options& options);
 
-  /// Hands the host's buffers to the replicas, but for those of which they have their own from an earlier call and
-  /// which the host has not changed since.
+  /// Gives the replicas the host's buffers. They keep their own from an earlier call, unless the host has changed one
+  /// since.
   void attach();
 
   /// Any change from here to the next call is the host's.
@@ -48,7 +48,7 @@ class ReplicaBuffers {
   std::vector<std::int64_t> versions_ = std::vector<std::int64_t>(buffers_.size());
   std::int64_t replicas_;
   bool shared_;
-  std::vector<Tensors> copies_;  // of replicas 1 and up or, if shared, to compare with
+  std::vector<Tensors> copies_;  // the buffers of replicas 1 and up or, if shared, one set for check_constant
 };
 
 }  // namespace fulmen::detail::ipu

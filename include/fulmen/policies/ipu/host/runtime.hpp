@@ -1,84 +1,47 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
+#include <set>
+#include <string>
 #include <string_view>
-#include <vector>
+
+#include <c10/util/FunctionRef.h>
 
 #include <fulmen/policies/ipu/host/buffers.hpp>
-#include <fulmen/policies/ipu/host/generator.hpp>
-#include <fulmen/policies/ipu/host/gradients.hpp>
-#include <fulmen/policies/ipu/host/outputs.hpp>
-#include <fulmen/policies/ipu/layout.hpp>
 #include <fulmen/policies/ipu/runtime.hpp>
 
 namespace fulmen::detail::ipu {
 
-/// The loop that an IPU runs within one call, with the replicas taking turns.
+/// One stage's model on the host.
 class HostExecutable {
  public:
+  using Forward = c10::function_ref<Tensors(const Tensors&)>;
+
   explicit HostExecutable(const Blueprint& blueprint);
 
   Tensors run(Call& call, auto&& forward, auto&& update) {
-    const DeviceGenerator generator{blueprint_.options.random_seed(), call.index};
-    Outputs outputs{blueprint_.options, layout_};
-    buffers_.attach();
-    const auto iterate = [&](std::int64_t iteration) {
-      for (auto step = iteration * layout_.accumulation; step < (iteration + 1) * layout_.accumulation; ++step) {
-        const std::vector<Tensors> inputs = read(call, step);
-        for (std::int64_t replica = 0; replica < layout_.replicas; ++replica) {
-          const auto turn = buffers_.turn(replica);
-          const Tensors results = forward(copy(inputs[static_cast<std::size_t>(layout_.group_of(replica))]));
-          finish_micro_batch(results, call);
-          outputs.add(step, replica, results);
-        }
-      }
-      buffers_.check_constant();
-    };
-    for (std::int64_t iteration = 0; iteration < layout_.iterations; ++iteration) {
-      if (blueprint_.training) {
-        const Gradients gradients{blueprint_.parameters};
-        iterate(iteration);
-        if (!reduce(gradients.present(), call)) continue;
-        update();
-        ++call.updates;
-      } else {
-        iterate(iteration);
-      }
-    }
-    buffers_.end_call();
-    return outputs.result();
+    return run_call(call, [&](const Tensors& inputs) -> Tensors { return forward(inputs); }, [&] { update(); });
   }
 
   void detach() { buffers_.detach(); }
 
  private:
-  /// Each replica may change its inputs in place, unseen by the host and by the rest of its group.
-  static Tensors copy(const Tensors& inputs);
-
-  /// A step's micro-batches, one for each input group.
-  [[nodiscard]] std::vector<Tensors> read(const Call& call, std::int64_t step) const;
-
-  void finish_micro_batch(const Tensors& results, const Call& call) const;
-
-  /// Turns the summed, scaled gradients into those of the update. False if there must be none.
-  bool reduce(const Tensors& gradients, Call& call) const;
-
-  void check_finite(const Tensors& tensors, std::string_view what) const;
+  Tensors run_call(Call& call, Forward forward, c10::function_ref<void()> update);
 
   Blueprint blueprint_;
-  Layout layout_;
   ReplicaBuffers buffers_;
-  Json synthetic_;  // PopART's mode: 1 is zeros and 2 is noise
-  bool scales_loss_;
-  bool checks_values_;
 };
+
+/// Warns of each option that changes results on an IPU and not here, unless it is among those already `said`.
+void warn_of_unemulated(const Options& options, std::set<std::string>& said);
+
+void check_one_process(const Options& training);
 
 }  // namespace fulmen::detail::ipu
 
 namespace fulmen::ipu {
 
-/// The host model: a `Runtime` that computes on the CPU, with LibTorch, what IPUs would compute.
+/// The host model: a `Runtime` that emulates IPUs on the CPU.
 struct HostRuntime {
   /// Runs the calls of one stage.
   using Executable = detail::ipu::HostExecutable;

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/policies/distributed/module_tensors.hpp>
+#include <fulmen/policies/distributed/weight_sync.hpp>
 
 namespace fulmen::detail {
 

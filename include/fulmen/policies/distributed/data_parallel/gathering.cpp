@@ -6,7 +6,7 @@
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/stack.h>
 
-#include <fulmen/policies/distributed/data_parallel/replica_logs.hpp>
+#include <fulmen/policies/distributed/data_parallel/gathering.hpp>
 
 namespace fulmen::detail {
 

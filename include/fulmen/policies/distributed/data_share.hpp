@@ -11,13 +11,85 @@
 #include <utility>
 #include <vector>
 
+#include <ATen/ops/full.h>
+
+#include <fulmen/base/errors.hpp>
 #include <fulmen/comm/collectives.hpp>
+#include <fulmen/comm/communicator.hpp>
+#include <fulmen/data/cursor.hpp>
 #include <fulmen/data/source.hpp>
-#include <fulmen/policies/distributed/turns.hpp>
 
 namespace fulmen::detail {
 
-struct ShardRules {
+/// How one rank reads a range of batches.
+struct TurnRules {
+  int turn = 0;        ///< It takes this batch of each round,
+  int round = 1;       ///< of this many.
+  bool votes = false;  ///< The ranks end together, as soon as one has no batch.
+  bool warns = false;  ///< It has yet to say that batches were left out.
+
+  void warn_of_leftovers() {
+    if (!std::exchange(warns, false)) return;
+    warn(
+        "the training data gives the ranks unequal numbers of batches, so each epoch ends with the shortest and leaves "
+        "the rest out. fulmen's loaders divide their rows evenly.");
+  }
+};
+
+/// One pass over a rank's batches: every n-th of a range, or all that it has. `Range` may be a reference.
+template <class Range, Communicator C>
+class Turns {
+  using Source = Cursor<std::remove_reference_t<Range>>;
+
+  struct Iterator {
+    using value_type = typename Source::Batch;
+    using difference_type = std::ptrdiff_t;
+
+    value_type& operator*() const { return *turns->batch_; }
+    Iterator& operator++() {
+      turns->fetch();
+      return *this;
+    }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !turns->batch_; }
+
+    Turns* turns;
+  };
+
+ public:
+  template <class Open>
+  Turns(Open open, C& communicator, TurnRules& rules) : range_(open()), communicator_{communicator}, rules_{rules} {}
+
+  [[nodiscard]] Iterator begin() { return ++Iterator{this}; }
+  [[nodiscard]] std::default_sentinel_t end() const { return {}; }
+
+ private:
+  /// Reads the round to its end, so that a stream stands at the same place on every rank whenever an epoch stops.
+  void fetch() {
+    batch_.reset();
+    for (int turn = 0; turn < rules_.round; ++turn) {
+      if (turn != rules_.turn) {
+        cursor_.advance();
+      } else if (auto batch = cursor_.next()) {
+        batch_.emplace(*std::move(batch));
+      }
+    }
+    if (!rules_.votes) return;
+    const at::Tensor votes = at::full({}, batch_ ? 1 : 0, at::kLong);
+    communicator_.all_reduce(votes, ReduceOp::sum);
+    const auto with_batch = votes.item<std::int64_t>();
+    if (with_batch == communicator_.size()) return;
+    if (with_batch > 0) rules_.warn_of_leftovers();
+    batch_.reset();
+  }
+
+  Range range_;
+  Source cursor_{range_};
+  std::optional<typename Source::Batch> batch_;
+  C& communicator_;
+  TurnRules& rules_;
+};
+
+struct ShareRules {
   std::string_view owner;  ///< The strategy, for errors.
   bool divides = true;     ///< All ranks hold the whole data. Otherwise each holds its own part.
   bool pads = false;       ///< Rows are repeated until they divide evenly.
@@ -30,7 +102,7 @@ struct ShardRules {
 /// One rank's share of a source: every n-th row if it can seek, and every n-th batch if not. Constructing it is a
 /// collective call.
 template <class Source, Communicator C>
-class Shard {
+class DataShare {
   static constexpr bool seeks = SeekableSource<Source>;
   using Range = decltype(open_pass(std::declval<Source&>(), {}));
   static constexpr bool sized = requires(std::remove_reference_t<Range>& range) { std::size(range); };
@@ -39,7 +111,7 @@ class Shard {
   static constexpr bool in_fixed_order = InFixedOrder<Source>;
   static constexpr bool keeps_its_position = KeepsItsPosition<Source>;
 
-  Shard(Source& source, C& communicator, ShardRules rules)
+  DataShare(Source& source, C& communicator, ShareRules rules)
       : source_{&source}, communicator_{&communicator}, rules_{rules} {
     if (rules.divides && seeks && !is_limited() && (!rules.joins_outputs || RowLoader<Source>)) {
       pass_ = {.pad = rules.pads,
@@ -137,7 +209,7 @@ class Shard {
 
   Source* source_;
   C* communicator_;
-  ShardRules rules_;
+  ShareRules rules_;
   Pass pass_;
   mutable TurnRules turns_;
   std::int64_t batches_ = 0;
