@@ -1,7 +1,7 @@
 #include "support/pch.hpp"
 
 #include <fulmen/data/shard_loader.hpp>
-#include <fulmen/formats/numpy/npy.hpp>
+#include <fulmen/formats/numpy/arrays.hpp>
 
 #include "support/line.hpp"
 #include "support/temp_dir.hpp"

@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include <fulmen/base/endian.hpp>
 #include <fulmen/formats/bytes.hpp>
 #include <fulmen/formats/checksums.hpp>
 

@@ -2,8 +2,7 @@
 
 #include <string_view>
 
-#include <fulmen/formats/numpy/npy.hpp>
-#include <fulmen/formats/numpy/npz.hpp>
+#include <fulmen/formats/numpy/arrays.hpp>
 
 #include "fuzz/target.hpp"
 

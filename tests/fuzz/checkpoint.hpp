@@ -10,7 +10,7 @@
 
 #include <torch/torch.h>
 
-#include <fulmen/formats/torch/pickler.hpp>
+#include <fulmen/formats/torch/torch_writer.hpp>
 #include <fulmen/fulmen.hpp>
 
 #include "fuzz/archive.hpp"

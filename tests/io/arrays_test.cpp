@@ -1,10 +1,10 @@
 #include "support/pch.hpp"
 
-#include <fulmen/base/endian.hpp>
 #include <fulmen/base/os/memory.hpp>
 #include <fulmen/files.hpp>
-#include <fulmen/formats/numpy/npy_header.hpp>
-#include <fulmen/formats/numpy/npz.hpp>
+#include <fulmen/formats/bytes.hpp>
+#include <fulmen/formats/numpy/arrays.hpp>
+#include <fulmen/formats/numpy/npy_format.hpp>
 
 #include "fuzz/arrays.hpp"
 #include "support/files.hpp"

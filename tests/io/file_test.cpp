@@ -8,7 +8,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include <fulmen/formats/torch/pickler.hpp>
 #include <fulmen/formats/torch/torch_writer.hpp>
 #include <fulmen/weights.hpp>
 

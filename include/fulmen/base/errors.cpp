@@ -1,6 +1,11 @@
 #include <atomic>
+#include <cerrno>
 #include <cstdio>
+#include <exception>
+#include <system_error>
 #include <utility>
+
+#include <c10/util/Exception.h>
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/passwords.hpp>
@@ -20,6 +25,24 @@ std::atomic<WarningSink> warning_sink{print_warning};
 
 void throw_misconfigured(fmt::string_view format, fmt::format_args arguments) {
   throw MisconfigurationError{printable(without_passwords(fmt::vformat(format, arguments)))};
+}
+
+void file_failure(const std::string& cause) { throw std::runtime_error{cause}; }
+
+void damaged(std::string_view how) { file_failure("the file is damaged: " + std::string{how}); }
+
+void system_failure(const char* action) { throw std::system_error{errno, std::generic_category(), action}; }
+
+void rethrow_as_io_error(const std::filesystem::path& path) {
+  try {
+    throw;
+  } catch (const IoError&) {
+    throw;
+  } catch (const c10::Error& error) {
+    throw IoError{path, error.what_without_backtrace()};
+  } catch (const std::exception& error) {
+    throw IoError{path, error.what()};
+  }
 }
 
 }  // namespace fulmen::detail

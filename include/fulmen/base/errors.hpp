@@ -2,13 +2,14 @@
 
 #include <filesystem>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include <fmt/format.h>
 
 namespace fulmen {
 
-/// An option, a module or the data cannot work as given. The message names the cause and the mend.
+/// An option, a module or the data cannot work as given. The message names the cause and the fix.
 class MisconfigurationError : public std::invalid_argument {
  public:
   using std::invalid_argument::invalid_argument;
@@ -38,9 +39,19 @@ template <class... Args>
   throw_misconfigured(format, fmt::make_format_args(args...));
 }
 
+// Code that reads or writes a file throws only the cause. The public function above it calls `rethrow_as_io_error`.
+
+[[noreturn]] void file_failure(const std::string& cause);
+[[noreturn]] void damaged(std::string_view how);
+/// Reports the `errno` of the call that just failed.
+[[noreturn]] void system_failure(const char* action);
+
+/// For a `catch` block: adds the path to the cause, and leaves out LibTorch's backtrace.
+[[noreturn]] void rethrow_as_io_error(const std::filesystem::path& path);
+
 }  // namespace detail
 
-/// Sends the process's warnings to `sink`, or to standard error if it is null. Returns the previous sink.
+/// Sends the process's warnings to `sink`. Null means standard error. Returns the previous sink.
 WarningSink set_warning_sink(WarningSink sink) noexcept;
 
 /// Sends a warning to the present sink.

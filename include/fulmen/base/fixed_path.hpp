@@ -4,15 +4,15 @@
 
 namespace fulmen::detail {
 
-/// The place that a path meant when this was made, whatever becomes of the working directory or of a link in it.
+/// A path that is resolved once, so that a later change of the working directory or of a link does not move it.
 class FixedPath {
  public:
   FixedPath() = default;
   explicit FixedPath(std::filesystem::path given);
 
-  /// The one spelling of that place.
+  /// The absolute, canonical path.
   [[nodiscard]] const std::filesystem::path& full() const { return full_; }
-  /// The user's spelling, for as long as it leads there.
+  /// The user's spelling, for messages, as long as it still leads to the same place.
   [[nodiscard]] const std::filesystem::path& shown() const { return resolved(given_) == full_ ? given_ : full_; }
 
  private:

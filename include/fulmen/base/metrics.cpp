@@ -19,16 +19,12 @@ std::optional<double> Metrics::find(std::string_view name) const {
   return found == values_.end() ? std::nullopt : std::optional{found->second};
 }
 
+// Defined here, so that users' files need not instantiate the map's members.
 Metrics::Metrics() = default;
-
 Metrics::Metrics(const Metrics&) = default;
-
 Metrics& Metrics::operator=(const Metrics&) = default;
-
 Metrics::Metrics(Metrics&&) noexcept = default;
-
 Metrics& Metrics::operator=(Metrics&&) noexcept = default;
-
 Metrics::~Metrics() = default;
 
 double& Metrics::operator[](const std::string& name) { return values_[name]; }

@@ -4,7 +4,7 @@
 #include <limits>
 #include <string_view>
 
-#include <fulmen/base/text_formatter.hpp>
+#include <fulmen/base/text.hpp>
 
 namespace fulmen {
 

@@ -2,10 +2,9 @@
 
 #include <string>
 
-namespace fulmen::detail {
+#include <fulmen/base/text.hpp>
 
-/// Hexadecimal digits that no other call or process gives.
-std::string unique_name();
+namespace fulmen::detail {
 
 /// Which run a checkpoint belongs to. It lasts through resumes.
 struct RunId {

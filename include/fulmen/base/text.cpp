@@ -1,6 +1,5 @@
 #include <cstddef>
-
-#include <fmt/format.h>
+#include <random>
 
 #include <fulmen/base/text.hpp>
 
@@ -26,6 +25,11 @@ std::string printable(std::string_view text) {
 std::string with_point(double value) {
   std::string text = fmt::to_string(value);
   return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
+}
+
+std::string unique_name() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
 }
 
 }  // namespace fulmen::detail

@@ -1,15 +1,34 @@
 #include <exception>
 #include <system_error>
 
+#include <fmt/format.h>
+
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/input_file.hpp>
 #include <fulmen/checkpoint/checkpoint_file.hpp>
+#include <fulmen/checkpoint/checkpoint_job.hpp>
 #include <fulmen/checkpoint/checkpoint_reader.hpp>
+#include <fulmen/checkpoint/set_aside.hpp>
 #include <fulmen/checkpoint/shards.hpp>
+#include <fulmen/checkpoint/spoiled_weights.hpp>
 #include <fulmen/formats/torch/torch_reader.hpp>
 #include <fulmen/formats/torch/torch_writer.hpp>
 
 namespace fulmen::detail {
+
+namespace {
+
+/// Keeps a checkpoint with spoiled weights from replacing a sound one.
+void spare_earlier_file(const State& checkpoint, CheckpointJob::Paths& paths) {
+  const auto [weight, buffer] = spoilage_of(checkpoint);
+  if (!weight && !buffer) return;
+  if (std::error_code unknown; weight && is_regular_file(paths.front(), unknown)) paths.front() += ".not_finite";
+  if (buffer && has_sound_buffer(paths.front(), *buffer)) set_aside(paths.front(), paths.front());
+  warn(fmt::format("the weight '{}' is not finite in the checkpoint {}.", weight ? *weight : *buffer,
+                   paths.front().string()));
+}
+
+}  // namespace
 
 State with_versions(State checkpoint) {
   checkpoint[format_version_key] = checkpoint_format_version;
@@ -23,6 +42,11 @@ State peek(const std::filesystem::path& path, const char* key) try {
   return TorchReader{file}.read({key});
 } catch (const std::exception&) {
   return {};
+}
+
+void write_on_all_ranks(const Ranks& ranks, const std::filesystem::path& path, const State& checkpoint) {
+  CheckpointJob job{ranks, {path}, checkpoint, /*in_background=*/false, {spare_earlier_file}};
+  job.advance(ranks, /*waits=*/true);
 }
 
 }  // namespace fulmen::detail

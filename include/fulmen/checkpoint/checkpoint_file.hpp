@@ -2,16 +2,21 @@
 
 #include <filesystem>
 
+#include <fulmen/checkpoint/ranks.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen {
 
 namespace detail {
 
+/// The checkpoint with fulmen's format version and Lightning's version.
 State with_versions(State checkpoint);
 
 /// One small entry of a file. Nothing if the file is absent or cannot be read.
 State peek(const std::filesystem::path& path, const char* key);
+
+/// Writes a checkpoint and waits for it. All ranks call this, and all throw if it fails.
+void write_on_all_ranks(const Ranks& ranks, const std::filesystem::path& path, const State& checkpoint);
 
 }  // namespace detail
 
@@ -19,8 +24,8 @@ State peek(const std::filesystem::path& path, const char* key);
 /// and on disk. Every failure is an `IoError`.
 void write_checkpoint(const std::filesystem::path& path, const State& checkpoint);
 
-/// Reads a checkpoint of fulmen or Lightning, with its tensors on the CPU and any shards joined. Every failure is an
-/// `IoError`.
+/// Reads a checkpoint of fulmen or Lightning. Its tensors are on the CPU, and any shards are joined. Every failure is
+/// an `IoError`.
 [[nodiscard]] State read_checkpoint(const std::filesystem::path& path);
 
 /// Writes a sharded checkpoint as one ordinary file, a tensor at a time. The two paths may be the same.

@@ -34,10 +34,10 @@ class CheckpointJob {
 
   /// What rank 0 does before and after it writes, on the thread that writes.
   struct Steps {
-    /// It may change the paths, and leave none.
+    /// May change the paths. If it leaves none, nothing is written.
     std::function<void(const State& checkpoint, Paths& paths)> before;
     std::function<void()> after = [] {};
-    bool sweeps = true;  ///< Whether it goes through the folder for what earlier saves have left when they were killed.
+    bool sweeps = true;  ///< Whether to remove from the folder what killed saves have left.
   };
 
   /// In the background, the checkpoint's tensors must not change until the job has ended.
@@ -55,7 +55,7 @@ class CheckpointJob {
   CheckpointJob& operator=(const CheckpointJob&) = delete;
   ~CheckpointJob() = default;
 
-  /// Whether it has ended, which with `waits` it has. If any rank has failed, all throw.
+  /// Returns whether the job has ended. With `waits` it runs to its end. If any rank has failed, all throw.
   bool advance(const Ranks& ranks, bool waits) {
     for (;; start()) {
       const int own = static_cast<int>(status(waits));
@@ -106,7 +106,7 @@ class CheckpointJob {
   /// Removes this run's shards that no file in the folder needs.
   void remove_orphan_shards(const std::filesystem::path& folder) const {
     Paths files;
-    Paths orphanages;
+    Paths orphan_folders;
     std::error_code error;
     for (std::filesystem::directory_iterator entry{folder, error}; entry != end(entry); entry.increment(error)) {
       std::error_code unknown;
@@ -114,13 +114,13 @@ class CheckpointJob {
         if (entry->is_regular_file(unknown)) files.push_back(entry->path());
       } else if (!exists(folder / entry->path().stem(), unknown) &&
                  FileLock::occupy(folder, entry->path().filename().string()).result() == FileLock::Result::held) {
-        orphanages.push_back(entry->path());
+        orphan_folders.push_back(entry->path());
       }
     }
-    if (orphanages.empty()) return;
+    if (orphan_folders.empty()) return;
     std::set<std::string> needed;  // a checkpoint may have been renamed
     for (const auto& file : files) needed.insert(shards_id_of(file));
-    for (const auto& shards : orphanages) {
+    for (const auto& shards : orphan_folders) {
       remove_partial_files(shards);
       for (std::filesystem::directory_iterator entry{shards, error}; entry != end(entry); entry.increment(error)) {
         const std::string name = entry->path().filename().string();
@@ -134,7 +134,7 @@ class CheckpointJob {
     return {shard_folder(path).filename().string(), shards_.id, shards_.ranks};
   }
 
-  /// A shard has its name only once it is whole.
+  /// Waits until all shards exist. A shard has its name only once it is whole.
   [[nodiscard]] bool await_shards() const {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{10};
     for (std::error_code unknown; const auto& path : paths_) {
@@ -185,7 +185,7 @@ class CheckpointJob {
     steps_.after();
   }
 
-  /// Of several files, one may have been written when the next fails.
+  /// Cleans up after a failure. Of several checkpoints one may already be written, and that one keeps its shards.
   void remove_own_shards() const {
     if (shards_.ranks == 0) return;
     for (std::error_code ignored; const auto& path : paths_) {

@@ -8,7 +8,6 @@
 #include <fulmen/base/text.hpp>
 #include <fulmen/checkpoint/checkpoint_reader.hpp>
 #include <fulmen/checkpoint/shards.hpp>
-#include <fulmen/formats/failure.hpp>
 #include <fulmen/formats/torch/torch_reader.hpp>
 
 namespace fulmen::detail {
@@ -33,11 +32,8 @@ void check_format_version(TorchReader& reader) {
 }
 
 CheckpointReader::CheckpointReader() = default;
-
 CheckpointReader::CheckpointReader(CheckpointReader&&) noexcept = default;
-
 CheckpointReader& CheckpointReader::operator=(CheckpointReader&&) noexcept = default;
-
 CheckpointReader::~CheckpointReader() = default;
 
 State CheckpointReader::open(const std::filesystem::path& path, bool with_shards) try {
@@ -72,7 +68,7 @@ TensorTransform CheckpointReader::fetcher() {
 }
 
 State CheckpointReader::filled(const State& part) {
-  fetch({});
+  fetch({});  // frees the storages that were read
   State whole = transform_tensors(part, [&](const at::Tensor& tensor) { return read(tensor); });
   fetch({});
   return whole;

@@ -10,7 +10,7 @@
 
 namespace fulmen {
 
-/// The version of the checkpoint format that is written, and the newest that is read.
+/// The version of the checkpoint format that is written. No newer one is read.
 inline constexpr std::int64_t checkpoint_format_version = 3;
 
 namespace detail {
@@ -32,11 +32,11 @@ class CheckpointReader {
   CheckpointReader& operator=(CheckpointReader&&) noexcept;
   ~CheckpointReader();
 
-  /// The whole checkpoint, but each dense tensor only stands for one, on the meta device. Without `with_shards`, a
-  /// sharded one lacks what they hold.
+  /// The whole checkpoint, with a stand-in on the meta device for each dense tensor. Without `with_shards`, it lacks
+  /// what its shards hold.
   State open(const std::filesystem::path& path, bool with_shards = true);
 
-  /// The tensor that one of those stands for. Any other comes back as it is.
+  /// Reads the tensor for a stand-in, and frees the storages read before. Any other tensor comes back as it is.
   at::Tensor fetch(const at::Tensor& tensor);
   [[nodiscard]] TensorTransform fetcher();
 

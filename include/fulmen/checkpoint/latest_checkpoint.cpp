@@ -13,14 +13,13 @@
 #include <fulmen/checkpoint/latest_checkpoint.hpp>
 #include <fulmen/checkpoint/migration.hpp>
 #include <fulmen/checkpoint/spoiled_weights.hpp>
-#include <fulmen/formats/failure.hpp>
 #include <fulmen/formats/torch/torch_reader.hpp>
 
 namespace fulmen::detail {
 
 namespace {
 
-/// Leaves the files of the folder's one run, of `files` that are sorted with the furthest first.
+/// Throws unless the files, sorted with the furthest first, are of one run. Unnamed files that a run went on from go.
 void keep_only_run(const std::filesystem::path& folder, std::vector<CheckpointLabel>& files) {
   if (std::ranges::any_of(files, [](const CheckpointLabel& file) { return file.run.follows_unnamed; }))
     std::erase_if(files, [](const CheckpointLabel& file) { return file.run.name.empty(); });
@@ -107,7 +106,8 @@ std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::pa
       if (std::error_code unknown; exists(symlink_status(path, unknown))) faults.emplace_back(fault.what());
       continue;
     }
-    if (files.back().version > checkpoint_format_version) detail::CheckpointReader{}.open(path);  // which says so
+    if (files.back().version > checkpoint_format_version)
+      detail::CheckpointReader{}.open(path);  // throws "upgrade fulmen"
   }
   std::ranges::sort(files, std::greater{}, &detail::CheckpointLabel::progress);
   detail::keep_only_run(folder, files);

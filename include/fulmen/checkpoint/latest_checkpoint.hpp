@@ -43,8 +43,8 @@ std::optional<std::string> fault_of(const std::filesystem::path& path);
 
 }  // namespace detail
 
-/// The `.ckpt` file in `folder` that is furthest on, or none if there is no such file or no folder. It passes over one
-/// that is damaged or ruined, with a warning. It is an `IoError` if that leaves none, or if they are of several runs.
+/// The `.ckpt` file in a folder that is furthest on, if any. A damaged or ruined file is passed over with a warning. It
+/// is an `IoError` if that leaves none, or if the files are of several runs.
 [[nodiscard]] std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder);
 
 }  // namespace fulmen

@@ -12,7 +12,7 @@
 #include <fulmen/checkpoint/shards.hpp>
 #include <fulmen/tensor/differences.hpp>
 
-// All that is known of earlier formats. It goes by what a file lacks and not by its version, since `write_checkpoint`
+// Reads earlier checkpoint formats. This goes by what a file lacks and not by its version, since `write_checkpoint`
 // gives the present version to whatever it is handed.
 
 namespace fulmen::detail {

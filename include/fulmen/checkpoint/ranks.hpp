@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <type_traits>
-#include <vector>
 
 #include <fulmen/tensor/state.hpp>
 
@@ -24,7 +22,7 @@ class Ranks {
 
   [[nodiscard]] int global_rank() const { return global_rank_; }
   [[nodiscard]] int world_size() const { return world_size_; }
-  /// What rank 0 gave.
+  /// Returns rank 0's state on every rank.
   [[nodiscard]] State broadcast(const State& state) const { return broadcast_(accelerator_, state); }
   [[nodiscard]] State::List all_gather(const State& state) const { return all_gather_(accelerator_, state); }
 

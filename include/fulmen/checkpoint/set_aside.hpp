@@ -13,8 +13,8 @@
 
 namespace fulmen::detail {
 
-/// Copies a checkpoint that is about to be replaced, which keeps its name too until the new file is whole. Returns the
-/// copy, whose name is `shown` with a number.
+/// Copies a checkpoint that is about to be replaced, so that the original stays until the new file is whole. Returns
+/// the copy, whose name is `shown` with a number.
 inline std::filesystem::path set_aside(const std::filesystem::path& path, const std::filesystem::path& shown) {
   std::filesystem::path copy = keep_copy(path, shown);
   try {
@@ -25,7 +25,7 @@ inline std::filesystem::path set_aside(const std::filesystem::path& path, const 
   return copy;
 }
 
-/// Whether the file holds that buffer from before it was spoiled. Such a file never gives way to one from after.
+/// Whether the file holds that buffer from before it was spoiled. Such a file is copied before it is replaced.
 inline bool has_sound_buffer(const std::filesystem::path& path, const std::string& name) try {
   CheckpointReader reader;
   const State checkpoint = reader.open(path, /*with_shards=*/false);

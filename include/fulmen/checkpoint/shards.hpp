@@ -12,13 +12,12 @@
 #include <fmt/format.h>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/base/os/failure.hpp>
 #include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/state.hpp>
 
-// A sharded checkpoint is an ordinary one that lacks what is large and one rank's own, such as its share of the
-// optimizers' tensors, and names a file for each rank that has it. Those are written first, under names that no other
-// save has, so the checkpoint is whole once it has its name.
+// A sharded checkpoint leaves out large data that belongs to single ranks, such as their shares of the optimizers'
+// tensors. Each rank writes that to a file of its own, its shard. The shards are written first, under names that no
+// other save has, so the checkpoint is whole once it has its name.
 
 namespace fulmen::detail {
 
@@ -112,7 +111,7 @@ inline void split_off_shard(State& checkpoint, State gradients) {
   shard["at_stop"] = std::move(own_changes);
 }
 
-/// The reverse, for one rank's shard.
+/// The reverse of `split_off_shard`, for one rank's shard.
 inline void join_shard(State& checkpoint, const State& shard, std::int64_t rank) {
   if (const State* own = shard.find(own_states_key)) {
     place_in(checkpoint, {State(own_states_key), State(rank)}) = *own;

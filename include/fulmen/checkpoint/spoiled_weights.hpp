@@ -20,10 +20,10 @@ inline constexpr const char* by_design_key = "non_finite_by_design";
 State non_finite_by_design(const torch::nn::Module& module);
 
 /// Whether a weight has more numbers that are not finite than it began with, as `checkpoint` tells. In a buffer, which
-/// may be a mask, minus infinity does not count. Without a record of the beginning only NaN does.
+/// may be a mask, minus infinity does not count. If the checkpoint has no such counts, only NaN does.
 bool is_spoiled(const State& checkpoint, const std::string& name, const at::Tensor& weight);
 
-/// The names of the first such weights in a checkpoint.
+/// The names of the first spoiled weights in a checkpoint.
 struct Spoilage {
   std::optional<std::string> weight;  ///< A parameter or a running statistic, without which the model is ruined.
   std::optional<std::string> buffer;  ///< Another buffer, which the model may not need.

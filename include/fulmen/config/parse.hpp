@@ -1,20 +1,29 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdio>
-#include <cstdlib>
+#include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/config/command_line.hpp>
-#include <fulmen/config/yaml_file.hpp>
+#include <fulmen/config/settings.hpp>
 
 namespace fulmen {
+namespace detail::config {
 
-/// A config as a dictionary without its secrets, for `save_hyperparameters`. Given to `--config`, the `hparams.yaml` of
-/// that repeats it.
+/// Gives the settings what the program's arguments say. `result` gives the config that `--print-config` prints.
+void apply_arguments(std::span<const char* const> words, const Settings& settings,
+                     const std::function<State()>& result);
+
+/// A config as YAML, laid out as a person would write it.
+std::string config_text(const State& section, std::size_t indent = 0);
+
+}  // namespace detail::config
+
+/// A config as a dictionary without its secrets, for `save_hyperparameters`. To repeat the run, give its `hparams.yaml`
+/// to `--config`.
 template <detail::config::Section Config>
 [[nodiscard]] State config_state(const Config& config) {
   State state = State::Dict{};
@@ -28,8 +37,8 @@ template <detail::config::Section Config>
   return state;
 }
 
-/// Fills a plain struct from the YAML files of `--config`, then from flags such as `--trainer.max_epochs 3`. Throws
-/// `MisconfigurationError` or `IoError`. `--help` and `--print-config` print, and end the program with status 0.
+/// Fills a plain struct from YAML files and flags. Flags such as `--trainer.max_epochs 3` win over the files of
+/// `--config`. Throws `MisconfigurationError` or `IoError`. `--help` and `--print-config` print, and end the program.
 template <class Config>
 [[nodiscard]] Config parse_config(int argc, const char* const* argv, Config config = {}) {
   static_assert(detail::config::Section<Config> && !std::is_empty_v<Config>,
@@ -37,23 +46,7 @@ template <class Config>
   using namespace detail::config;
   Settings settings;
   list_settings(config, "", settings);
-  for (const Setting& setting : settings) {
-    if (setting.name == "config" || setting.name == "help" || setting.name == "print_config")
-      detail::misconfigured("[parse_config] the flag for the member '{}' is taken. Rename it.", setting.name);
-  }
-  const std::span words{argv, static_cast<std::size_t>(argc)};
-  const CommandLine line = read_command_line(words.subspan(words.empty() ? 0 : 1), settings);
-  Assignments assignments{settings};
-  for (const auto& file : line.files) YamlFile{file, settings, assignments}.apply();
-  for (const auto& [setting, text] : line.flags) {
-    assignments.forget(*setting);
-    apply_flag(*setting, text);
-  }
-  assignments.finish();
-  if (line.wants_help || line.wants_config) {
-    fmt::print("{}", line.wants_help ? help_text(words.front(), settings) : config_text(config_state(config)));
-    std::exit(EXIT_SUCCESS);  // NOLINT(concurrency-mt-unsafe): a program's first call
-  }
+  apply_arguments({argv, static_cast<std::size_t>(argc)}, settings, [&] { return config_state(config); });
   return config;
 }
 

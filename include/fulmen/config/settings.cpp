@@ -7,6 +7,21 @@
 
 namespace fulmen::detail::config {
 
+State recorded(const State& value) {
+  if (value.is<State::List>()) {
+    State::List elements;
+    for (const State& element : value.list()) elements.push_back(recorded(element));
+    return elements;
+  }
+  if (!value.is<std::string>()) return value;
+  std::string text;
+  for (const char letter : without_passwords(value.as<std::string>())) {
+    if (letter == '{' && text.ends_with('$')) text.insert(text.size() - 1, 1, '\\');
+    text += letter;
+  }
+  return text;
+}
+
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);

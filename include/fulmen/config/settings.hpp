@@ -37,7 +37,7 @@ void for_each_member(S& section, const auto& visit) {
 /// One member, at any depth, without its type.
 struct Setting {
   std::string name;  ///< With dots, as `trainer.max_epochs`.
-  std::string kind;
+  std::string kind;  ///< What a value must be, for help and errors.
   State initial;
   bool is_switch = false;
   bool is_list = false;
@@ -48,6 +48,9 @@ struct Setting {
 };
 
 using Settings = std::vector<Setting>;
+
+/// A setting's value as it is printed and saved: without passwords, and with no `${` that would be read as a reference.
+State recorded(const State& value);
 
 template <class T>
 struct WithoutOptional : std::type_identity<T> {};
@@ -83,7 +86,7 @@ void list_settings(T& member, const std::string& name, Settings& settings) {
   }
 }
 
-/// The letters to add, drop or change.
+/// How many letters must be added, dropped or changed.
 std::size_t edit_distance(std::string_view from, std::string_view to);
 
 std::string with_underscores(std::string name);

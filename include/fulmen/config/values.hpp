@@ -33,7 +33,7 @@
 
 namespace fulmen::detail::config {
 
-/// For one setting.
+/// The most values that one setting may have.
 inline constexpr std::size_t max_values = 100'000;
 
 template <class T>
@@ -139,7 +139,7 @@ std::optional<T> read_scalar(const YAML::Node& node) {
   }
 }
 
-/// Replaces the references in a text. If it is empty, `${` is text too.
+/// Replaces the `${name}` references in a text. Without such a function, `${` is ordinary text.
 using Expand = std::function<std::string(std::string_view)>;
 
 /// Nothing if the node holds no `T`, or more than `budget` values.
@@ -173,7 +173,7 @@ std::optional<T> read_value(const YAML::Node& node, std::size_t& budget, const E
   }
 }
 
-/// A setting's value.
+/// A setting's value as a `State`.
 template <class T>
 State state_of(const T& value) {
   if constexpr (Specializes<T, std::optional>) {
@@ -202,8 +202,5 @@ State state_of(const T& value) {
     return State(value);
   }
 }
-
-/// A setting's value as it is printed and saved: without passwords, and with no `${` that would be read as a reference.
-State recorded(const State& value);
 
 }  // namespace fulmen::detail::config

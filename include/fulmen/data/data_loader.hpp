@@ -1,24 +1,26 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include <range/v3/iterator/basic_iterator.hpp>
-#include <range/v3/view/subrange.hpp>
+#include <ATen/CPUGeneratorImpl.h>
+#include <c10/core/GradMode.h>
+#include <range/v3/iterator/default_sentinel.hpp>
 
-#include <fulmen/data/batch_maker.hpp>
+#include <fulmen/data/batch_cursor.hpp>
 #include <fulmen/data/collate.hpp>
 #include <fulmen/data/dataset.hpp>
-#include <fulmen/data/fit_salts.hpp>
 #include <fulmen/data/pass.hpp>
-#include <fulmen/data/prefetch_cursor.hpp>
+#include <fulmen/data/prefetcher.hpp>
 #include <fulmen/data/sampler.hpp>
-#include <fulmen/data/weighted_sampler.hpp>
+#include <fulmen/tensor/batch.hpp>
+#include <fulmen/tensor/device.hpp>
+#include <fulmen/tensor/random.hpp>
 
 namespace fulmen {
 
@@ -43,9 +45,72 @@ namespace detail {
 
 void validate(const DataLoaderOptions& options, std::int64_t samples);
 
+RowOrder order_samples(const DataLoaderOptions& options, std::int64_t samples, std::uint64_t seed, const Pass& pass);
+
+/// Makes any batch of one pass over a dataset, on any thread, always with the same result.
+template <class Dataset, class Collate>
+struct BatchMaker {
+  std::shared_ptr<Dataset> dataset;
+  std::shared_ptr<const Collate> collate;
+  RowOrder rows;
+  std::int64_t batch_size;
+  std::uint64_t seed;
+  bool pin_memory;
+  std::optional<c10::Stream> stream = stream_of_this_thread();  ///< A new thread would work on the first GPU.
+
+  auto operator()(std::int64_t number) const {
+    const c10::AutoGradMode no_grad{false};
+    const c10::OptionalStreamGuard as_the_reader{stream};
+    auto batch = load(rows.batch<std::size_t>(number, batch_size), number * batch_size);
+    if (pin_memory)
+      for_each_tensor(batch, [](at::Tensor& tensor) { tensor = tensor.is_cpu() ? tensor.pin_memory() : tensor; });
+    return batch;
+  }
+
+ private:
+  auto load(const std::vector<std::size_t>& indices, std::int64_t first) const
+    requires HasSamples<Dataset>
+  {
+    at::Generator generator = DrawsSamples<Dataset> ? at::detail::createCPUGenerator() : at::Generator{};
+    std::vector<decltype(get_sample(*dataset, 0, generator))> samples;
+    samples.reserve(indices.size());
+    for (const std::size_t index : indices) {
+      if constexpr (DrawsSamples<Dataset>) {
+        // By its place in the epoch over all ranks, so that a sample which is drawn twice is augmented in two ways.
+        const std::int64_t place = rows.place_of(first + std::ssize(samples));
+        generator.set_current_seed(mix_seed(seed, static_cast<std::uint64_t>(place)));
+      }
+      try {
+        samples.push_back(get_sample(*dataset, index, generator));
+      } catch (...) {
+        blame_samples({index});
+      }
+    }
+    try {
+      return (*collate)(std::move(samples));
+    } catch (...) {
+      blame_samples(indices);
+    }
+  }
+
+  auto load(const std::vector<std::size_t>& indices, std::int64_t /*first*/) const
+    requires(!HasSamples<Dataset>)
+  {
+    try {
+      if constexpr (Specializes<decltype(dataset->get_batch(indices)), std::vector>) {
+        return (*collate)(dataset->get_batch(indices));
+      } else {
+        return dataset->get_batch(indices);  // the dataset collates, as LibTorch's Stack does
+      }
+    } catch (...) {
+      blame_samples(indices);
+    }
+  }
+};
+
 }  // namespace detail
 
-/// Batches of a dataset's samples, loaded on worker threads and delivered in order. The batches depend on the seed
+/// Batches of a dataset's samples, loaded on worker threads. They come in order, and depend on the seed
 /// and the epoch, never on the number of workers. Workers share the dataset and `Collate`, and call them concurrently.
 template <class Dataset, class Collate = DefaultCollate>
 class DataLoader {
@@ -61,8 +126,7 @@ class DataLoader {
         options_{std::move(options)} {
     detail::validate(options_, samples());
     const bool is_random = options_.shuffle || !options_.weights.empty() || detail::DrawsSamples<Held>;
-    if (!options_.seed && is_random) salts_ = detail::FitSalts::varying();
-    if (!options_.seed) options_.seed = is_random ? detail::draw_seed() : 0;
+    salts_ = detail::FitSalts::settle(options_.seed, is_random);
     if (options_.pin_memory && detail::visible_gpus() == 0) {
       warn("[DataLoader] pin_memory has no effect without a CUDA device.");
       options_.pin_memory = false;
@@ -75,15 +139,14 @@ class DataLoader {
     const std::uint64_t epoch_seed = detail::seed_of_epoch(pass, seed());
     detail::BatchMaker<Held, Collate> make{.dataset = dataset_,
                                            .collate = collate_,
-                                           .rows = order(epoch_seed, pass),
+                                           .rows = detail::order_samples(options_, samples(), epoch_seed, pass),
                                            .batch_size = options_.batch_size,
                                            .seed = epoch_seed,
                                            .pin_memory = options_.pin_memory};
     const std::int64_t count = detail::count_batches(make.rows.size(), options_.batch_size, options_.drop_last);
-    detail::PrefetchCursor cursor{
-        std::move(make), pass.first_batch, count, options_.num_workers, options_.num_workers * options_.prefetch_factor,
-        threads_};
-    return ranges::make_subrange(ranges::basic_iterator<decltype(cursor)>{std::move(cursor)}, end());
+    const std::int64_t depth = options_.num_workers * options_.prefetch_factor;
+    return detail::batch_range(
+        detail::PrefetchCursor{std::move(make), pass.first_batch, count, options_.num_workers, depth, threads_});
   }
 
   /// Starts the next epoch, for use as a plain range.
@@ -98,7 +161,7 @@ class DataLoader {
   }
   /// The seed of the order and of the samples' generators.
   [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
-  /// The trainer asks this once for each fit, and mixes it into the seed unless it is 0, as it is at first.
+  /// A number that the trainer mixes into the seed, to give each fit another order. 0, as at first, changes nothing.
   [[nodiscard]] std::uint64_t salt_for_fit() const { return salts_.next(); }
 
   /// The options in use.
@@ -108,13 +171,6 @@ class DataLoader {
   using Held = detail::DatasetIn<Dataset>;
 
   [[nodiscard]] std::int64_t samples() const { return detail::size_of_dataset("DataLoader", *dataset_); }
-
-  [[nodiscard]] detail::RowOrder order(std::uint64_t epoch_seed, const Pass& pass) const {
-    if (options_.weights.empty()) return detail::order_rows(samples(), options_.shuffle, epoch_seed, pass);
-    detail::validate(options_, samples());  // a borrowed dataset may have changed its size
-    const std::int64_t draws = options_.num_samples.value_or(samples());
-    return {draws, pass, detail::sample_weighted_rows(options_.weights, draws, options_.replacement, epoch_seed)};
-  }
 
   std::shared_ptr<Held> dataset_;
   std::shared_ptr<const Collate> collate_;

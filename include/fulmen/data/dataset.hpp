@@ -45,8 +45,8 @@ using DatasetIn = std::remove_reference_t<std::unwrap_reference_t<Given>>;
 
 }  // namespace detail
 
-/// Has `size()`, and gives a sample by `get(index, generator)`, `get(index)` or `[index]`, or several by
-/// `get_batch(indices)`. Standard containers and LibTorch's datasets qualify, and so does a `std::ref` to one.
+/// A dataset that gives samples by index. It has `size()`, and one of `get(index, generator)`, `get(index)`, `[index]`
+/// and `get_batch(indices)`. Standard containers and LibTorch's datasets qualify, and so does a `std::ref` to one.
 template <class T>
 concept IndexedDataset = detail::SizedDataset<detail::DatasetIn<T>>;
 

@@ -10,7 +10,7 @@
 
 namespace fulmen {
 
-/// Batches made on the fly by a callable, which is called only when a batch is needed. If it returns a `std::optional`,
+/// Batches made on the fly by a callable. It is called only when a batch is needed. If it returns a `std::optional`,
 /// an empty one ends the epoch; otherwise the source is endless.
 template <class Make>
 class Generate {

@@ -46,9 +46,9 @@ void require_same_splits(const State& saved) {
     const auto rows = before->at("rows").as<std::int64_t>();
     if (seed == split.at("seed").as<std::uint64_t>() && rows == split.at("rows").as<std::int64_t>()) continue;
     throw StateError{fmt::format(
-        "random_split into {} has chosen other rows than in the saved run, so validation rows may have been trained "
-        "on. "
-        "For that run's split, give it the same {} rows and {{.seed = {}U}}. Any other .seed accepts a new split",
+        "random_split into {} has chosen other rows than in the saved run, so validation rows may have been "
+        "trained on. For that run's split, give it the same {} rows and {{.seed = {}U}}. Any other .seed accepts a new "
+        "split",
         lengths, rows, seed)};
   }
 }

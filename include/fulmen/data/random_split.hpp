@@ -13,15 +13,15 @@
 #include <ATen/ops/from_blob.h>
 
 #include <fulmen/base/named.hpp>
-#include <fulmen/data/common_rows.hpp>
 #include <fulmen/data/dataset.hpp>
 #include <fulmen/data/sampler.hpp>
+#include <fulmen/data/tensor_rows.hpp>
 #include <fulmen/tensor/batch.hpp>
 #include <fulmen/tensor/state.hpp>
 
 namespace fulmen {
 
-/// Some samples of a dataset, which it shares with the other subsets. It is a dataset itself.
+/// Some samples of a shared dataset. It is a dataset itself.
 template <class Dataset>
 class Subset {
  public:
@@ -72,10 +72,10 @@ namespace detail {
 std::vector<Rows> split_rows(std::int64_t rows, std::vector<double> lengths, bool are_fractions,
                              std::optional<std::uint64_t> given);
 
-/// By its lengths, the seed and the rows of the latest split that was given no seed.
+/// For each list of lengths, the seed and the row count of the latest split that was given no seed.
 State unseeded_splits();
 
-/// Throws `StateError` if this process has split its data otherwise than the one that saved these.
+/// Throws `StateError` if this process has split its data differently from the one whose `unseeded_splits` are `saved`.
 void require_same_splits(const State& saved);
 
 }  // namespace detail

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <numeric>
@@ -10,14 +12,97 @@
 #include <vector>
 
 #include <ATen/core/Tensor.h>
+#include <c10/util/StringUtil.h>
+#include <c10/util/accumulate.h>
 
 #include <fulmen/base/checks.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/named.hpp>
-#include <fulmen/data/replay_ring.hpp>
+#include <fulmen/data/tensor_rows.hpp>
+#include <fulmen/tensor/batch.hpp>
 #include <fulmen/tensor/batch_structure.hpp>
 #include <fulmen/tensor/random.hpp>
 
 namespace fulmen {
+namespace detail {
+
+/// Copies rows between contiguous tensors on the host. A LibTorch operation would be slower, and a recorded step would
+/// put it off until after the buffer's lock is released.
+class RowCopier {
+ public:
+  RowCopier(const at::Tensor& to, const at::Tensor& from);
+
+  void operator()(std::int64_t to, std::int64_t from, std::int64_t rows = 1) const;
+
+ private:
+  std::byte* to_;
+  const std::byte* from_;
+  std::int64_t bytes_;
+};
+
+/// The rows that all of a batch's tensors have.
+std::int64_t rows_to_keep(const auto& batch) {
+  const std::optional<std::int64_t> rows = batch_size(batch);
+  for_each_tensor(batch, [&](const at::Tensor& tensor) {
+    if (tensor.dim() > 0 && tensor.size(0) == rows && tensor.layout() == c10::kStrided && !tensor.is_quantized())
+      return;
+    misconfigured(
+        "[ReplayBuffer] each tensor must be dense, with the batch's rows as its first dimension, but one has shape {}. "
+        "For a single row, use unsqueeze(0).",
+        c10::str(tensor.sizes()));
+  });
+  if (!rows) misconfigured("[ReplayBuffer] the batch holds no tensor. Push tensors whose first dimension is the rows.");
+  return *rows;
+}
+
+void require_like_rows(const at::Tensor& kept, const at::Tensor& given);
+
+/// The newest rows of some batches. Row 0 is the oldest.
+template <class Batch>
+class ReplayRing {
+ public:
+  explicit ReplayRing(std::int64_t capacity) : capacity_{capacity} {}
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+
+  /// The batch's tensors are contiguous and on the host.
+  void push(const Batch& batch) {
+    const std::int64_t given = rows_to_keep(batch);
+    if (!rows_) rows_ = map_tensors(batch, [&](const at::Tensor& tensor) { return rows_like(tensor, capacity_); });
+    if (!for_each_pair(*rows_, batch, require_like_rows)) {
+      misconfigured("[ReplayBuffer] this batch holds other tensors than the first one did. Push batches of one form.");
+    }
+    const std::int64_t count = std::min(given, capacity_);
+    const std::int64_t end = (oldest_ + size_) % capacity_;
+    const std::int64_t before_wrap = std::min(count, capacity_ - end);
+    for_each_pair(*rows_, batch, [&](const at::Tensor& kept, const at::Tensor& tensor) {
+      const RowCopier copy{kept, tensor};
+      copy(end, given - count, before_wrap);
+      copy(0, given - count + before_wrap, count - before_wrap);
+    });
+    oldest_ = (oldest_ + std::max<std::int64_t>(size_ + count - capacity_, 0)) % capacity_;
+    size_ = std::min(size_ + count, capacity_);
+  }
+
+  /// A copy of these rows, of which there must be some.
+  [[nodiscard]] Batch take(std::vector<std::int64_t> rows) const {
+    for (std::int64_t& row : rows) row += row < capacity_ - oldest_ ? oldest_ : oldest_ - capacity_;
+    return map_tensors(rows_.value(), [&](const at::Tensor& kept) {
+      at::Tensor taken = rows_like(kept, std::ssize(rows));
+      const RowCopier copy{taken, kept};
+      for (std::int64_t i = 0; const std::int64_t row : rows) copy(i++, row);
+      return taken;
+    });
+  }
+
+ private:
+  std::int64_t capacity_;
+  std::optional<Batch> rows_;
+  std::int64_t oldest_ = 0;
+  std::int64_t size_ = 0;
+};
+
+}  // namespace detail
 
 /// Options of `ReplayBuffer`.
 struct ReplayBufferOptions {
@@ -26,8 +111,8 @@ struct ReplayBufferOptions {
   std::optional<std::uint64_t> seed{};  ///< For `sample`. By default it is drawn from the global generator.
 };
 
-/// Keeps the newest rows of the batches that it is given, on the host, and samples from them. Any thread may use it,
-/// and copies share one buffer. Given to `with`, it is in every checkpoint.
+/// Keeps the newest rows of pushed batches, and samples from them. The rows are on the host. Any thread may use it, and
+/// copies share one buffer. Given to `with`, it is in every checkpoint.
 template <class Batch>
 class ReplayBuffer {
  public:
@@ -43,7 +128,7 @@ class ReplayBuffer {
     shared_->ring.push(plain);
   }
 
-  /// So many rows, each drawn uniformly from all.
+  /// Draws rows uniformly, with replacement.
   [[nodiscard]] Batch sample(Count rows) {
     detail::OptionChecks{"ReplayBuffer"}.at_least("rows", rows, 1);
     std::vector<std::int64_t> chosen(static_cast<std::size_t>(std::int64_t{rows}));
@@ -55,7 +140,7 @@ class ReplayBuffer {
     return shared_->ring.take(std::move(chosen));
   }
 
-  /// The rows that it holds.
+  /// The number of rows that it holds.
   [[nodiscard]] std::int64_t size() const {
     const std::scoped_lock lock{shared_->mutex};
     return shared_->ring.size();
@@ -77,7 +162,7 @@ class ReplayBuffer {
             {"rows", all.empty() ? State{} : detail::save_batch<true>(shared_->ring.take(std::move(all)))}};
   }
 
-  /// Restores that. The capacity may differ, if the rows fit.
+  /// Restores a `state_dict`. The capacity may differ, if the rows fit.
   void load_state_dict(const State& state) {
     detail::ReplayRing<Batch> ring{capacity_};
     if (!state.at("rows").is_none()) {

@@ -22,7 +22,8 @@ inline bool is_replay_state(const State& state) {
   return have_same_keys(state, State{{"seed", 0}, {"draws", 0}, {"rows", 0}});
 }
 
-/// Calls `change(buffer, twins)` for each buffer's state within `state`. The twins are those at its place in `others`.
+/// Calls `change(buffer, twins)` for each buffer's state within `state`. `twins` are the states at the same place in
+/// `others`.
 template <class Change>
 void for_each_replay_state(State& state, const State::List& others, const Change& change) {
   const auto descend = [&](const State& step, const auto& place_within) {

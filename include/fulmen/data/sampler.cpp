@@ -33,4 +33,21 @@ RowOrder order_rows(std::int64_t count, bool shuffle, std::uint64_t seed, const 
   return {count, pass, shuffle ? sample_rows(count, shuffle, seed) : Rows{}};
 }
 
+FitSalts FitSalts::settle(std::optional<std::uint64_t>& seed, bool is_random) {
+  FitSalts salts;
+  if (!seed && is_random) salts.count_ = std::make_shared<Count>();
+  if (!seed) seed = is_random ? draw_seed() : 0;
+  return salts;
+}
+
+std::uint64_t FitSalts::next() const {
+  if (!count_) return 0;
+  const std::scoped_lock lock{count_->mutex};
+  const std::uint64_t seed = seeding.latest;
+  if (!count_->first_seed) count_->first_seed = seed;
+  if (const std::uint64_t calls = seeding.calls; std::exchange(count_->seedings, calls) != calls) count_->fits = 0;
+  const std::uint64_t fit = count_->fits++;
+  return fit == 0 && seed == count_->first_seed ? 0 : mix_seed(seed, fit);
+}
+
 }  // namespace fulmen::detail

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -20,8 +23,7 @@ Rows sample_rows(std::int64_t count, bool shuffle, std::uint64_t seed);
 /// The rows that fall to a pass's rank. Rows that come in their own order take no memory.
 class RowOrder {
  public:
-  RowOrder() = default;
-  /// The rows from 0 to below `count`, or with `order` so many of that.
+  /// The rows from 0 to below `count`, or the rows that `order` lists.
   RowOrder(std::int64_t count, const Pass& pass, Rows order = {})
       : order_{std::move(order)},
         count_{count},
@@ -34,7 +36,6 @@ class RowOrder {
   }
 
   [[nodiscard]] std::int64_t size() const { return size_; }
-  void drop_short_batch(std::int64_t batch_size) { size_ -= size_ % batch_size; }
 
   /// Where one of this rank's rows stands in the epoch of all ranks.
   [[nodiscard]] std::int64_t place_of(std::int64_t own) const {
@@ -47,10 +48,10 @@ class RowOrder {
 
  private:
   Rows order_;
-  std::int64_t count_ = 0;
-  std::int64_t turn_ = 1;
-  std::int64_t round_ = 1;
-  std::int64_t first_ = 0;
+  std::int64_t count_;
+  std::int64_t turn_;   ///< The rows that a rank takes at a time.
+  std::int64_t round_;  ///< One turn of every rank.
+  std::int64_t first_;
   std::int64_t size_ = 0;
 };
 
@@ -67,7 +68,7 @@ std::vector<Row> RowOrder::batch(std::int64_t index, std::int64_t batch_size) co
 
 extern template Rows RowOrder::batch(std::int64_t index, std::int64_t batch_size) const;
 
-/// What orders a pass's rows. It is the same on all ranks.
+/// The seed that orders a pass's rows. It is the same on all ranks.
 inline std::uint64_t seed_of_epoch(const Pass& pass, std::uint64_t loader_seed) {
   return mix_seed(pass.seed.value_or(loader_seed), static_cast<std::uint64_t>(pass.epoch));
 }
@@ -79,5 +80,26 @@ inline std::int64_t count_batches(std::int64_t rows, std::int64_t batch_size, bo
 }
 
 void validate_pass(std::string_view loader, const Pass& pass);
+
+/// Gives each fit on one loader another order. `seed_everything` starts the sequence again, so that a fit can be
+/// repeated. Copies of a loader count together.
+class FitSalts {
+ public:
+  /// Fills in a loader's seed. If the seed was given, or nothing is random, every fit is as the first.
+  static FitSalts settle(std::optional<std::uint64_t>& seed, bool is_random);
+
+  /// What to mix into the loader's seed, or 0 for nothing.
+  [[nodiscard]] std::uint64_t next() const;
+
+ private:
+  struct Count {
+    std::mutex mutex;
+    std::optional<std::uint64_t> first_seed;
+    std::uint64_t seedings = 0;
+    std::uint64_t fits = 0;
+  };
+
+  std::shared_ptr<Count> count_;
+};
 
 }  // namespace fulmen::detail

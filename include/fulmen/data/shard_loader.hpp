@@ -1,25 +1,21 @@
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
-#include <range/v3/iterator/basic_iterator.hpp>
 #include <range/v3/iterator/default_sentinel.hpp>
-#include <range/v3/view/subrange.hpp>
 
 #include <fulmen/base/checks.hpp>
-#include <fulmen/data/fit_salts.hpp>
+#include <fulmen/data/batch_cursor.hpp>
 #include <fulmen/data/pass.hpp>
 #include <fulmen/data/sampler.hpp>
-#include <fulmen/data/shard_cursor.hpp>
+#include <fulmen/data/shard_epoch.hpp>
 
 namespace fulmen {
 
@@ -50,8 +46,7 @@ class ShardLoader {
     detail::OptionChecks{"ShardLoader"}.at_least("batch_size", options.batch_size, 1);
     detail::OptionChecks{"ShardLoader"}.at_least("files_at_once", options.files_at_once, 1);
     files_ = std::make_shared<const detail::ShardFiles<Load>>(std::move(files), std::move(load));
-    if (!options_.seed && options.shuffle) salts_ = detail::FitSalts::varying();
-    if (!options_.seed) options_.seed = options.shuffle ? detail::draw_seed() : 0;
+    salts_ = detail::FitSalts::settle(options_.seed, options.shuffle);
   }
 
   /// The batches of one pass, as a sized range that may outlive the loader.
@@ -59,13 +54,10 @@ class ShardLoader {
     detail::validate_pass("ShardLoader", pass);
     const std::uint64_t epoch_seed = detail::seed_of_epoch(pass, seed());
     detail::RowOrder places{files_->total_rows(), pass};
-    if (options_.drop_last) places.drop_short_batch(options_.batch_size);
-    detail::ShardCursor<Load> cursor{
-        {files_, options_.shuffle ? std::optional{epoch_seed} : std::nullopt, options_.files_at_once},
-        std::move(places),
-        options_.batch_size,
-        pass.first_batch};
-    return ranges::make_subrange(ranges::basic_iterator<decltype(cursor)>{std::move(cursor)}, end());
+    const std::int64_t count = detail::count_batches(places.size(), options_.batch_size, options_.drop_last);
+    detail::ShardEpoch<Load> epoch{files_, std::move(places), options_.batch_size,
+                                   options_.shuffle ? std::optional{epoch_seed} : std::nullopt, options_.files_at_once};
+    return detail::batch_range(detail::BatchCursor{std::move(epoch), pass.first_batch, count});
   }
 
   /// Starts the next epoch, for use as a plain range.
@@ -80,10 +72,10 @@ class ShardLoader {
   }
   /// The seed of the shuffle.
   [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
-  /// The trainer asks this once for each fit, and mixes it into the seed unless it is 0, as it is at first.
+  /// A number that the trainer mixes into the seed, to give each fit another order. 0, as at first, changes nothing.
   [[nodiscard]] std::uint64_t salt_for_fit() const { return salts_.next(); }
 
-  /// Its options, with the seed filled in.
+  /// The options in use.
   [[nodiscard]] const ShardLoaderOptions& options() const { return options_; }
 
  private:

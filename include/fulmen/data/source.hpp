@@ -2,15 +2,20 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <iterator>
 #include <optional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/traits.hpp>
+#include <fulmen/data/dataset.hpp>
 #include <fulmen/data/pass.hpp>
 
 namespace fulmen {
@@ -40,7 +45,7 @@ concept SourceReference = Specializes<T, std::reference_wrapper> && DirectSource
 
 }  // namespace detail
 
-/// Anything that range-`for` accepts, a `SeekableSource`, or a pointer or `std::ref` to one of these.
+/// Data for the trainer: a range, a `SeekableSource`, or a pointer to one. `std::ref` serves as a pointer.
 template <class T>
 concept BatchSource =
     detail::DirectSource<std::remove_reference_t<T>> || detail::SourcePointer<std::remove_reference_t<T>> ||
@@ -60,7 +65,7 @@ auto& dereference(Source& source) {
   }
 }
 
-/// A container, or what says that it reads one: each pass gives the same batches.
+/// Each pass gives the same batches: the source is a container, or declares `in_fixed_order`.
 template <class T>
 concept InFixedOrder = requires(std::remove_const_t<T>& source) { source.at(0), source.swap(source); } ||
                        requires { requires T::in_fixed_order; };
@@ -157,6 +162,30 @@ auto& first_source(Sources& sources) {
   } else {
     return dereference(sources);
   }
+}
+
+/// Fails to compile unless this is one source of batches or several, with a message for each common mistake.
+template <class Sources>
+constexpr auto require_sources() {
+  if constexpr (SeveralSources<Sources> && !LoaderList<Sources>) {
+    static_assert([]<std::size_t... I>(std::index_sequence<I...>) {
+      return (require_sources<std::tuple_element_t<I, Sources>>() && ...);
+    }(std::make_index_sequence<std::tuple_size_v<Sources>>{}));
+  } else {
+    using Given = std::remove_cvref_t<Sources>;
+    static_assert(
+        !std::is_same_v<Given, at::Tensor>,
+        "fulmen: tensors are no source of batches. Pass fulmen::TensorLoader{std::tuple{x, y}, {.batch_size = 32}}.");
+    static_assert(!std::is_convertible_v<Sources, std::filesystem::path>,
+                  "fulmen: a path is no data. To load a checkpoint, pass {.ckpt_path = path} last.");
+    static_assert(
+        BatchSource<Sources> || !IndexedDataset<Given>,
+        "fulmen: a dataset gives samples, not batches. Pass fulmen::DataLoader{dataset, {.batch_size = 32}}.");
+    static_assert(BatchSource<Sources>,
+                  "fulmen: this is no source of batches. Pass something that range-for accepts, such as a "
+                  "TensorLoader or a std::vector of batches, a pointer to it, or a data module.");
+  }
+  return true;
 }
 
 }  // namespace detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -11,16 +10,13 @@
 #include <utility>
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <range/v3/iterator/basic_iterator.hpp>
 #include <range/v3/iterator/default_sentinel.hpp>
-#include <range/v3/view/subrange.hpp>
 
 #include <fulmen/base/checks.hpp>
-#include <fulmen/data/common_rows.hpp>
-#include <fulmen/data/fit_salts.hpp>
-#include <fulmen/data/gather.hpp>
+#include <fulmen/data/batch_cursor.hpp>
 #include <fulmen/data/pass.hpp>
 #include <fulmen/data/sampler.hpp>
+#include <fulmen/data/tensor_rows.hpp>
 #include <fulmen/tensor/batch.hpp>
 
 namespace fulmen {
@@ -39,54 +35,34 @@ namespace detail {
 template <class Transform, class Batch>
 concept RandomTransform = std::invocable<const Transform&, Batch, at::Generator&>;
 
-/// Walks the chunks of a row order, gathers each from the data, and transforms it.
+/// Makes any batch of one pass: gathers its rows from the data, and transforms it.
 template <class Batch, class Transform>
-class GatherCursor {
- public:
-  using single_pass = std::true_type;
+struct GatherBatch {
+  Batch data;
+  std::shared_ptr<const Transform> transform;
+  RowOrder order;
+  std::int64_t batch_size;
+  std::uint64_t seed;
 
-  GatherCursor() = default;
-  GatherCursor(Batch data, std::shared_ptr<const Transform> transform, RowOrder rows, std::int64_t batch_size,
-               std::int64_t first_batch, std::uint64_t seed)
-      : data_{std::make_shared<const Batch>(std::move(data))},
-        transform_{std::move(transform)},
-        rows_{std::make_shared<const RowOrder>(std::move(rows))},
-        batch_size_{batch_size},
-        batch_{first_batch},
-        seed_{seed} {}
-
-  [[nodiscard]] auto read() const {
-    Rows rows = rows_->batch(batch_, batch_size_);
+  auto operator()(std::int64_t index) const {
+    Rows rows = order.batch(index, batch_size);
     // Always a copy, even of consecutive rows, so that a step may change its batch in place.
-    Batch batch = map_tensors(*data_, [&](const at::Tensor& tensor) { return gather_rows(tensor, rows); });
+    Batch batch = map_tensors(data, [&](const at::Tensor& tensor) { return gather_rows(tensor, rows); });
     if constexpr (!Something<Transform>) {
       return batch;
     } else if constexpr (RandomTransform<Transform, Batch>) {
-      at::Generator generator = at::detail::createCPUGenerator(mix_seed(seed_, static_cast<std::uint64_t>(batch_)));
-      return (*transform_)(std::move(batch), generator);
+      at::Generator generator = at::detail::createCPUGenerator(mix_seed(seed, static_cast<std::uint64_t>(index)));
+      return (*transform)(std::move(batch), generator);
     } else {
-      return (*transform_)(std::move(batch));
+      return (*transform)(std::move(batch));
     }
   }
-  void next() { ++batch_; }
-  [[nodiscard]] bool equal(ranges::default_sentinel_t end) const { return distance_to(end) == 0; }
-  [[nodiscard]] std::ptrdiff_t distance_to(ranges::default_sentinel_t /*end*/) const {
-    return std::max<std::int64_t>(0, count_batches(rows_->size(), batch_size_, false) - batch_);
-  }
-
- private:
-  std::shared_ptr<const Batch> data_;
-  std::shared_ptr<const Transform> transform_;
-  std::shared_ptr<const RowOrder> rows_;
-  std::int64_t batch_size_ = 1;
-  std::int64_t batch_ = 0;
-  std::uint64_t seed_ = 0;
 };
 
 }  // namespace detail
 
-/// Batches of tensors that are already in memory, with one gather per tensor and batch. `Batch` is a tensor or any
-/// nesting of tensors with equally many rows. It is a range, so it composes with range-v3's views.
+/// Batches of tensors that are already in memory. `Batch` is a tensor or any nesting of tensors with equally many rows.
+/// The loader is a range, so it composes with range-v3's views.
 template <class Batch, class Transform = detail::Nothing>
 class TensorLoader {
   static_assert(!detail::Something<Transform> || std::invocable<const Transform&, Batch> ||
@@ -102,9 +78,7 @@ class TensorLoader {
         transform_{std::make_shared<const Transform>(std::move(transform))},
         rows_{detail::common_rows("TensorLoader", data_)} {
     detail::OptionChecks{"TensorLoader"}.at_least("batch_size", options.batch_size, 1);
-    const bool is_random = options.shuffle || detail::RandomTransform<Transform, Batch>;
-    if (!options.seed && is_random) salts_ = detail::FitSalts::varying();
-    if (!options.seed) options.seed = is_random ? detail::draw_seed() : 0;
+    salts_ = detail::FitSalts::settle(options.seed, options.shuffle || detail::RandomTransform<Transform, Batch>);
     options_ = options;  // only now, since GCC may warn of the copy of an empty optional
   }
 
@@ -121,14 +95,10 @@ class TensorLoader {
     detail::validate_pass("TensorLoader", pass);
     const std::uint64_t epoch_seed = detail::seed_of_epoch(pass, seed());
     detail::RowOrder rows = detail::order_rows(rows_, options_.shuffle, epoch_seed, pass);
-    if (options_.drop_last) rows.drop_short_batch(options_.batch_size);
-    detail::GatherCursor<Batch, Transform> cursor{data_,
-                                                  transform_,
-                                                  std::move(rows),
-                                                  options_.batch_size,
-                                                  pass.first_batch,
-                                                  detail::mix_seed(epoch_seed, static_cast<std::uint64_t>(pass.rank))};
-    return ranges::make_subrange(ranges::basic_iterator<decltype(cursor)>{std::move(cursor)}, end());
+    const std::int64_t count = detail::count_batches(rows.size(), options_.batch_size, options_.drop_last);
+    const std::uint64_t rank_seed = detail::mix_seed(epoch_seed, static_cast<std::uint64_t>(pass.rank));
+    detail::GatherBatch<Batch, Transform> make{data_, transform_, std::move(rows), options_.batch_size, rank_seed};
+    return detail::batch_range(detail::BatchCursor{std::move(make), pass.first_batch, count});
   }
 
   /// Starts the next epoch, for use as a plain range.
@@ -142,7 +112,7 @@ class TensorLoader {
   }
   /// The seed of the shuffle.
   [[nodiscard]] std::uint64_t seed() const { return *options_.seed; }
-  /// The trainer asks this once for each fit, and mixes it into the seed unless it is 0, as it is at first.
+  /// A number that the trainer mixes into the seed, to give each fit another order. 0, as at first, changes nothing.
   [[nodiscard]] std::uint64_t salt_for_fit() const { return salts_.next(); }
 
   /// The options in use.

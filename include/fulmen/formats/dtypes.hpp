@@ -7,7 +7,7 @@
 #include <c10/core/ScalarType.h>
 #include <fmt/format.h>
 
-#include <fulmen/base/os/failure.hpp>
+#include <fulmen/base/errors.hpp>
 
 namespace fulmen::detail {
 

@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include <ATen/MemoryOverlap.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
 #include <c10/util/safe_numerics.h>
@@ -17,9 +16,9 @@
 #include <fulmen/base/os/input_file.hpp>
 #include <fulmen/formats/bytes.hpp>
 #include <fulmen/formats/dtypes.hpp>
-#include <fulmen/formats/json_limits.hpp>
 #include <fulmen/formats/limits.hpp>
 #include <fulmen/formats/utf8.hpp>
+#include <fulmen/tensor/tensors.hpp>
 #include <fulmen/weights/weights.hpp>
 
 // A safetensors file is the length of a JSON header in 8 bytes, that header, and the tensors' data without gaps.
@@ -128,8 +127,7 @@ inline SafetensorsLayout safetensors_layout(const Weights& weights) {
   if (text.size() > max_header_bytes) file_failure("its header would be above the limit of 100 MB");
   check_json_limits(text);
 
-  const std::uint64_t header_size = text.size();
-  SafetensorsLayout layout{std::string{reinterpret_cast<const char*>(&header_size), 8} + text};
+  SafetensorsLayout layout{little_endian<std::uint64_t>(text.size()) + text};
   for (const auto& [name, tensor] : entries) layout.tensors.push_back(tensor);
   return layout;
 }
@@ -139,7 +137,7 @@ inline void write_safetensors(const std::filesystem::path& path, const Weights& 
   AtomicFile file{path};
   file.write(layout.header);
   for (const at::Tensor& tensor : layout.tensors) {
-    const at::Tensor data = tensor.detach().resolve_conj().resolve_neg().contiguous().cpu();
+    const at::Tensor data = plain_on_host(tensor);
     file.write(data.const_data_ptr(), data.nbytes());
   }
   file.commit();

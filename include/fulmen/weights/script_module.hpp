@@ -13,7 +13,7 @@
 #include <torch/csrc/jit/serialization/import.h>
 #include <torch/nn/module.h>
 
-#include <fulmen/formats/failure.hpp>
+#include <fulmen/base/errors.hpp>
 
 namespace fulmen {
 

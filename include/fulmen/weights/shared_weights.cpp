@@ -3,6 +3,7 @@
 #include <c10/core/GradMode.h>
 
 #include <fulmen/base/errors.hpp>
+#include <fulmen/weights/copying.hpp>
 #include <fulmen/weights/shared_weights.hpp>
 
 namespace fulmen {

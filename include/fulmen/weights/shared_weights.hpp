@@ -13,8 +13,7 @@
 
 namespace fulmen {
 
-/// Hands a module's parameters and buffers from the thread that trains it to threads that act. Neither side waits for
-/// the other's copying.
+/// Hands a module's weights from the training thread to other threads. Neither side waits for the other's copying.
 class SharedWeights {
  public:
   /// Publishes the module as it is now. It must outlive the last `publish`.
@@ -40,7 +39,7 @@ class SharedWeights {
   struct Snapshot {
     Weights weights;
     std::int64_t version = 0;
-    std::set<std::string> reshaped{};  ///< Those whose shape has ever changed.
+    std::set<std::string> reshaped{};  ///< The weights whose shape has ever changed.
 
     void follow(const Snapshot& earlier);
   };

@@ -10,9 +10,8 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/input_file.hpp>
-#include <fulmen/formats/failure.hpp>
-#include <fulmen/formats/json_limits.hpp>
 #include <fulmen/formats/limits.hpp>
 
 // Finds the files of a model as Hugging Face saves it: a folder with one file, or with several and an index.

@@ -1,25 +1,108 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
+#include <ATen/core/Tensor.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/nn/module.h>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/input_file.hpp>
 #include <fulmen/checkpoint/checkpoint_reader.hpp>
-#include <fulmen/formats/failure.hpp>
 #include <fulmen/formats/torch/torch_reader.hpp>
+#include <fulmen/tensor/differences.hpp>
 #include <fulmen/tensor/state.hpp>
-#include <fulmen/weights/frozen_weights.hpp>
+#include <fulmen/weights/checkpoint_weights.hpp>
 #include <fulmen/weights/safetensors.hpp>
 #include <fulmen/weights/weights.hpp>
-#include <fulmen/weights/weights_dictionary.hpp>
 
 namespace fulmen::detail {
+
+/// A dictionary in a file that has tensors directly in it.
+struct TensorDictionary {
+  TorchReader::Path path;
+  bool has_arrays = false;        ///< Some have more than one element, unlike a loss.
+  bool has_dotted_names = false;  ///< Some are named as a module's are.
+
+  [[nodiscard]] std::string key() const { return fmt::format("{}", fmt::join(path, "/")); }
+};
+
+inline void find_dictionaries(const State& outline, TorchReader::Path& path, std::vector<TensorDictionary>& found) {
+  const auto descend = [&](const std::string& key, const State& inner) {
+    if (!inner.is<State::Dict>() && !inner.is<State::List>()) return;
+    path.push_back(key);
+    find_dictionaries(inner, path, found);
+    path.pop_back();
+  };
+  constexpr std::size_t plenty = 1000;
+  if (found.size() >= plenty) return;
+  if (outline.is<State::List>()) {
+    for (std::size_t i = 0; i < outline.list().size(); ++i) descend(std::to_string(i), outline.list()[i]);
+  }
+  if (!outline.is<State::Dict>() || outline.contains("param_groups")) return;  // that is an optimizer's state
+  std::optional<TensorDictionary> own;
+  for (const auto& [key, value] : outline.dict()) {
+    if (value.is<at::Tensor>()) {
+      if (!own) own = {.path = path};
+      own->has_arrays |= value.as<at::Tensor>().numel() > 1;
+      own->has_dotted_names |= key.find('.') != std::string::npos || key == "weight" || key == "bias";
+    } else if (!key.ends_with("_extra_state")) {
+      descend(key, value);
+    }
+  }
+  if (own) found.push_back(*std::move(own));
+}
+
+/// Finds which dictionary in a file of `torch.save` holds the weights.
+inline TorchReader::Path choose_dictionary(const State& outline, const std::optional<std::string>& key) {
+  std::vector<TensorDictionary> found;
+  TorchReader::Path outermost;
+  find_dictionaries(outline, outermost, found);
+  const auto keep_if_any = [&](auto wanted) {
+    if (std::ranges::any_of(found, wanted)) std::erase_if(found, std::not_fn(wanted));
+  };
+  const auto listed = [&] {
+    std::vector<std::string> keys;
+    keys.reserve(found.size());
+    for (const TensorDictionary& each : found) keys.push_back(each.key());
+    return fmt::format("'{}'", fmt::join(keys, "', '"));
+  };
+  if (found.empty()) {
+    if (outline.is<State::Dict>() && outline.dict().empty()) return {};
+    if (const State* weights = outline.find("state_dict");
+        weights != nullptr && have_same_keys(*weights, State::Dict{})) {
+      return {"state_dict"};
+    }
+    file_failure("it holds no dictionary of tensors. In Python, save model.state_dict(), not the model or its tensors");
+  }
+  if (key) {
+    const auto named = std::ranges::find(found, *key, &TensorDictionary::key);
+    if (named != found.end()) return named->path;
+    file_failure(fmt::format("it has no dictionary of tensors at '{}', but at {}", *key, listed()));
+  }
+  // Lightning's name for the weights among other things, then those that hand-written training scripts use.
+  for (const char* usual : {"state_dict", "model_state_dict", "model"}) {
+    keep_if_any([&](const TensorDictionary& each) { return !each.path.empty() && each.path.front() == usual; });
+  }
+  keep_if_any([](const TensorDictionary& each) { return each.has_arrays || each.has_dotted_names; });
+  // Beside a dictionary that is named as a module's is, loose tensors at the top are a history or the like.
+  if (std::ranges::any_of(found, &TensorDictionary::has_dotted_names)) {
+    keep_if_any([](const TensorDictionary& each) { return each.has_dotted_names || !each.path.empty(); });
+  }
+  if (found.size() == 1) return found.front().path;
+  file_failure(
+      fmt::format("it holds several dictionaries of tensors: {}. Choose one: read_weights(path, {{.key = \"{}\"}})",
+                  listed(), found.front().key()));
+}
 
 /// Stand-ins for the weights, as `read_lazily` gives them.
 inline Weights list_torch_weights(TorchReader& reader, const std::optional<std::string>& key) {
@@ -38,7 +121,7 @@ inline Weights list_torch_weights(TorchReader& reader, const std::optional<std::
   return to_weights(weights);
 }
 
-/// A file of either format, whose tensors are read on demand.
+/// A file of `torch.save` or safetensors, whose tensors are read on demand.
 class WeightsFile {
  public:
   WeightsFile(const std::filesystem::path& path, const std::optional<std::string>& key) try : path_{path}, file_{path} {

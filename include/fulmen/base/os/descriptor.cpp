@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/descriptor.hpp>
-#include <fulmen/base/os/failure.hpp>
 
 namespace fulmen::detail {
 

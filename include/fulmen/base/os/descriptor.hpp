@@ -10,7 +10,7 @@ namespace fulmen::detail {
 inline constexpr std::uint64_t max_transfer_bytes = 8 << 20;
 
 /// A program may start with standard output closed. The next file or socket would take its number, and with it all that
-/// is printed, so this leads whichever of the three standard streams are closed to /dev/null.
+/// is printed, so this opens /dev/null for each standard stream that is closed.
 void occupy_standard_descriptors() noexcept;
 
 /// An open file, which no child process inherits.

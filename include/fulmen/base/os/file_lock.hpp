@@ -22,7 +22,7 @@ class FileLock {
   static FileLock try_for(const std::filesystem::path& path);
 
   /// Marks a folder as in use, or with `name` only that name within it. Whoever finds it `busy` has marked it too, so
-  /// of two that come at once at most one has it `held`. It is another kind of lock than the one above.
+  /// of two that come at once at most one has it `held`. These locks and those of `try_for` ignore each other.
   static FileLock occupy(const std::filesystem::path& folder, std::string_view name = "");
 
   [[nodiscard]] Result result() const { return result_; }

@@ -1,7 +1,7 @@
 #include <utility>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/descriptor.hpp>
-#include <fulmen/base/os/failure.hpp>
 #include <fulmen/base/os/scratch_file.hpp>
 
 namespace fulmen::detail {

@@ -8,10 +8,10 @@
 
 namespace fulmen::detail {
 
-/// A temporary file without a name, for bytes that need not take memory meanwhile.
+/// A temporary file without a name, for bytes that are kept out of memory until they are needed.
 class ScratchFile {
  public:
-  /// Where the bytes are. Nothing if there is no room for them.
+  /// Returns the offset of the bytes, or nothing if there is no room for them.
   std::optional<std::int64_t> append(const void* data, std::size_t count);
 
   void read(std::int64_t offset, void* data, std::size_t count) const;

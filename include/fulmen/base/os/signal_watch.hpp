@@ -6,7 +6,8 @@
 
 namespace fulmen::detail {
 
-/// Notes a signal while it lives. The process's own handler comes back when the last watch of that signal ends.
+/// Records whether a signal arrives while this object lives. The process's own handler comes back when the last watch
+/// of that signal ends.
 class SignalWatch {
  public:
   explicit SignalWatch(int signal);
@@ -16,7 +17,7 @@ class SignalWatch {
 
   static bool can_watch(int signal);
 
-  /// Whether the program has neither a handler for it, nor ignores it.
+  /// Whether the program neither handles nor ignores the signal.
   static bool is_unhandled(int signal);
 
   [[nodiscard]] int signal() const { return signal_; }

@@ -26,12 +26,14 @@
 
 namespace fulmen::detail {
 
+inline constexpr std::string_view encoding_fix = R"(Give .encoding, such as "windows-1252" or "UTF-16LE")";
+
 /// Whether `.missing` stands for this cell.
 inline bool is_gap(std::string_view cell, const ReadCsvOptions& options) {
   return cell.empty() || cell == quoted_nothing || std::ranges::count(options.missing_texts, cell) > 0;
 }
 
-/// A column's numbers, or why it has none. That matters only if somebody asks for it.
+/// A column's numbers, or why it has none. The problem is reported only if the user asks for the column.
 class CsvColumn {
  public:
   /// Keeps a cell for `convert`.
@@ -72,7 +74,7 @@ class CsvColumn {
     ends_.resize(1);
   }
 
-  /// Whether it is all numbers, and in one of them the mark can only be the decimal one.
+  /// Whether the column is all numbers, and one of them shows that `mark` is the decimal mark.
   [[nodiscard]] bool proves(char mark) const { return problem_.empty() && (mark == '.' ? point_ : comma_).is_sure; }
 
   /// Refuses numbers that could mean two things. `usual` is the file's decimal mark, or 0 if that is in doubt.
@@ -105,7 +107,7 @@ class CsvColumn {
   [[nodiscard]] std::int64_t problem_row() const { return problem_row_; }
 
  private:
-  /// The first number with a mark.
+  /// The first cell with a certain decimal mark, and whether any cell shows that the mark does not group digits.
   struct Use {
     std::int64_t row = 0;
     std::string cell;

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <numeric>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,9 +15,29 @@
 #include <fulmen/formats/csv/column.hpp>
 #include <fulmen/formats/csv/comments.hpp>
 #include <fulmen/formats/csv/layout.hpp>
-#include <fulmen/formats/csv/totals.hpp>
 
 namespace fulmen::detail {
+
+/// A spreadsheet's last row often sums up the others, and must not be taken for data.
+inline bool is_label_of_totals(std::string_view label) {
+  constexpr std::array<std::string_view, 6> words{"total", "totals", "grand total", "sum", "mean", "average"};
+  if (label.ends_with(':')) label.remove_suffix(1);
+  return std::ranges::any_of(words, [&](std::string_view word) { return is_word(label, word); });
+}
+
+/// Whether each column of numbers ends in the sum of its other values. 1, 2, 3 does so by chance, so one column
+/// must have `least_terms` that are not 0.
+inline bool end_in_sums(std::span<const CsvColumn> columns, int least_terms) {
+  std::ptrdiff_t terms = 0;
+  for (const CsvColumn& column : columns) {
+    if (!column.problem().empty() || column.values().empty()) continue;
+    const std::span above = std::span{column.values()}.first(column.values().size() - 1);
+    const double last = column.values().back();
+    if (!(std::abs(std::accumulate(above.begin(), above.end(), 0.0) - last) <= 1e-9 * std::abs(last))) return false;
+    if (last != 0) terms = std::max(terms, std::ssize(above) - std::ranges::count(above, 0.0));
+  }
+  return terms >= least_terms;
+}
 
 /// All columns of a CSV file, as numbers where they are.
 class CsvContents {
@@ -72,10 +95,9 @@ class CsvContents {
     const Cells cells = row.cells.subspan(layout_.has_row_names ? 1 : 0);
     const bool fits = cells.size() >= std::max<std::size_t>(named_, 1) &&
                       (cells.size() <= columns_.size() || used_width(cells) <= columns_.size());
-    const auto is_number = [&](std::string_view cell) { return looks_numeric(cell) || is_truth_value(cell); };
     const bool is_skipped =
         has_comment_mark(row, options) &&
-        is_comment(row, fits && !layout_.is_numeric.front() && std::ranges::any_of(cells.subspan(1), is_number),
+        is_comment(row, fits && !layout_.is_numeric.front() && std::ranges::any_of(cells.subspan(1), looks_like_value),
                    options);
     if (!fits && !is_skipped) {
       file_failure(
@@ -100,7 +122,7 @@ class CsvContents {
     append(row.number, cells, options);
   }
 
-  /// Those between the last row of data and this one.
+  /// Deals with the blank rows between the last row of data and `row`.
   void add_blank_rows(std::int64_t row, const ReadCsvOptions& options) {
     for (; due_row_ < row; ++due_row_) {
       if (std::ranges::binary_search(comments_, due_row_)) continue;
@@ -119,7 +141,7 @@ class CsvContents {
     std::string_view text;
     for (std::size_t i = 0; i < named_; ++i) {
       if (!layout_.is_numeric[i] || is_gap(cells[i], options)) continue;
-      if (looks_numeric(cells[i]) || is_truth_value(cells[i])) return;
+      if (looks_like_value(cells[i])) return;
       text = cells[i];
     }
     if (text.empty()) return;
@@ -157,11 +179,12 @@ class CsvContents {
   [[nodiscard]] bool ends_in_totals(const ReadCsvOptions& options) const {
     if (is_label_of_totals(last_label_)) return true;
     const bool stands_out = !layout_.has_row_names && layout_.is_numeric.front() && !is_gap(last_label_, options);
-    return !looks_numeric(last_label_) && !is_truth_value(last_label_) &&
+    return !looks_like_value(last_label_) &&
            end_in_sums(std::span{columns_}.subspan(layout_.has_row_names ? 0 : 1), stands_out ? 2 : 3);
   }
 
-  /// Programs choose semicolons where the comma is taken. That alone would not make 1.234 a whole number.
+  /// The file's decimal mark, or 0 if that is in doubt. Semicolons between cells suggest a decimal comma, unless a
+  /// column proves a point.
   [[nodiscard]] char usual_decimal() const {
     const auto is_proved = [&](char mark) {
       return std::ranges::any_of(columns_, [&](const CsvColumn& column) { return column.proves(mark); });

@@ -59,7 +59,7 @@ inline CsvLayout layout_by(std::string_view start, char delimiter, const ReadCsv
     double count = 0;
     for (std::size_t i = 0; i < width; ++i) {
       const std::string& cell = row.cells[i];
-      const bool is_number = looks_numeric(cell) || is_truth_value(cell);
+      const bool is_number = looks_like_value(cell);
       if (!is_gap(cell, options)) votes[i] += is_number ? 2 : -1;
       if (is_number) count += cell.ends_with(',') || cell.find(' ') != std::string::npos ? 0.5 : 1;  // or two cells
     }

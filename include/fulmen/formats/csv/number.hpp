@@ -35,6 +35,8 @@ inline bool looks_numeric(std::string_view cell) {
           (exponent.find_first_not_of("+-0123456789", 1) == std::string_view::npos && is_digit(exponent.back())));
 }
 
+inline bool looks_like_value(std::string_view cell) { return looks_numeric(cell) || is_truth_value(cell); }
+
 /// Whether the digits before a mark at `place` could be a first group, and exactly three follow it.
 inline bool could_group(std::string_view text, std::size_t place) {
   const std::string_view before = text.substr(0, place).substr(text.starts_with('-') ? 1 : 0);
@@ -59,7 +61,7 @@ inline bool ungroup(std::string& text, char mark) {
   return true;
 }
 
-/// A cell as C writes numbers, if it is one.
+/// A number as C writes it, and the decimal mark that its cell had.
 struct PlainNumber {
   std::string_view text;
   char decimal = 0;           ///< '.' or ',', if the cell has one.

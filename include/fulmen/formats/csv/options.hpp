@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <fulmen/base/count.hpp>
@@ -30,12 +29,4 @@ struct ReadCsvOptions {
 };
 // [/csv-options]
 
-namespace detail {
-
-inline constexpr std::string_view encoding_fix = R"(Give .encoding, such as "windows-1252" or "UTF-16LE")";
-
-/// The options, checked, with what follows from them filled in.
-ReadCsvOptions completed(ReadCsvOptions options);
-
-}  // namespace detail
 }  // namespace fulmen

@@ -13,7 +13,7 @@
 #include <arrow/csv/parser.h>
 #include <fmt/format.h>
 
-#include <fulmen/base/os/failure.hpp>
+#include <fulmen/base/errors.hpp>
 
 namespace fulmen::detail {
 

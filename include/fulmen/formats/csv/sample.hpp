@@ -51,11 +51,11 @@ class CsvSample {
     try {
       CsvRows rows{text, delimiter};
       for (int block = 0; block < 1000 && rows_.size() < most_rows && rows.read(10, keep);) ++block;
-    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): reading meets it again, if this is the one
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): with the right delimiter, reading reports it
     }
   }
 
-  /// Those that are neither blank nor start as comments do.
+  /// The rows that are neither blank nor start as comments do.
   [[nodiscard]] const std::vector<SampledRow>& rows() const { return rows_; }
 
   [[nodiscard]] const SampledRow* row(std::int64_t number) const {

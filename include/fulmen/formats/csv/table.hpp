@@ -41,19 +41,15 @@ class Table {
 
   [[noreturn]] void refuse(std::int64_t row, std::string_view name, std::string_view problem) const;
 
-  static std::string folded(std::string_view name);
-
   [[nodiscard]] std::size_t index_of(std::string_view name) const;
 
   std::filesystem::path path_;
   std::shared_ptr<const detail::CsvContents> contents_;
-  std::unordered_map<std::string, std::vector<std::size_t>> places_;  ///< Of the columns with a folded name, from 1.
+  std::unordered_map<std::string, std::vector<std::size_t>> places_;  ///< Column numbers from 1, by lower-case name.
 };
 
 /// Reads a table as spreadsheets and simulators save it. Throws `IoError`.
 [[nodiscard]] Table read_csv(const std::filesystem::path& path, const ReadCsvOptions& options);
-
-/// The same, with all left to the file.
 [[nodiscard]] inline Table read_csv(const std::filesystem::path& path) { return read_csv(path, {}); }
 
 }  // namespace fulmen

@@ -17,7 +17,7 @@
 
 namespace fulmen::detail {
 
-/// Finds the parts of such a file.
+/// Finds the pickle and the storages in a file of that old format.
 class LegacyLayout {
  public:
   struct Extent {

@@ -8,18 +8,15 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/_validate_sparse_coo_tensor_args.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/sparse_coo_tensor.h>
 
 #include <fulmen/base/holders.hpp>
 #include <fulmen/base/os/input_file.hpp>
-#include <fulmen/formats/dtypes.hpp>
-#include <fulmen/formats/limits.hpp>
-#include <fulmen/formats/torch/torch_archive.hpp>
+#include <fulmen/formats/torch/torch_file.hpp>
 #include <fulmen/formats/torch/unpickler.hpp>
 #include <fulmen/formats/utf8.hpp>
 #include <fulmen/tensor/state.hpp>
@@ -29,10 +26,7 @@ namespace fulmen::detail {
 /// Turns a file of `torch.save` into a `State`, reading only the tensors asked for. Unknown objects become nothing.
 class TorchReader {
  public:
-  explicit TorchReader(const InputFile& file) : archive_{file}, bytes_{archive_.read_pickle()}, pickle_{bytes_} {}
-  TorchReader(const TorchReader&) = delete;
-  TorchReader& operator=(const TorchReader&) = delete;
-  ~TorchReader() = default;
+  explicit TorchReader(const InputFile& file) : file_{file} {}
 
   /// Keys of dictionaries and indices of lists, from the outside in.
   using Path = std::vector<std::string>;
@@ -45,13 +39,13 @@ class TorchReader {
 
   static constexpr std::string_view numpy_array = "a NumPy array";
 
-  /// What is at that place, or nothing.
+  /// The value at `path`, or nothing.
   State read(const Path& path = {}) {
-    values_ = text_bytes_ = 0;
+    file_.reset_budget();
     unread_.clear();
     path_.clear();
     wanted_ = path;
-    State found = convert(pickle_.root(), 0);
+    State found = convert(file_.pickle().root(), 0);
     for (const std::string& key : path) {
       if (found.is<State::List>())
         found = found.list().empty() ? State{} : State(found.list().front());
@@ -61,7 +55,7 @@ class TorchReader {
     return found;
   }
 
-  /// Everything, but with no tensor's data: each is a stand-in of at most two elements, as many as it has up to that.
+  /// Everything, but with no tensor's data: a stand-in has one element, or two if the real tensor has more.
   State outline() {
     const ScopedValue outlining{outlines_, true};
     return read();
@@ -77,18 +71,16 @@ class TorchReader {
     return deferred_.contains(tensor.unsafeGetTensorImpl());
   }
 
-  /// The tensor that one from `read_lazily` stands for. Those of one storage share it, until `forget_storages`.
+  /// Reads the tensor for a stand-in of `read_lazily`. Views of one storage share it, until `forget_storages`.
   at::Tensor fetch(const at::Tensor& tensor) {
-    const Deferred& deferred = deferred_.at(tensor.unsafeGetTensorImpl());
-    values_ = text_bytes_ = 0;
-    return dense_tensor(*deferred.arguments, deferred.names_dtype);
+    file_.reset_budget();
+    return file_.read_dense(deferred_.at(tensor.unsafeGetTensorImpl()).record, tensor.scalar_type());
   }
 
   /// Lets go of the storages that have been read, apart from the one that `tensor` needs.
   void forget_storages(const at::Tensor& tensor = {}) {
     const auto next = deferred_.find(tensor.unsafeGetTensorImpl());
-    const auto key = next != deferred_.end() ? item(item(item(*next->second.arguments, 0), 0), 2).text : "";
-    std::erase_if(storages_, [&](const auto& storage) { return storage.first != key; });
+    file_.forget_storages_except(next != deferred_.end() ? item(*next->second.record.storage, 2).text : "");
   }
 
   /// The tensors in the last `read` that fulmen has no form for.
@@ -98,25 +90,16 @@ class TorchReader {
   using Kind = PickleNode::Kind;
 
   struct Deferred {
-    at::Tensor stand_in;
-    const PickleNode* arguments;
-    bool names_dtype;
+    at::Tensor stand_in;  ///< Kept so that its address is not used again.
+    TensorRecord record;
   };
 
-  [[nodiscard]] const PickleNode& item(const PickleNode& node, std::size_t i) const { return pickle_.item(node, i); }
-
-  /// A pickle may refer to one value many times, and to itself.
-  void spend(const PickleNode& node, int depth) {
-    if (depth > max_nesting) file_failure("it is nested deeper than the limit of 64");
-    values_ += 1;
-    text_bytes_ += node.text.size();
-    if (values_ > max_header_values || text_bytes_ > max_header_bytes) {
-      file_failure("its pickle expands beyond the limits of 8 million values and 100 MB of text");
-    }
+  [[nodiscard]] const PickleNode& item(const PickleNode& node, std::size_t i) const {
+    return file_.pickle().item(node, i);
   }
 
   State convert(const PickleNode& node, int depth) {
-    spend(node, depth);
+    file_.spend(node, depth);
     if (node.kind == Kind::boolean) return node.bits != 0;
     if (node.kind == Kind::integer) return node.bits;
     if (node.kind == Kind::number) return std::bit_cast<double>(node.bits);
@@ -189,7 +172,7 @@ class TorchReader {
     if (is("collections", "OrderedDict")) return convert_pairs(arguments, depth);
     if (is("_codecs", "encode")) return from_latin1(item(arguments, 0));
     if (is("torch._tensor", "_rebuild_from_type_v2")) {  // a tensor with attributes, or of a subclass
-      spend(callee, depth);
+      file_.spend(callee, depth);
       return convert_call(item(arguments, 0), item(arguments, 2), depth + 1);
     }
     const bool wraps_value = is("torch._utils", "_rebuild_parameter") || is("torch", "Size") ||
@@ -205,88 +188,32 @@ class TorchReader {
 
   /// Protocol 2 spells each byte as the character of that number.
   std::string from_latin1(const PickleNode& node) {
-    spend(node, 0);
+    file_.spend(node, 0);
     if (!is_utf8(node.text)) Unpickler::malformed();
     return utf8_to_latin1(node.text);
   }
 
-  std::int64_t count(const PickleNode& node) {
-    spend(node, 0);
-    if (node.kind != Kind::integer || node.bits < 0) Unpickler::malformed();
-    return node.bits;
-  }
+  [[nodiscard]] std::string_view present_name() const { return path_.empty() ? std::string_view{} : path_.back(); }
 
-  std::vector<std::int64_t> counts(const PickleNode& node) {
-    const PickleNode& list = node.kind == Kind::call ? item(item(node, 1), 0) : node;  // a torch.Size is a call
-    std::vector<std::int64_t> values(list.items.size());
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = count(item(list, i));
-    return values;
-  }
-
-  /// The arguments are storage, offset, sizes, strides, requires_grad, hooks, the dtype if named, and perhaps flags.
   at::Tensor dense_tensor(const PickleNode& arguments, bool names_dtype) {
-    const PickleNode& storage = item(item(arguments, 0), 0);  // "storage", its class, its key, its device, its size
-    const std::int64_t offset = count(item(arguments, 1));
-    const auto sizes = counts(item(arguments, 2));
-    const auto strides = counts(item(arguments, 3));
-    if (outlines_) return stand_in(std::ranges::any_of(sizes, [](std::int64_t size) { return size > 1; }) ? 2 : 1);
-    const std::string_view name = path_.empty() ? std::string_view{} : path_.back();
-    const auto dtype = names_dtype ? dtype_named(item(item(arguments, 6), 1).text, &DtypeNames::python, name)
-                                   : dtype_named(item(item(storage, 1), 1).text, &DtypeNames::storage, name);
-    if (defers_) {
-      const at::Tensor empty = at::empty(sizes, at::TensorOptions{dtype}.device(at::kMeta));
-      return deferred_.emplace(empty.unsafeGetTensorImpl(), Deferred{empty, &arguments, names_dtype})
-          .first->second.stand_in;
-    }
-    at::Tensor elements = read_storage(item(storage, 2)).view(dtype);
-    if (storage.items.size() > 5 && item(storage, 5).kind == Kind::list) {  // before 0.4 it could be a part of another
-      elements = elements.narrow(0, count(item(item(storage, 5), 1)), count(item(item(storage, 5), 2)));
-    }
-    if (offset > elements.numel() && std::ranges::count(sizes, 0) == 0) Unpickler::malformed();
-    // as_strided refuses a view that leaves its storage.
-    at::Tensor tensor =
-        elements.as_strided(sizes, strides, elements.storage_offset() + std::min(offset, elements.numel())).detach();
-    if (const std::size_t last = names_dtype ? 7 : 6; last < arguments.items.size()) {
-      const PickleNode& flags = item(arguments, last);
-      for (std::size_t i = 0; i < flags.items.size() && i < 4; i += 2) {
-        if (item(flags, i).text == "conj") tensor = tensor.conj();
-        if (item(flags, i).text == "neg") tensor = tensor._neg_view();
-      }
-    }
-    return tensor;
+    TensorRecord record = file_.describe(arguments, names_dtype);
+    if (outlines_)
+      return stand_in(std::ranges::any_of(record.sizes, [](std::int64_t size) { return size > 1; }) ? 2 : 1);
+    const at::ScalarType dtype = file_.dtype_of(record, present_name());
+    if (!defers_) return file_.read_dense(record, dtype);
+    at::Tensor empty = at::empty(record.sizes, at::TensorOptions{dtype}.device(at::kMeta));
+    deferred_.emplace(empty.unsafeGetTensorImpl(), Deferred{empty, std::move(record)});
+    return empty;
   }
 
-  /// The arguments are the layout and (indices, values, sizes, is_coalesced).
+  /// The arguments are the layout and its parts.
   State sparse_tensor(const PickleNode& arguments) {
     const bool is_coo = item(item(item(arguments, 0), 1), 0).text == "torch.sparse_coo";
     if (outlines_ || !is_coo) return pass_over("sparse in a compressed layout, such as CSR");
-    const ScopedValue at_once{defers_, false};
-    const PickleNode& parts = item(arguments, 1);
-    const auto part = [&](std::size_t i) {
-      const PickleNode& call = item(parts, i);
-      at::Tensor tensor = dense_tensor(item(call, 1), item(item(call, 0), 1).text == "_rebuild_tensor_v3");
-      if (tensor.numel() > static_cast<std::int64_t>(tensor.storage().nbytes())) Unpickler::malformed();
-      return tensor;
-    };
-    const at::Tensor indices = part(0);
-    const at::Tensor values = part(1);
-    const auto sizes = counts(item(parts, 2));
-    const bool coalesced = parts.items.size() > 3 && item(parts, 3).bits != 0;
-    at::_validate_sparse_coo_tensor_args(indices, values, sizes, coalesced);
-    return at::sparse_coo_tensor(indices, values, sizes, values.options().layout(at::kSparse), coalesced);
+    return file_.read_sparse(item(arguments, 1), present_name());
   }
 
-  const at::Tensor& read_storage(const PickleNode& key) {
-    spend(key, 0);
-    at::Tensor& storage = storages_[std::string{key.text}];
-    if (!storage.defined()) storage = archive_.read_storage(std::string{key.text});
-    return storage;
-  }
-
-  TorchArchive archive_;
-  std::string bytes_;
-  Unpickler pickle_;
-  std::unordered_map<std::string, at::Tensor> storages_;
+  TorchFile file_;
   Path wanted_;
   Path path_;  // of the value being converted
   std::vector<Unread> unread_;
@@ -294,8 +221,6 @@ class TorchReader {
   std::unordered_map<const void*, Deferred> deferred_;
   bool outlines_ = false;
   bool defers_ = false;
-  std::uint64_t values_ = 0;
-  std::uint64_t text_bytes_ = 0;
 };
 
 }  // namespace fulmen::detail

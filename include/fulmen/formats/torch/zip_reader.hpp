@@ -1,10 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <cstdio>
-#include <cstring>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -16,7 +14,7 @@
 
 #include <zip.h>
 
-#include <fulmen/base/os/failure.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/input_file.hpp>
 #include <fulmen/formats/checksums.hpp>
 #include <fulmen/formats/limits.hpp>
@@ -65,7 +63,8 @@ class ZipReader {
           !std::cmp_equal(zip_fread(file.get(), destination + offset, count), count))
         fail("the record '" + name + "' is unreadable");
     };
-    // libzip sums what it reads in order, which takes as long as the read. So the first byte comes apart.
+    // libzip checksums a record that is read in order, as slowly as the read itself. Reading the first byte out of
+    // order turns that off, and `zip_checksum` does the job faster.
     constexpr std::uint64_t chunk = 256 << 10;  // still in the cache when it is summed
     std::uint32_t checksum = 0;
     for (std::uint64_t done = 0; done < record.size; done += chunk) {
@@ -91,7 +90,7 @@ class ZipReader {
     void operator()(zip_file_t* file) const { zip_fclose(file); }
   };
 
-  /// The open file as libzip reads it, since a save may replace what has its name.
+  /// The open file as libzip reads it, since a save may replace the file under that name.
   struct Source {
     const InputFile* file;
     zip_uint64_t offset = 0;
