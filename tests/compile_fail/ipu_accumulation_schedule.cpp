@@ -1,6 +1,6 @@
 // expect-error: fulmen: .*Set accumulate_grad_batches to an integer
 #include <fulmen/ipu.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/trainer.hpp>
 
 struct Model : fulmen::Module {

@@ -1,6 +1,6 @@
 // expect-error: fulmen: IPUs do not support gradient clipping
 #include <fulmen/ipu.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/trainer.hpp>
 
 struct Model : fulmen::Module {

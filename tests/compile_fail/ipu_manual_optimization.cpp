@@ -1,6 +1,6 @@
 // expect-error: fulmen: .*do not support manual optimization
 #include <fulmen/ipu.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/trainer.hpp>
 
 struct Model : fulmen::Module {

@@ -2,7 +2,7 @@
 #include <tuple>
 
 #include <fulmen/ipu.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/trainer.hpp>
 
 struct Model : fulmen::Module {

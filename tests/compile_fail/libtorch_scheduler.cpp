@@ -6,7 +6,7 @@
 #include <torch/optim/sgd.h>
 
 #include <fulmen/optim/scheduled.hpp>
-#include <fulmen/optim/schedules/decay.hpp>
+#include <fulmen/optim/schedules.hpp>
 
 auto configure_optimizers(const std::vector<at::Tensor>& parameters) {
   torch::optim::SGD optimizer{parameters, 0.1};

@@ -9,7 +9,7 @@
 #include <fulmen/data/random_split.hpp>
 #include <fulmen/data/tensor_loader.hpp>
 #include <fulmen/module.hpp>
-#include <fulmen/optim/adam.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/trainer.hpp>
 
 #include "support/files.hpp"

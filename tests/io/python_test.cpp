@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/protocol/load_module.hpp>
 #include <fulmen/script_module.hpp>
 #include <fulmen/trainer.hpp>

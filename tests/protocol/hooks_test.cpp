@@ -12,7 +12,6 @@
 
 #include <fulmen/protocol/call.hpp>
 #include <fulmen/protocol/callbacks.hpp>
-#include <fulmen/protocol/chain.hpp>
 
 namespace hooks_test {
 

@@ -3,8 +3,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include <fulmen/callbacks/checkpoint_on_signal.hpp>
 #include <fulmen/callbacks/early_stopping.hpp>
+#include <fulmen/callbacks/emergency_checkpoints.hpp>
 #include <fulmen/data/tensor_loader.hpp>
 #include <fulmen/optim.hpp>
 #include <fulmen/policies/precision/cast.hpp>

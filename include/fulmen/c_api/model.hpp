@@ -6,8 +6,7 @@
 
 #include <fulmen/c_api/config.hpp>
 #include <fulmen/c_api/handle.hpp>
-#include <fulmen/optim/any_optimizer.hpp>
-#include <fulmen/optim/any_schedule.hpp>
+#include <fulmen/optim/choices.hpp>
 #include <fulmen/optim/scheduled.hpp>
 #include <fulmen/protocol/module.hpp>
 

@@ -9,7 +9,7 @@
 #include <fulmen/loggers/csv_logger.hpp>
 #include <fulmen/loggers/tensorboard_logger.hpp>
 #include <fulmen/policies/compiled/compiled.hpp>
-#include <fulmen/policies/devices/auto_device.hpp>
+#include <fulmen/policies/devices/cuda.hpp>
 #include <fulmen/policies/precision/cast.hpp>
 #include <fulmen/policies/precision/fp32.hpp>
 #include <fulmen/tensor/random.hpp>

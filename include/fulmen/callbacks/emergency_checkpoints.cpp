@@ -3,10 +3,10 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/callbacks/emergency_checkpoints.hpp>
+#include <fulmen/checkpoint/checkpoint_file.hpp>
 #include <fulmen/checkpoint/latest_checkpoint.hpp>
 #include <fulmen/checkpoint/set_aside.hpp>
 #include <fulmen/checkpoint/spoiled_weights.hpp>
-#include <fulmen/checkpoint/write_on_all_ranks.hpp>
 
 namespace fulmen::detail {
 

@@ -2,13 +2,13 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/callbacks/model_checkpoint.hpp>
 #include <fulmen/callbacks/model_checkpoint/option_rules.hpp>
 #include <fulmen/checkpoint/checkpoint_reader.hpp>
-#include <fulmen/formats/failure.hpp>
 #include <fulmen/run/monitor.hpp>
 #include <fulmen/tensor/model_snapshot.hpp>
-#include <fulmen/weights/restore_weights.hpp>
+#include <fulmen/weights/checkpoint_weights.hpp>
 #include <fulmen/weights/weights.hpp>
 
 namespace fulmen {

@@ -6,7 +6,7 @@
 
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/environment.hpp>
-#include <fulmen/base/os/shell.hpp>
+#include <fulmen/base/os/terminal.hpp>
 #include <fulmen/comm/cluster.hpp>
 
 namespace fulmen::detail {

@@ -18,10 +18,9 @@
 #include <fmt/format.h>
 
 #include <fulmen/base/checks.hpp>
-#include <fulmen/base/os/deferred_end.hpp>
 #include <fulmen/base/os/environment.hpp>
-#include <fulmen/base/os/private_folder.hpp>
 #include <fulmen/base/os/process.hpp>
+#include <fulmen/base/os/signal_guards.hpp>
 #include <fulmen/base/text.hpp>
 #include <fulmen/comm/cluster.hpp>
 #include <fulmen/comm/communicator.hpp>

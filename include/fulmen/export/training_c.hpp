@@ -9,10 +9,9 @@
 #include <torch/nn/module.h>
 
 #include <fulmen/export/c.hpp>
-#include <fulmen/optim/adam.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
+#include <fulmen/protocol/audit.hpp>
 #include <fulmen/protocol/call.hpp>
-#include <fulmen/protocol/detect.hpp>
 #include <fulmen/protocol/optimizer_set.hpp>
 #include <fulmen/protocol/step_output.hpp>
 

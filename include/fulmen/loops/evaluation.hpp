@@ -12,7 +12,7 @@
 #include <fulmen/base/errors.hpp>
 #include <fulmen/base/holders.hpp>
 #include <fulmen/data/cursor.hpp>
-#include <fulmen/data/source_checks.hpp>
+#include <fulmen/data/source.hpp>
 #include <fulmen/loops/batches.hpp>
 #include <fulmen/loops/reporting.hpp>
 #include <fulmen/protocol/step_output.hpp>

@@ -4,11 +4,7 @@
 
 #if __has_include(<yaml-cpp/yaml.h>) && __has_include(<magic_enum/magic_enum.hpp>) && __has_include(<boost/pfr/core_name.hpp>)
 // NOLINTBEGIN(bugprone-suspicious-include)
-#include <fulmen/config/assignments.cpp>
-#include <fulmen/config/command_line.cpp>
+#include <fulmen/config/parse.cpp>
 #include <fulmen/config/settings.cpp>
-#include <fulmen/config/values.cpp>
-#include <fulmen/config/yaml_file.cpp>
-#include <fulmen/config/yaml_outline.cpp>
 // NOLINTEND(bugprone-suspicious-include)
 #endif

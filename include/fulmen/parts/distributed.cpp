@@ -6,16 +6,9 @@
 #include <fulmen/comm/c10d_backend.cpp>
 #include <fulmen/comm/cluster.cpp>
 #include <fulmen/comm/collectives.cpp>
-#include <fulmen/comm/connection.cpp>
-#include <fulmen/comm/error.cpp>
 #include <fulmen/comm/launch.cpp>
 #include <fulmen/policies/distributed/data_parallel/mirror.cpp>
-#include <fulmen/policies/distributed/data_parallel/replica_logs.cpp>
 #include <fulmen/policies/distributed/data_parallel/replicas.cpp>
-#include <fulmen/policies/distributed/data_parallel/worker_pool.cpp>
 #include <fulmen/policies/distributed/gradient_bucket.cpp>
-#include <fulmen/policies/distributed/module_tensors.cpp>
-#include <fulmen/policies/distributed/parameter_owners.cpp>
 #include <fulmen/policies/distributed/sync_batch_norm.cpp>
-#include <fulmen/policies/distributed/turns.cpp>
 // NOLINTEND(bugprone-suspicious-include)

@@ -4,9 +4,7 @@
 
 #if __has_include(<arrow/csv/parser.h>)
 // NOLINTBEGIN(bugprone-suspicious-include)
-#include <fulmen/formats/csv/options.cpp>
 #include <fulmen/formats/csv/table.cpp>
-#include <fulmen/formats/numpy/npy.cpp>
-#include <fulmen/formats/numpy/npz.cpp>
+#include <fulmen/formats/numpy/arrays.cpp>
 // NOLINTEND(bugprone-suspicious-include)
 #endif

@@ -2,14 +2,14 @@
 
 #include <tuple>
 
-#include <fulmen/callbacks/checkpoint_on_signal.hpp>
 #include <fulmen/callbacks/early_stopping.hpp>
+#include <fulmen/callbacks/emergency_checkpoints.hpp>
 #include <fulmen/callbacks/model_checkpoint.hpp>
 #include <fulmen/callbacks/progress_bar.hpp>
 #include <fulmen/data/tensor_loader.hpp>
 #include <fulmen/loggers/csv_logger.hpp>
 #include <fulmen/loggers/tensorboard_logger.hpp>
-#include <fulmen/optim/adam.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/policies/compiled/compiled.hpp>
 #include <fulmen/policies/devices/cpu.hpp>
 #include <fulmen/policies/devices/single_device.hpp>

@@ -8,7 +8,7 @@
 #include <fulmen/checkpoint/checkpoint_reader.hpp>
 #include <fulmen/protocol/call.hpp>
 #include <fulmen/tensor/state.hpp>
-#include <fulmen/weights/restore_weights.hpp>
+#include <fulmen/weights/checkpoint_weights.hpp>
 #include <fulmen/weights/weights.hpp>
 
 namespace fulmen {

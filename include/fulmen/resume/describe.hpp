@@ -12,7 +12,7 @@
 
 #include <fulmen/optim/access.hpp>
 #include <fulmen/optim/handover.hpp>
-#include <fulmen/optim/muon.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/optim/scheduled.hpp>
 #include <fulmen/protocol/dispatch.hpp>
 #include <fulmen/protocol/optimizer_set.hpp>

@@ -1,6 +1,6 @@
 #include <fulmen/checkpoint/spoiled_weights.hpp>
 #include <fulmen/resume/module_changes.hpp>
-#include <fulmen/weights/restore_weights.hpp>
+#include <fulmen/weights/checkpoint_weights.hpp>
 #include <fulmen/weights/weights.hpp>
 
 namespace fulmen::detail {

@@ -9,7 +9,6 @@
 
 #include <fulmen/base/traits.hpp>
 #include <fulmen/optim/access.hpp>
-#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/param_group.hpp>
 #include <fulmen/tensor/state.hpp>
 

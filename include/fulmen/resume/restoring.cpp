@@ -13,7 +13,7 @@
 #include <fulmen/resume/own_states.hpp>
 #include <fulmen/resume/restoring.hpp>
 #include <fulmen/resume/sharding.hpp>
-#include <fulmen/weights/restore_weights.hpp>
+#include <fulmen/weights/checkpoint_weights.hpp>
 
 namespace fulmen::detail {
 

@@ -14,7 +14,7 @@
 #include <fulmen/resume/optimizer_setup.hpp>
 #include <fulmen/resume/wind_down.hpp>
 #include <fulmen/run/context.hpp>
-#include <fulmen/weights/frozen_weights.hpp>
+#include <fulmen/weights/checkpoint_weights.hpp>
 
 namespace fulmen::detail {
 

@@ -9,7 +9,6 @@
 
 #include <fulmen/base/count.hpp>
 #include <fulmen/base/text.hpp>
-#include <fulmen/base/text_formatter.hpp>
 
 namespace fulmen {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include <fulmen/base/text_formatter.hpp>
+#include <fulmen/base/text.hpp>
 
 namespace fulmen {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include <fulmen/base/text_formatter.hpp>
+#include <fulmen/base/text.hpp>
 #include <fulmen/run/position.hpp>
 #include <fulmen/run/setup.hpp>
 

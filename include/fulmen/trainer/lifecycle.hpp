@@ -21,7 +21,7 @@
 #include <fulmen/run/options.hpp>
 #include <fulmen/tensor/device.hpp>
 #include <fulmen/trainer/checks.hpp>
-#include <fulmen/weights/frozen_weights.hpp>
+#include <fulmen/weights/checkpoint_weights.hpp>
 
 // What happens before a run's first batch and after its last.
 

@@ -13,8 +13,7 @@
 #include <fulmen/protocol/stage_hooks.hpp>
 #include <fulmen/tensor/backward.hpp>
 #include <fulmen/tensor/batch.hpp>
-#include <fulmen/tensor/clipping.hpp>
-#include <fulmen/tensor/gradient_norms.hpp>
+#include <fulmen/tensor/gradients.hpp>
 
 namespace fulmen::detail {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include <fulmen/base/holders.hpp>
-#include <fulmen/checkpoint/write_on_all_ranks.hpp>
+#include <fulmen/checkpoint/checkpoint_file.hpp>
 #include <fulmen/loops/fit.hpp>
 #include <fulmen/loops/own_loop.hpp>
 #include <fulmen/resume/saving.hpp>

@@ -8,8 +8,8 @@
 #include <ATen/autocast_mode.h>
 #include <c10/core/InferenceMode.h>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/formats/checksums.hpp>
-#include <fulmen/formats/failure.hpp>
 #include <fulmen/formats/pt2/buffers.hpp>
 #include <fulmen/formats/pt2/graph_reader.hpp>
 #include <fulmen/formats/pt2/inputs.hpp>

@@ -19,7 +19,7 @@
 #include <nlohmann/json.hpp>
 
 #include <fulmen/base/text.hpp>
-#include <fulmen/formats/json_limits.hpp>
+#include <fulmen/formats/limits.hpp>
 #include <fulmen/formats/torch/zip_reader.hpp>
 
 namespace fulmen::detail::pt2 {

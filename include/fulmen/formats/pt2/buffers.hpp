@@ -12,7 +12,7 @@
 
 #include <range/v3/view/reverse.hpp>
 
-#include <fulmen/base/os/failure.hpp>
+#include <fulmen/base/errors.hpp>
 #include <fulmen/formats/pt2/program.hpp>
 
 namespace fulmen::detail::pt2 {

@@ -17,8 +17,8 @@
 #include <fmt/format.h>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/base/os/broken_pipes.hpp>
 #include <fulmen/base/os/environment.hpp>
+#include <fulmen/base/os/signal_guards.hpp>
 #include <fulmen/loggers/mlflow/answers.hpp>
 
 namespace fulmen::detail::mlflow {

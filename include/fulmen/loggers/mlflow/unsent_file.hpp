@@ -8,8 +8,8 @@
 #include <system_error>
 #include <vector>
 
+#include <fulmen/base/errors.hpp>
 #include <fulmen/base/os/atomic_file.hpp>
-#include <fulmen/base/os/failure.hpp>
 #include <fulmen/base/os/file_lock.hpp>
 #include <fulmen/base/run_id.hpp>
 #include <fulmen/loggers/mlflow/remote_run.hpp>

@@ -9,8 +9,8 @@
 
 #include <fmt/format.h>
 
-#include <fulmen/base/endian.hpp>
 #include <fulmen/base/os/log_file.hpp>
+#include <fulmen/formats/bytes.hpp>
 #include <fulmen/formats/checksums.hpp>
 #include <fulmen/formats/utf8.hpp>
 

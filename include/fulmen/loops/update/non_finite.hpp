@@ -9,11 +9,9 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include <fulmen/optim/access.hpp>
-#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/protocol/dispatch.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/finite.hpp>
-#include <fulmen/tensor/gradient_norms.hpp>
 #include <fulmen/tensor/gradients.hpp>
 
 // What the option `on_non_finite` does to an update.

@@ -10,7 +10,6 @@
 
 #include <fulmen/loops/update/non_finite.hpp>
 #include <fulmen/protocol/dispatch.hpp>
-#include <fulmen/tensor/clipping.hpp>
 #include <fulmen/tensor/gradients.hpp>
 
 // One update of one optimizer, as automatic and manual optimization share it.

@@ -14,7 +14,7 @@
 #include <fulmen/policies/compiled/evaluation.hpp>
 #include <fulmen/policies/compiled/update.hpp>
 #include <fulmen/tensor/backward.hpp>
-#include <fulmen/tensor/clipping.hpp>
+#include <fulmen/tensor/gradients.hpp>
 
 namespace fulmen::detail::compiled {
 

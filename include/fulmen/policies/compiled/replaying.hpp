@@ -5,7 +5,7 @@
 
 #include <fulmen/base/checks.hpp>
 #include <fulmen/policies/compiled/replay.hpp>
-#include <fulmen/protocol/capabilities.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 
 namespace fulmen::detail::compiled {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <fulmen/protocol/step_output.hpp>
-#include <fulmen/run/deferred_logs.hpp>
+#include <fulmen/run/context.hpp>
 
 namespace fulmen::detail::compiled {
 

@@ -10,9 +10,7 @@
 
 #include <fulmen/graph/engine.hpp>
 #include <fulmen/optim/access.hpp>
-#include <fulmen/optim/adam.hpp>
-#include <fulmen/optim/detail/known.hpp>
-#include <fulmen/optim/sgd.hpp>
+#include <fulmen/optim/optimizers.hpp>
 #include <fulmen/protocol/optimizer_set.hpp>
 #include <fulmen/run/options.hpp>
 
@@ -29,7 +27,7 @@ void describe(graph::Update& update, const AdamOptions& options, UpdateCount cou
     return 1 - std::pow(options.betas[i], static_cast<double>(count.step));
   };
   update.rule = graph::Update::Rule::adam;
-  if constexpr (AdamRule<AdamOptions>::decouples_decay) {
+  if constexpr (std::same_as<AdamOptions, optim::AdamWOptions>) {
     update.shrink = 1 - (options.lr * options.weight_decay);
   } else {
     update.penalty = options.weight_decay;

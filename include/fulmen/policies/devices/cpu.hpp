@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fulmen/protocol/accelerator.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 
 namespace fulmen {
 

@@ -8,7 +8,7 @@
 #include <c10/core/Stream.h>
 
 #include <fulmen/policies/devices/cpu.hpp>
-#include <fulmen/protocol/accelerator.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 
 namespace fulmen {
 

@@ -6,7 +6,7 @@
 
 #include <fulmen/policies/distributed/data_parallel/replicas.hpp>
 #include <fulmen/protocol/bound_accelerator.hpp>
-#include <fulmen/protocol/capabilities.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 #include <fulmen/protocol/stack.hpp>
 #include <fulmen/tensor/backward.hpp>
 

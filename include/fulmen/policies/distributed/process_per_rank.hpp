@@ -13,9 +13,8 @@
 #include <fulmen/comm/collectives.hpp>
 #include <fulmen/comm/communicator.hpp>
 #include <fulmen/policies/distributed/data_share.hpp>
-#include <fulmen/protocol/capabilities.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 #include <fulmen/protocol/stage_hooks.hpp>
-#include <fulmen/protocol/strategy.hpp>
 #include <fulmen/run/context.hpp>
 
 namespace fulmen {

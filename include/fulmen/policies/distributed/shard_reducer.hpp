@@ -22,7 +22,7 @@
 #include <fulmen/comm/collectives.hpp>
 #include <fulmen/policies/distributed/gradient_hook.hpp>
 #include <fulmen/policies/distributed/weight_sync.hpp>
-#include <fulmen/run/optimizer_progress.hpp>
+#include <fulmen/run/accumulation.hpp>
 #include <fulmen/tensor/tensors.hpp>
 
 namespace fulmen::detail {

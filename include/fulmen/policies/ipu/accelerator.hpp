@@ -10,7 +10,7 @@
 #include <fulmen/policies/ipu/models.hpp>
 #include <fulmen/policies/ipu/precision.hpp>
 #include <fulmen/policies/ipu/strategy.hpp>
-#include <fulmen/protocol/accelerator.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 
 namespace fulmen {
 

@@ -14,7 +14,7 @@
 #include <fulmen/policies/ipu/host/runtime.hpp>
 #include <fulmen/policies/ipu/refusals.hpp>
 #include <fulmen/policies/ipu/steps.hpp>
-#include <fulmen/protocol/capabilities.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 #include <fulmen/tensor/backward.hpp>
 
 namespace fulmen {

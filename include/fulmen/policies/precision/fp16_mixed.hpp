@@ -9,11 +9,10 @@
 #include <ATen/ops/zeros.h>
 
 #include <fulmen/optim/access.hpp>
-#include <fulmen/optim/detail/known.hpp>
 #include <fulmen/optim/scheduled.hpp>
 #include <fulmen/policies/precision/loss_scaler.hpp>
-#include <fulmen/protocol/capabilities.hpp>
 #include <fulmen/protocol/optimizer_set.hpp>
+#include <fulmen/protocol/policy_concepts.hpp>
 #include <fulmen/run/context.hpp>
 #include <fulmen/tensor/autocast.hpp>
 #include <fulmen/tensor/gradients.hpp>

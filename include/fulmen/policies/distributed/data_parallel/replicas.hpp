@@ -18,7 +18,7 @@
 
 #include <fulmen/policies/distributed/data_parallel/gathering.hpp>
 #include <fulmen/policies/distributed/data_parallel/mirror.hpp>
-#include <fulmen/protocol/attached_modules.hpp>
+#include <fulmen/protocol/module.hpp>
 #include <fulmen/tensor/device.hpp>
 #include <fulmen/tensor/random.hpp>
 

@@ -51,7 +51,8 @@ HWY_INLINE auto apply(V a, V b) {
   }
   if constexpr (primitive == Primitive::gelu_backward) {
     const V gaussian = exp_of_negative(splat<V>(-0.5) * b * b);
-    return a * hn::MulAdd(b * splat<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2), gaussian, normal_cdf(b, gaussian));
+    return a *
+           hn::MulAdd(b * splat<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2), gaussian, normal_cdf(b, gaussian));
   }
   if constexpr (primitive == Primitive::hardswish_backward) {
     const V between = a * hn::MulAdd(b, splat<V>(1.0 / 3), splat<V>(0.5));
