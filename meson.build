@@ -1,7 +1,7 @@
 project(
   'fulmen',
   'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   meson_version: '>=1.1',
   # Tests, examples and benchmarks are built only on request.
   default_options: ['auto_features=disabled', 'cpp_std=c++20', 'warning_level=3', 'debug=false', 'optimization=2'],

@@ -227,25 +227,6 @@ TEST_CASE("a logged metric's epoch survives a resume, and starts anew afterwards
                     ContainsSubstring("Leave reduce_fx out"));
 }
 
-TEST_CASE("a program that logs no metric resumes from a checkpoint with one, and says what it leaves", "[metrics]") {
-  const support::TempDir dir;
-  Scorer model;
-  fulmen::Trainer<> trainer;
-  {
-    auto run = trainer.start(model);
-    run.log("plain", 3, {.on_epoch = true});
-    run.step(six_samples());
-    run.save_checkpoint(dir / "open.ckpt");
-  }
-  const support::Warnings warnings;
-  const fulmen::detail::ScopedValue like_such_a_program{fulmen::detail::logs_metrics, false};
-  auto run = trainer.start(model, {.ckpt_path = dir / "open.ckpt"});
-  run.end_epoch();
-  CHECK(run.metrics().at("plain_epoch") == 3);
-  CHECK_FALSE(run.metrics().contains("auroc_epoch"));
-  CHECK_THAT(fmt::format("{}", support::Warnings::messages()), ContainsSubstring("'auroc' from the checkpoint"));
-}
-
 TEST_CASE("a resume at another number of ranks keeps a metric's partial epoch", "[metrics]") {
   const support::TempDir dir;
   Scorer model;

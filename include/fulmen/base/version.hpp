@@ -5,7 +5,7 @@
 /// The first number of the version.
 #define FULMEN_VERSION_MAJOR 0
 /// The second number of the version.
-#define FULMEN_VERSION_MINOR 2
+#define FULMEN_VERSION_MINOR 3
 /// The third number of the version.
 #define FULMEN_VERSION_PATCH 0
 
@@ -15,6 +15,6 @@
 namespace fulmen {
 
 /// The version as text.
-inline constexpr std::string_view version_string = "0.2.0";
+inline constexpr std::string_view version_string = "0.3.0";
 
 }  // namespace fulmen

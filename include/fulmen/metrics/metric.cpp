@@ -91,11 +91,7 @@ State Metric::state_dict() const {
 }
 
 void Metric::load_state_dict(const State& state) {
-  detail::stock_formulas();
-  load_with_known_formula(state);
-}
-
-void Metric::load_with_known_formula(const State& state) {
+  detail::stock_formulas();  // a checkpoint or another rank may name one before this process has used it
   if (state.is_none()) {
     *this = {};
     return;

@@ -13,7 +13,6 @@
 namespace fulmen {
 
 namespace detail {
-struct Series;
 struct StockFormulas;
 }  // namespace detail
 
@@ -85,9 +84,6 @@ class Metric {
 
  private:
   friend class ScalarValue;
-  friend struct detail::Series;
-
-  void load_with_known_formula(const State& state);
 
   [[nodiscard]] at::Tensor statistics() const;
 

@@ -33,14 +33,7 @@ struct StockFormulas {
   MetricFormula weighted_auroc_with_zeros;
 };
 
-/// The first call registers them, and only a program that makes such a call links their code.
+/// The first call registers them.
 const StockFormulas& stock_formulas();
-
-/// Whether the program can log a metric at all. If so, a checkpoint or another rank may name any stock formula before
-/// this process has used it, so they are made known at start-up.
-inline bool logs_metrics = false;
-
-template <class>
-inline const bool announces_metrics = (stock_formulas(), logs_metrics = true);
 
 }  // namespace fulmen::detail

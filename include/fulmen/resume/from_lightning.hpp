@@ -11,6 +11,7 @@
 
 #include <fulmen/resume/loop_state.hpp>
 #include <fulmen/run/run_state.hpp>
+#include <fulmen/weights/copying.hpp>
 #include <fulmen/weights/weights.hpp>
 
 // Gives a checkpoint of Lightning 2 the entries that fulmen resumes from.

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include <fulmen/base/errors.hpp>
-#include <fulmen/metrics/stock_formulas.hpp>
 #include <fulmen/run/logged_values.hpp>
 
 namespace fulmen::detail {
@@ -44,8 +43,8 @@ Series Series::from(const State& state) {
                 .total = {reduction, state.at("sum").as<double>(), state.at("weight").as<double>()}};
   if (const State* metric = state.find("metric"); metric != nullptr && !metric->is_none()) {
     series.kind.is_metric = true;
-    series.latest_metric.load_with_known_formula(saved_element(*metric, 0));
-    series.total_metric.load_with_known_formula(saved_element(*metric, 1));
+    series.latest_metric.load_state_dict(saved_element(*metric, 0));
+    series.total_metric.load_state_dict(saved_element(*metric, 1));
   }
   return series;
 }
@@ -68,15 +67,7 @@ State LoggedValues::state() const {
 
 LoggedValues LoggedValues::from(const State& state) {
   LoggedValues values;
-  for (const State& saved : state.list()) {
-    const State* metric = saved.find("metric");
-    if (logs_metrics || metric == nullptr || metric->is_none()) {
-      values.series_.push_back(Series::from(saved));
-    } else if (!saved_element(*metric, 1).is_none()) {
-      warn(fmt::format("this program logs no metric, so '{}' from the checkpoint gets no value for this epoch.",
-                       saved.at("name").as<std::string>()));
-    }
-  }
+  for (const State& saved : state.list()) values.series_.push_back(Series::from(saved));
   return values;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -9,7 +8,6 @@
 #include <c10/core/GradMode.h>
 
 #include <fulmen/metrics/metric.hpp>
-#include <fulmen/metrics/stock_formulas.hpp>
 
 namespace fulmen {
 
@@ -20,11 +18,8 @@ class ScalarValue {
     requires std::is_arithmetic_v<Arithmetic>
   ScalarValue(Arithmetic number) : number_{static_cast<double>(number)} {}
   ScalarValue(at::Tensor tensor) : tensor_{std::move(tensor)} {}
-  template <std::derived_from<Metric> AnyMetric>
-  ScalarValue(const AnyMetric& metric)
-      : tensor_{metric.empty() ? at::Tensor{} : metric.statistics()}, formula_{metric.formula_} {
-    static_cast<void>(&detail::announces_metrics<AnyMetric>);
-  }
+  ScalarValue(const Metric& metric)
+      : tensor_{metric.empty() ? at::Tensor{} : metric.statistics()}, formula_{metric.formula_} {}
 
   /// The value, which may mean waiting for a device.
   [[nodiscard]] double item() const {
