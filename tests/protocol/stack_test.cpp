@@ -152,6 +152,13 @@ TEST_CASE("a Stack has the ranks of the strategy with collectives, wherever that
   CHECK_THROWS_WITH((Stack<ThirdOfFour, WithCollectives>{}), ContainsSubstring("ThirdOfFour has 4 ranks"));
 }
 
+TEST_CASE("a strategy may name its GPU by a plain integer", "[protocol]") {
+  struct OnThird : SingleDevice {
+    [[nodiscard]] int device_index() const { return 2; }
+  };
+  CHECK(Stack<OnThird, Compiled>{}.device_index() == 2);
+}
+
 TEST_CASE("strategies before and after Compiled find the gradients that a replay makes", "[protocol]") {
   std::vector<std::string> notes;
   Scale model;

@@ -169,6 +169,19 @@ TEST_CASE("A model from Python leaves the caller's array alone, and only itself 
   CHECK(steps == 4);
 }
 
+TEST_CASE("A perceptron does not resume with another activation", "[c]") {
+  Hosted hosted;
+  const auto create = [&](const char* activation) {
+    return hosted.create(fmt::format("model: {{widths: [2, 3, 1], activation: {}}}", activation));
+  };
+  require_ok(create("relu"));
+  require_ok(fulmen_step(hosted.trainer, Array{torch::ones({3, 2})}, Array{torch::ones({3, 1})}, nullptr));
+  require_ok(fulmen_finish(hosted.trainer));
+  CHECK(create("tanh") != FULMEN_OK);
+  CHECK_THAT(fulmen_error(), ContainsSubstring("another model"));
+  require_ok(create("relu"));
+}
+
 TEST_CASE("A config can name a TorchScript file", "[c]") {
   Hosted hosted;
   torch::jit::Module script{"Scale"};

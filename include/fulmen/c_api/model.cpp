@@ -36,6 +36,7 @@ ConfiguredModel::ConfiguredModel(const YamlConfig& config) : config_{config} {
   };
   if (config.model.file.empty()) {
     make_perceptron();
+    checksum_ = static_cast<std::int64_t>(config.model.activation);  // the weights' names and shapes show all else
   } else if (config.model.file.extension() == ".pt2") {
     use(std::make_shared<ExportedModule>(config.model.file));
     checksum_ = graph_checksum(config.model.file);

@@ -83,9 +83,7 @@ int local_rank_of(const S& strategy) {
 /// The GPU that a strategy or a communicator is bound to, if any.
 template <class S>
 std::optional<int> device_index_of([[maybe_unused]] const S& strategy) {
-  if constexpr (requires {
-                  { strategy.device_index() } -> std::same_as<std::optional<int>>;
-                }) {
+  if constexpr (requires { strategy.device_index(); }) {
     return strategy.device_index();
   } else {
     return std::nullopt;

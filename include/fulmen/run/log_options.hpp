@@ -21,7 +21,7 @@ struct LogOptions {
   std::optional<bool> on_step{};          ///< Reports it as it is. The default in a training step.
   bool prog_bar = false;                  ///< Chooses it for the progress bar.
   Reduction reduce_fx = Reduction::mean;  ///< How the epoch's values combine.
-  bool sync_dist = false;                 ///< Also reduces step values over ranks, whenever they are reported.
+  bool sync_dist = false;                 ///< Also reduces training's step values over ranks.
 };
 // [/log-options]
 
