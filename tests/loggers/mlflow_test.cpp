@@ -467,9 +467,11 @@ TEST_CASE("A request to MLflow raises no SIGPIPE, and leaves the program's own a
 
 TEST_CASE("Values that wait for MLflow keep their order, and take no memory", "[mlflow]") {
   fulmen::detail::mlflow::Backlog backlog;
-  const std::int64_t before = fulmen::detail::resident_bytes().value_or(0);
+  [[maybe_unused]] const std::int64_t before = fulmen::detail::resident_bytes().value();
   for (std::int64_t step = 0; step < 1'000'500; ++step) backlog.push({.step = step});
-  CHECK(fulmen::detail::resident_bytes().value_or(0) - before < 8 << 20);  // they are 32 MB
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they keep memory that has been freed
+  CHECK(fulmen::detail::resident_bytes().value() - before < 8 << 20);  // the values are 32 MB
+#endif
   std::int64_t next = 0;
   for (; backlog.size() > 0; backlog.pop()) {
     for (const auto& point : backlog.oldest()) next += point.step == next ? 1 : 0;

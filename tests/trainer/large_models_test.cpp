@@ -164,7 +164,7 @@ TEST_CASE("A damaged checkpoint leaves a large model as it was, and validate rea
 }
 
 TEST_CASE("Loading needs no more memory than the run, its largest tensor and a tenth", "[checkpoint]") {
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   SKIP("A sanitizer keeps memory that has been freed.");
 #endif
   constexpr std::int64_t width = 1024;

@@ -6,15 +6,7 @@
 #include "support/warnings.hpp"
 
 // Counts this thread's allocations on their way to glibc. A sanitizer has an allocator of its own.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZED
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED
-#endif
-#endif
-
-#ifndef SANITIZED
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 namespace {
 thread_local std::int64_t allocations = 0;
 }
@@ -132,7 +124,7 @@ TEST_CASE("into writes the caller's tensors, and allocates nothing once warm", "
   CHECK_THROWS_WITH(act.into(torch::zeros({2}), observation), ContainsSubstring("returns Float [1, 2]"));
   CHECK_THROWS_WITH(act.into(Tensor{}, observation), ContainsSubstring("other tensors"));
 
-#ifndef SANITIZED
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   const auto allocations_of = [](const auto& call) {
     for (int warm_up = 0; warm_up < 3; ++warm_up) call();
     const std::int64_t before = allocations;
