@@ -11,6 +11,7 @@ describe_build() {
   case ${1%-cuda} in
     release) options=(-Db_ndebug=true "-Dwerror=$([[ -n ${CI:-} ]] && echo true || echo false)" -Dexamples=enabled -Dtests=disabled) ;;
     test-clang | test-gcc) options=(-Doptimization=0 -Dwerror=true -Dtests=enabled -Dauto_features=auto) ;;
+    test-optimized) options=(-Db_ndebug=true -Dwerror=true -Dtests=enabled -Dauto_features=auto) ;;
     test-asan) flags="-fsanitize=address,undefined -D_GLIBCXX_ASSERTIONS $sanitizer_flags" ;;
     test-tsan) flags="-fsanitize=thread $sanitizer_flags" ;;
     fuzz) flags="-fsanitize=address,undefined,fuzzer-no-link -D_GLIBCXX_ASSERTIONS $sanitizer_flags" ;;
@@ -53,9 +54,9 @@ run_tests() {
   local name=test-clang choice='' word status=0 filter=()
   for word; do
     case $word in
-      --gcc | --asan | --tsan) name=test-${word#--} ;;
+      --gcc | --optimized | --asan | --tsan) name=test-${word#--} ;;
       --cuda) name=test-gcc-cuda choice=${choice:-devices} ;;
-      -*) die "test has no option '$word'. Its modes are --gcc, --asan, --tsan and --cuda." ;;
+      -*) die "test has no option '$word'. Its modes are --gcc, --optimized, --asan, --tsan and --cuda." ;;
       *) choice=$word ;;
     esac
   done
@@ -64,7 +65,7 @@ run_tests() {
     [[ -n $choice && $choice != ..* && -e $root/tests/$choice ]] ||
       die "that is neither a test file nor a suite. The suites are the folders of tests/."
   fi
-  [[ $name == test-clang || $name == test-gcc ]] || filter=(--suite catch2)
+  [[ $name == test-clang || $name == test-gcc ]] || filter=(--suite catch2 --suite examples)
   if [[ $name != *-cuda && (-z $choice || $choice == loggers* || $choice == examples*) ]]; then
     provide_python FULMEN_TENSORBOARD_PYTHON tensorboard
     provide_python FULMEN_MLFLOW_PYTHON mlflow
