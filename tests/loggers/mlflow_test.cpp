@@ -469,7 +469,7 @@ TEST_CASE("Values that wait for MLflow keep their order, and take no memory", "[
   fulmen::detail::mlflow::Backlog backlog;
   [[maybe_unused]] const std::int64_t before = fulmen::detail::resident_bytes().value();
   for (std::int64_t step = 0; step < 1'000'500; ++step) backlog.push({.step = step});
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they keep memory that has been freed
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)    // they keep memory that has been freed
   CHECK(fulmen::detail::resident_bytes().value() - before < 8 << 20);  // the values are 32 MB
 #endif
   std::int64_t next = 0;

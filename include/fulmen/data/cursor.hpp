@@ -1,6 +1,7 @@
 #pragma once
 
 #include <iterator>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -30,10 +31,6 @@ class Cursor {
   Cursor(const Cursor&) = delete;
   Cursor& operator=(const Cursor&) = delete;
 
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC can lose track of whether position_ holds a value
-#endif
   ~Cursor() {
     // LibTorch's loader refuses to begin again while prefetches are in flight. Reading it to its end could take
     // hours, so this cancels them instead, through a queue that the loader keeps protected.
@@ -41,38 +38,42 @@ class Cursor {
       struct Access : Range {
         static void drain(Range& loader) { (loader.*&Access::shuttle_).drain(); }
       };
-      if (position_) Access::drain(range_);
+      if (place_) Access::drain(range_);
     }
   }
-#pragma GCC diagnostic pop
 
   [[gnu::always_inline]] std::optional<Batch> next() {
     if (!advance()) return std::nullopt;
     if constexpr (std::is_copy_constructible_v<Batch>) {
-      return std::optional<Batch>{std::in_place, **position_};
+      return std::optional<Batch>{std::in_place, *place_->position};
     } else {
-      static_assert(!std::forward_iterator<Iterator> || !std::is_lvalue_reference_v<decltype(**position_)>,
+      static_assert(!std::forward_iterator<Iterator> || !std::is_lvalue_reference_v<decltype(*place_->position)>,
                     "fulmen: these batches cannot be copied, and moving them would empty their container. Make them "
                     "copyable, or yield them from Generate.");
-      return std::optional<Batch>{std::in_place, std::move(**position_)};
+      return std::optional<Batch>{std::in_place, std::move(*place_->position)};
     }
   }
 
   /// Steps over a batch without reading it. False at the end.
   bool advance() {
-    if (!position_) {
-      position_.emplace(lookup::first(range_));
-      end_.emplace(lookup::last(range_));
+    if (!place_) {
+      place_ = std::make_unique<Place>(range_);
     } else if (more_) {
-      ++*position_;
+      ++place_->position;
     }
-    return more_ = *position_ != *end_;
+    return more_ = place_->position != place_->end;
   }
 
  private:
+  struct Place {
+    Iterator position;
+    Sentinel end;
+
+    explicit Place(Range& range) : position(lookup::first(range)), end(lookup::last(range)) {}
+  };
+
   Range& range_;
-  std::optional<Iterator> position_;
-  std::optional<Sentinel> end_;
+  std::unique_ptr<Place> place_;  // in an optional, GCC would warn users that it may be uninitialized
   bool more_ = false;
 };
 

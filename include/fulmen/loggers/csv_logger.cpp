@@ -31,7 +31,8 @@ State CsvLogger::state_dict() const {
 void CsvLogger::load_state_dict(const State& state) {
   const std::int64_t rows = detail::saved_count(state, "rows");
   const auto names = state.at("columns").as<std::optional<std::vector<std::string>>>();
-  saved_ = {.rows = rows};
+  saved_.rows = rows;
+  saved_.columns.reset();
   if (names) saved_.columns.emplace(names->begin(), names->end());
   folder_.load(state.at("folder"));
 }
