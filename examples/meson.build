@@ -15,7 +15,8 @@ needs = {
 }
 foreach source : run_command(discover, 'examples', '*.cpp', check: true).stdout().split()
   name = fs.stem(source)
-  dependencies = name == 'run_policy' ? [onnxruntime] : [precompiled, cli11, zlib]
+  # In conda, ONNX Runtime's headers lie beside LibTorch's.
+  dependencies = name == 'run_policy' ? [onnxruntime, libtorch.partial_dependency(compile_args: true)] : [precompiled, cli11, zlib]
   foreach part : name == 'run_policy' ? [] : needs.get(name, ['engine'])
     dependencies += parts.get(part, dependency('', required: false))
   endforeach

@@ -36,7 +36,8 @@ class Generate {
    private:
     Slot& current() const {
       if (!batch_ && !ended_) {
-        batch_ = (*make_)();
+        // An assignment would make GCC warn that the batch may be uninitialized.
+        if (Slot made = (*make_)()) batch_.emplace(*std::move(made));
         ended_ = !batch_;
       }
       return batch_;

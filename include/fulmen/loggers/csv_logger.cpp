@@ -32,8 +32,11 @@ void CsvLogger::load_state_dict(const State& state) {
   const std::int64_t rows = detail::saved_count(state, "rows");
   const auto names = state.at("columns").as<std::optional<std::vector<std::string>>>();
   saved_.rows = rows;
-  saved_.columns.reset();
-  if (names) saved_.columns.emplace(names->begin(), names->end());
+  if (names) {
+    saved_.columns = std::set<std::string>(names->begin(), names->end());
+  } else {
+    saved_.columns.reset();
+  }
   folder_.load(state.at("folder"));
 }
 
