@@ -139,7 +139,10 @@ void launch_body(const LaunchOptions& options, c10::function_ref<void()> body) {
     misconfigured("[launch] a program can launch itself only once. Put all its fits into one body.");
   }
   const std::optional<int> rank = launched_rank();
-  if (!rank) return launch_command(own_command(), options);
+  if (!rank) {
+    launch_command(own_command(), options);
+    return;
+  }
   try {
     body();
   } catch (const DistributedError& error) {

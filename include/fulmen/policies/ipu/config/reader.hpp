@@ -49,7 +49,8 @@ inline std::string essence(std::string_view name) {
 inline void apply_call(Options& options, const std::string& name, const Link& call) {
   const auto& table = setters();
   if (const auto found = std::ranges::find(table, name, &Setter::name); found != table.end()) {
-    return found->apply(options, Arguments{call, found->parameters});
+    found->apply(options, Arguments{call, found->parameters});
+    return;
   }
   for (const auto& setter : table) {
     if (essence(setter.name) == essence(name)) misconfigured("there is no setter {}. Write {}.", name, setter.name);
@@ -65,7 +66,8 @@ inline void apply_assignment(Options& options, std::string_view group, const std
   for (const auto& setter : setters()) {
     const bool in_group = setter.name.substr(0, setter.name.find('.') + 1) == group;
     if (in_group && is_poptorch_key(key) && setter.parameters.size() == 1 && setter.parameters[0] == key) {
-      return setter.apply(options, Arguments{Link{key, true, {value}}, setter.parameters});
+      setter.apply(options, Arguments{Link{key, true, {value}}, setter.parameters});
+      return;
     }
   }
   misconfigured("{}{} cannot be assigned. Call a setter, as in deviceIterations(4).", group, key);
