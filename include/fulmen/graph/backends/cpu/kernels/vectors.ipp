@@ -38,7 +38,7 @@ HWY_NOINLINE void store_apart(hn::TFromV<V>* to, V value, Index count) {
   hn::StoreN(value, hn::DFromV<V>{}, to, static_cast<std::size_t>(count));
 }
 
-/// For fewer lanes than the vector has. AVX2's masked store is slow on AMD's processors.
+/// For fewer lanes than the vector has. A masked store is slow on AMD's processors, or holds up the next row's load.
 template <class V>
 HWY_INLINE void store_in_halves(hn::TFromV<V>* to, V value, Index count) {
   if constexpr (constexpr auto lanes = static_cast<Index>(hn::MaxLanes(hn::DFromV<V>{})); lanes > 1) {
@@ -74,8 +74,6 @@ HWY_INLINE void store(hn::TFromV<V>* to, V value, [[maybe_unused]] Count count =
     hn::StoreU(value, tag, to);
   } else if (static_cast<std::size_t>(count) == hn::MaxLanes(tag)) {
     hn::StoreU(value, tag, to);
-  } else if constexpr (HWY_ARCH_X86 && !HWY_IS_ASAN && HWY_TARGET <= HWY_AVX3) {
-    hn::BlendedStore(value, hn::FirstN(tag, static_cast<std::size_t>(count)), tag, to);
   } else if constexpr (has_masked_moves<hn::DFromV<V>>) {
     store_in_halves(to, value, count);
   } else {
