@@ -297,7 +297,10 @@ TEST_CASE("A custom autograd function is followed, and its backward runs in ever
     CHECK(require_close(experiment).stats.replayed == 37);
   }
   SECTION("in a step that turns eager after it") {
-    then = [](Scripted& self, Z z) { return self.batch_idx % 2 == 0 ? z.relu_() : z.relu_() * z.quantile(0.9); };
+    then = [](Scripted& self, Z z) {
+      z.relu_();
+      return self.batch_idx % 2 == 0 ? z : z * z.quantile(0.9);
+    };
     CHECK(require_close(experiment).stats.eager == 10);
     CHECK(Squashed::backward_calls == 20);
   }
