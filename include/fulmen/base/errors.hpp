@@ -36,7 +36,11 @@ namespace detail {
 
 template <class... Args>
 [[noreturn]] void misconfigured(fmt::format_string<Args...> format, Args&&... args) {
+#if FMT_VERSION >= 100000  // fmt 9 has no get(), and fmt 12.2 deprecates the conversion
+  throw_misconfigured(format.get(), fmt::make_format_args(args...));
+#else
   throw_misconfigured(format, fmt::make_format_args(args...));
+#endif
 }
 
 // Code that reads or writes a file throws only the cause. The public function above it calls `rethrow_as_io_error`.
