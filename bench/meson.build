@@ -3,11 +3,20 @@ if not google_benchmark.found()
   subdir_done()
 endif
 
-needs = {'ddp': 'distributed', 'exported_c': 'onnx', 'files': 'files', 'hosts': 'c', 'inference': 'onnx', 'tracking': 'mlflow'}
+needs = {
+  'ddp': 'distributed',
+  'exported_c': 'onnx',
+  'files': 'files',
+  'gpu_training': 'distributed',
+  'hosts': 'c',
+  'inference': 'onnx',
+  'tracking': 'mlflow',
+}
 rivals = {'convolutions': cpp.find_library('dnnl', required: false), 'exported_c': [onnxruntime, parts['export_c']], 'inference': onnxruntime}
 foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().split() + ['gpu/training.cpp']
+  name = fs.replace_suffix(source, '').underscorify()
   executable(
-    fs.replace_suffix(source, '').underscorify(),
+    name,
     source,
     cpp_args: [
       '-DFULMEN_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
@@ -15,8 +24,8 @@ foreach source : run_command(discover, 'bench', '*.cpp', check: true).stdout().s
     ],
     dependencies: [
       parts['engine'],
-      parts.get(needs.get(fs.stem(source), 'core'), []),
-      rivals.get(fs.stem(source), []),
+      parts.get(needs.get(name, 'core'), []),
+      rivals.get(name, []),
       precompiled,
       google_benchmark,
       zlib,

@@ -11,6 +11,7 @@ namespace {
 
 // On a real GPU this is cuDNN's RNN, whose dropout state lives outside the generator.
 TEST_CASE("A recomputed RNN gets the same dropout mask", "[devices]") {
+  support::need_gpus(1);
   torch::nn::RNN rnn{torch::nn::RNNOptions{4, 16}.num_layers(2).dropout(0.5)};
   rnn->to(support::gpu(0));
   const torch::Tensor input = torch::ones({3, 2, 4}).to(support::gpu(0));
