@@ -1,4 +1,7 @@
 #include "support/pch.hpp"
+// The precompiled header comes first.
+
+#include <fulmen/activations.hpp>
 
 #include "policies/compiled/scripted.hpp"
 #include "support/ranks.hpp"
@@ -60,6 +63,8 @@ TEST_CASE("An operation that cannot be replayed is named", "[capture]") {
       },
       "register_hook");
   require_fallback([](Scripted&, const Tensor& z) { return Reversed::apply(z); }, "custom autograd function");
+  require_fallback([](Scripted&, const Tensor& z) { return fulmen::checkpoint_activations(&doubled, z); },
+                   "checkpoint_activations");
 }
 
 using Tensors = std::vector<Tensor>;

@@ -107,7 +107,8 @@ class Matcher {
 
   /// Refuses a placeholder to which the step's code has attached something of autograd's that a replay would miss.
   static void require_unmarked(const Placeholder& placeholder, bool may_have_edges) {
-    if (placeholder.has_hooks() || placeholder.has_lost_history()) refuse("the step uses register_hook or retain_grad");
+    if (placeholder.has_hooks() || placeholder.has_lost_history())
+      refuse("the step uses register_hook, retain_grad or checkpoint_activations");
     if (!may_have_edges && placeholder.has_edges())
       refuse("a custom autograd function changes its input, or returns a tensor that the step has not computed");
   }
