@@ -18,8 +18,7 @@ describe_build() {
     *) die "there is no build '$1'." ;;
   esac
   [[ $1 != release* ]] || options+=(-Dauto_features=auto)  # the benchmarks, where their library is
-  [[ -z ${flags:-} ]] || options=(-Doptimization=0 -Dtests=enabled -Db_lundef=false "-Dcpp_args=$flags" "-Dcpp_link_args=$flags")
-  [[ $1 != test-?san ]] || options+=(-Dexamples=enabled)
+  [[ -z ${flags:-} ]] || options=(-Doptimization=0 -Dtests=enabled -Dexamples=enabled -Db_lundef=false "-Dcpp_args=$flags" "-Dcpp_link_args=$flags")
   [[ $1 != fuzz ]] || { compiler=$CONDA_PREFIX/bin/clang++ && options+=(-Doptimization=1); }
   # The headers of a LibTorch for GPUs may give warnings. Only the tests need CUDA's own.
   [[ $1 != *-cuda ]] || options+=(-Dwerror=false "-Dlibtorch=$FULMEN_CUDA_LIBTORCH")
